@@ -1,0 +1,25 @@
+"""The three ways in which work stops without there being a bug."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """A user's mistake. The message names the field or file, and the remedy."""
+
+
+class InfeasibleError(Exception):
+    """These settings describe a model that cannot be built."""
+
+
+class DivergedError(Exception):
+    """Training left the finite numbers."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The remedy for an unknown name: the nearest known one, or else the first few."""
+    names = {name.lower(): name for name in known}
+    if close := get_close_matches(word.lower(), names, n=1):
+        return f"did you mean {names[close[0]]}?"
+    shown = list(names.values())[:16]
+    return f"choose from {', '.join(shown)}{', ...' if len(names) > len(shown) else ''}"

@@ -1,0 +1,44 @@
+"""Probabilistic averaging (equation 1) with conditional execution (section 6)."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Mixture(NamedTuple):
+    probabilities: Tensor
+    """(N, C)"""
+    coarse: Tensor
+    """(N, C): what the base net alone would say."""
+    executed: Tensor
+    """(N, K): whether a fine component ran on an image."""
+
+
+def mix(
+    coarse: Tensor,
+    groups: Sequence[Sequence[int]],
+    beta: float | None,
+    component: Callable[[int, Tensor], Tensor],
+) -> Mixture:
+    """Average the fine components, each weighted by its group's share B of the `coarse` probabilities (N, C).
+
+    `component(k, rows)` gives component k's probabilities over its group, and is asked only for the rows
+    where B ≥ 1/(βK). The heaviest group always counts, since a β below 1 can exclude all of them.
+    A group of one class has no component: its answer is that class.
+    """
+    weights = torch.stack([coarse[:, list(group)].sum(dim=1) for group in groups], dim=1)
+    weights /= weights.sum(dim=1, keepdim=True)
+    counted = weights >= (1 / (beta * len(groups)) if beta else 0)
+    counted.scatter_(1, weights.argmax(dim=1, keepdim=True), True)
+    weights *= counted
+    weights /= weights.sum(dim=1, keepdim=True)
+
+    probabilities = torch.zeros_like(coarse)
+    for k, group in enumerate(groups):
+        rows = counted[:, k].nonzero().flatten()
+        if len(rows):
+            fine = component(k, rows) if len(group) > 1 else 1
+            probabilities[rows[:, None], rows.new_tensor(group)] += weights[rows, k, None] * fine
+    return Mixture(probabilities, coarse, counted & counted.new_tensor([len(group) > 1 for group in groups]))

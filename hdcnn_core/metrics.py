@@ -1,0 +1,30 @@
+"""What predicted probabilities (N, C) say about a classifier."""
+
+from torch import Tensor, nn
+
+
+def errors(probabilities: Tensor, labels: Tensor) -> dict[str, float]:
+    """Top-1, top-5 and class-balanced error, in percent."""
+    wrong = probabilities.argmax(dim=1) != labels
+    truth = probabilities.gather(1, labels[:, None])
+    # Gating leaves most classes at exactly zero, and a tie there is no guess.
+    missed = ((probabilities > truth).sum(dim=1) >= 5) | (truth.flatten() == 0)
+    counts = labels.bincount()
+    by_class = labels.bincount(wrong.double())[counts > 0] / counts[counts > 0]
+    return {
+        "error": 100 * int(wrong.sum()) / len(labels),
+        "top5_error": 100 * int(missed.sum()) / len(labels),
+        "balanced_error": round(100 * by_class.mean().item(), 10),
+    }
+
+
+def confusion(probabilities: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """For each true class, the share of its images given to each class, and their mean probabilities."""
+    classes = probabilities.shape[1]
+    counts = labels.bincount(minlength=classes).clamp(min=1)[:, None]
+
+    def by_class(values: Tensor) -> Tensor:
+        return values.new_zeros(classes, classes).index_add_(0, labels, values) / counts
+
+    votes = nn.functional.one_hot(probabilities.argmax(dim=1), classes).to(probabilities.dtype)
+    return by_class(votes), by_class(probabilities)

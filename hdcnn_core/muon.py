@@ -1,0 +1,45 @@
+"""Muon (Jordan et al., 2024): momentum whose update is made nearly orthogonal.
+
+`torch.optim.Muon` takes no convolution kernels, and always computes in bf16, which most CPUs emulate.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+MOMENTUM = 0.9
+QUINTIC = (3.4445, -4.7750, 2.0315)
+"""Newton-Schulz coefficients that bring singular values close to 1 in five steps."""
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, kernels: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
+        super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay})
+        self.dtype = dtype
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for kernel in group["params"]:
+                if not self.state[kernel]:
+                    self.state[kernel]["velocity"] = torch.zeros_like(kernel)
+                velocity = self.state[kernel]["velocity"].lerp_(kernel.grad, 1 - MOMENTUM)
+                # Inputs last: for a channels-last kernel that is its order in memory.
+                direction = kernel.grad.lerp(velocity, MOMENTUM).movedim(1, -1)
+                matrix = orthogonalize(direction.flatten(1).to(self.dtype))
+                # The size of an AdamW update, so that one learning rate serves both.
+                scale = 0.2 * max(matrix.shape) ** 0.5
+                kernel.mul_(1 - group["lr"] * group["weight_decay"])
+                kernel.sub_(matrix.reshape(direction.shape).movedim(-1, 1) * (group["lr"] * scale))
+
+
+def orthogonalize(matrix: Tensor) -> Tensor:
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalize(matrix.T).T
+    a, b, c = QUINTIC
+    matrix = matrix / (matrix.norm() + 1e-7)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
+    return matrix
