@@ -1,0 +1,1 @@
+"""What to run and what it showed: sweep files, stages, search, records and tracking."""

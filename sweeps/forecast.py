@@ -1,0 +1,135 @@
+"""Estimates the time that a running sweep has left.
+
+The settings say how many images will pass through base nets, fine components and validation passes for
+the remaining trials, counting shared work once. The stages that have run so far give the pace of each.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+from statistics import fmean
+
+from sweeps.dotted import canonical
+from sweeps.records import Trial
+from sweeps.settings import Data, Hierarchy, Training
+from sweeps.space import Point
+from sweeps.store import Artifact, stage_of
+from sweeps.sweep import Sweep
+
+RELATIVE_PACE = {"base": 1.0, "fine": 0.7, "outputs": 0.2}
+"""Assumed for a kind of stage until one of them has run."""
+OVERLAP = 3
+"""In how many groups a class is assumed to lie, until an overlapping hierarchy has been built."""
+SECONDS_A_TRIAL = 0.1
+
+
+@dataclass(frozen=True)
+class Running:
+    """A stage that a worker is building."""
+
+    key: str
+    done: int = 0
+    total: int = 0
+    seconds: float = 0
+
+    @property
+    def seconds_left(self) -> float:
+        return self.seconds * (self.total - self.done) / self.done if self.done else 0
+
+
+@dataclass(frozen=True)
+class _Work:
+    stage: str
+    depends_on: tuple[object, ...]
+    images: float
+    hierarchy: Hierarchy | None = None
+    """Where set, an image counts once for each of this hierarchy's groups that holds its class."""
+
+
+class Forecast:
+    def __init__(
+        self, sweep: Sweep, data: Mapping[Data, Artifact], earlier: Collection[Trial], left: int
+    ) -> None:
+        self._sweep, self._data = sweep, data
+        done = {canonical(t.point): t.point for t in earlier if t.record.outcome.state != "failed"}
+        if sweep.budget == sweep.space.size:
+            points = {name: p for p in sweep.space.points() if (name := canonical(p)) not in done}
+        else:  # random points stand in for what the sampler will choose
+            random = Random(0)
+            points = {str(index): sweep.space.sample(random) for index in range(left)}
+        self._planned = {name: self._work(point) for name, point in points.items()}
+        self._settled = {work for point in done.values() for work in self._work(point)}
+        self._unsettled: dict[str, float] = {}
+        """Seconds spent on each stage that no finished trial has used yet."""
+        self._seconds: dict[str, float] = dict.fromkeys(RELATIVE_PACE, 0)
+        self._images: Counter[str] = Counter()
+        self._overlaps: dict[Hierarchy, float] = {}
+
+    def stage_built(self, artifact: Artifact) -> None:
+        stage, spec = stage_of(artifact.key), artifact.spec
+        if stage == "hierarchy" and spec["gamma"] and artifact.result:
+            grown, disjoint = (sum(map(len, artifact.result[name])) for name in ("groups", "disjoint"))
+            self._overlaps[Hierarchy(K=spec["K"], gamma=spec["gamma"])] = grown / disjoint
+        elif stage in RELATIVE_PACE:
+            passes = spec["views"] * (len(artifact.inputs) - 1) if stage == "outputs" else 1
+            self._unsettled[artifact.key] = artifact.seconds
+            self._seconds[stage] += artifact.seconds
+            self._images[stage] += artifact.images * passes
+        elif stage == "compress":  # it goes with the validation pass that follows it
+            self._seconds["outputs"] += artifact.seconds
+
+    def trial_finished(self, trial: Trial) -> None:
+        if not self._planned.pop(canonical(trial.point), None) and self._planned:
+            self._planned.popitem()
+        self._settled.update(self._work(trial.point))
+        for key in trial.record.outcome.stages:
+            self._unsettled.pop(key, None)
+
+    def seconds_left(self, running: Sequence[Running], workers: int) -> float | None:
+        """Null until some stage has shown its pace."""
+        paces = {
+            stage_of(r.key): r.seconds / r.done for r in running if r.done and stage_of(r.key) != "outputs"
+        }
+        paces |= {stage: self._seconds[stage] / images for stage, images in (+self._images).items()}
+        known = [pace / RELATIVE_PACE[stage] for stage, pace in paces.items() if stage in RELATIVE_PACE]
+        wanted = {work for planned in self._planned.values() for work in planned} - self._settled
+        if wanted and not known:
+            return None
+        spent = self._unsettled | {stage.key: stage.seconds for stage in running}
+        left = 0.0
+        for stage in {work.stage for work in wanted}:
+            images = sum(
+                work.images * self._overlap(work.hierarchy) for work in wanted if work.stage == stage
+            )
+            needed = images * paces.get(stage, fmean(known) * RELATIVE_PACE[stage])
+            left += max(0, needed - sum(seconds for key, seconds in spent.items() if stage_of(key) == stage))
+        longest = max((stage.seconds_left for stage in running), default=0)
+        return max(left / max(1, workers), longest) + SECONDS_A_TRIAL * len(self._planned)
+
+    def _overlap(self, hierarchy: Hierarchy | None) -> float:
+        if not (hierarchy and hierarchy.gamma):
+            return 1
+        return self._overlaps.get(hierarchy) or min(hierarchy.K, fmean(self._overlaps.values() or [OVERLAP]))
+
+    def _work(self, point: Point) -> list[_Work]:
+        s = self._sweep.settings(point)
+        sizes = self._data[s.data].result["splits"]
+
+        def images(training: Training, count: int) -> float:
+            return (
+                training.iterations * training.batch_size if training.iterations else training.epochs * count
+            )
+
+        base = (s.data, s.augment, s.model, s.base, s.seed)
+        fine = (*base, s.hierarchy, s.fine)
+        if s.fine.iterations:
+            components = _Work("fine", fine, s.hierarchy.K * images(s.fine, 0))
+        else:
+            components = _Work("fine", fine, images(s.fine, sizes["fit"] + sizes["held_out"]), s.hierarchy)
+        passes = (s.hierarchy.K + 1) * s.score.views * sizes["validation"]
+        return [
+            _Work("base", base, images(s.base, sizes["fit"])),
+            components,
+            _Work("outputs", (*fine, s.pq, s.score), passes),
+        ]

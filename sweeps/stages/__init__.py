@@ -1,0 +1,1 @@
+"""Stages. `specs` names them and is light to import; `builders` computes them, with torch."""

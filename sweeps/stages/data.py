@@ -1,0 +1,61 @@
+"""The data stage. It runs in the driver, so that bad data is refused before anything else starts."""
+
+import time
+from dataclasses import dataclass
+from typing import Self
+
+import safetensors.numpy
+
+from hdcnn_core.data import open_source
+from hdcnn_core.data.prepare import choose_classes, prepare
+from hdcnn_core.data.source import Source
+from hdcnn_core.data.splits import SPLITS
+from hdcnn_core.errors import InputError
+from sweeps.settings import Data
+from sweeps.stages.specs import DataSpec
+from sweeps.store import Artifact, Request, Store
+from sweeps.sweep import Sweep
+
+
+@dataclass(frozen=True)
+class Subset:
+    """A data set whose classes are known, and whose images have not been read."""
+
+    data: Data
+    source: Source
+    classes: tuple[int, ...]
+
+    @classmethod
+    def open(cls, data: Data) -> Self:
+        source = open_source(data.source)
+        return cls(data, source, tuple(choose_classes(source.classes, data.classes)))
+
+    def prepared(self, store: Store) -> tuple[Artifact, bool]:
+        """The stored splits, and whether they had to be built."""
+        per_class, size = self.data.per_class, self.data.size
+        request = Request(
+            DataSpec(source_digest=self.source.digest(), classes=self.classes, per_class=per_class, size=size)
+        )
+        if stored := store.find(request.key):
+            return stored, False
+        started = time.perf_counter()
+        arrays = prepare(self.source, self.classes, per_class, size)
+        result = {
+            "classes": [self.source.classes[index] for index in self.classes],
+            "splits": {split: len(arrays[split]) for split in SPLITS},
+            "mirror": self.source.mirror,
+        }
+        seconds = time.perf_counter() - started
+        artifact = request.artifact(result=result, images=len(arrays["labels"]), seconds=seconds)
+        return store.publish(artifact, safetensors.numpy.save(arrays)), True
+
+
+def open_subsets(sweep: Sweep) -> list[Subset]:
+    """A K that no data set can serve is a mistake; one that only some can serve is infeasible elsewhere."""
+    subsets = [Subset.open(data) for data in sweep.data_sets()]
+    classes = max(len(subset.classes) for subset in subsets)
+    if (K := sweep.largest_K()) > classes:
+        raise InputError(
+            f"hierarchy.K: {K} is above the {classes} classes of the data; use {classes} or less"
+        )
+    return subsets

@@ -1,0 +1,73 @@
+"""Reads a sweep from YAML, and applies KEY=VALUE overrides."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from hdcnn_core.errors import InputError, suggestion
+from sweeps.dotted import assign, within
+from sweeps.sweep import Sweep
+
+BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "builtin").glob("*.yaml"))}
+MAX_BYTES = 2**20
+
+
+def load_sweep(sweep: str | Path, overrides: Sequence[str] = ()) -> Sweep:
+    """`sweep` is a file or the name of a built-in sweep."""
+    path = Path(sweep).expanduser()
+    if not path.is_file():
+        if str(sweep) not in BUILT_IN:
+            remedy = suggestion(str(sweep), BUILT_IN)
+            raise InputError(f"{sweep}: no such file or built-in sweep; give a YAML file, or {remedy}")
+        path = BUILT_IN[str(sweep)]
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: is over 1 MiB; give a sweep file, and name data in its data.source")
+    raw = _parse(path.read_bytes(), str(path))
+    if not isinstance(raw, dict):
+        raise InputError(f"{path}: holds no fields; write lines like 'data: {{source: digits}}'")
+    raw = {"name": path.stem, **raw}
+    for override in overrides:
+        raw = _override(raw, override)
+    return Sweep.parse(raw)
+
+
+def _parse(content: bytes | str, origin: str) -> Any:
+    """YAML 1.2, in which 1e-3 is a number, no is text, and a repeated key is an error."""
+    try:
+        return YAML(typ="safe", pure=True).load(content)
+    except MarkedYAMLError as error:
+        where = f"{origin}, line {error.problem_mark.line + 1}"
+        if isinstance(error, DuplicateKeyError):
+            key = re.sub(r"^found duplicate key (.*?) with value.*", r"\1", error.problem, flags=re.DOTALL)
+            raise InputError(f"{where}: duplicate key {key}; keep one of the two") from None
+        raise InputError(f"{where}: {error.problem}; correct the YAML, and indent with spaces") from None
+    except (YAMLError, ValueError) as error:
+        raise InputError(f"{origin}: {str(error).splitlines()[0]}; save it as YAML in UTF-8") from None
+
+
+def _override(raw: dict[str, Any], override: str) -> dict[str, Any]:
+    name, equals, written = override.partition("=")
+    if not (name and equals):
+        raise InputError(f"{override}: write an override as KEY=VALUE, such as base.epochs=3")
+    # A name or a path is text, whatever YAML would make of it.
+    value = written if name in ("name", "data.source") else _parse(written, name)
+    space = raw.get("space", {})
+    if name == "space" or not isinstance(space, dict):
+        return raw | {name: value}
+    if name.startswith("space.") or (name in space and isinstance(value, list) and name != "data.classes"):
+        return raw | {"space": space | {name.removeprefix("space."): value}}
+    for swept in space:
+        if name != swept and within(name, swept):
+            raise InputError(f"{name}: the sweep varies {swept} as a whole; set {swept} or space.{swept}")
+    pinned = [f"{name}.{field}" for field in value] if isinstance(value, dict) else [name]
+    still_swept = {
+        swept: entry
+        for swept, entry in space.items()
+        if swept != name and not any(within(swept, field) for field in pinned)
+    }
+    return assign(raw | {"space": still_swept}, name, value)

@@ -1,0 +1,128 @@
+"""Keeps MLflow a view of the records: a parent run for the sweep and one child run a trial."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from sweeps.dotted import brief, fingerprint, flatten, lookup, short_names, text, within
+from sweeps.home import Home
+from sweeps.records import Record, Trial
+from sweeps.results import Results
+from sweeps.space import ends
+from sweeps.sweep import Sweep
+from sweeps.tracking_store import artifact_root, open_client
+
+PARENT = "mlflow.parentRunId"
+SWEEP, RECORD, REVISION = "hdsweep.sweep", "hdsweep.record", "hdsweep.revision"
+
+
+class Tracker:
+    """Every call can be repeated, so a run that was killed or cut off catches up the next time."""
+
+    def __init__(self, home: Home, sweep: Sweep, data_digests: list[str], earlier: list[Trial]) -> None:
+        self._client, self._sweep = open_client(home), sweep
+        experiment = self._client.get_experiment_by_name(sweep.name)
+        if experiment and experiment.lifecycle_stage != "active":
+            self._client.restore_experiment(experiment.experiment_id)
+        root = artifact_root(home)
+        self._experiment = (
+            experiment.experiment_id
+            if experiment
+            else self._client.create_experiment(sweep.name, root and f"{root}/{sweep.name}")
+        )
+        runs = list(self._runs())
+        self._children = {run.data.tags[RECORD]: run for run in runs if RECORD in run.data.tags}
+        self.run_ids = {record: run.info.run_id for record, run in self._children.items()}
+        """By the id of the record."""
+
+        settings = flatten(sweep.settings({}).model_dump(mode="json"))
+        left_out = ["data", *sweep.space.dimensions]
+        fixed = {
+            name: value for name, value in settings.items() if not any(within(name, s) for s in left_out)
+        }
+        identity = fingerprint([str(home.path), sorted(data_digests), fixed])
+        self.parent = self._find_parent(runs, identity, earlier) or self._create(
+            sweep.name, {SWEEP: identity}
+        )
+        self._client.update_run(self.parent, status="RUNNING")
+        space = {f"space.{name}": text(ends(d))[:5000] for name, d in sweep.space.dimensions.items()}
+        self._log(self.parent, tags={SWEEP: identity, "sampler": sweep.sampler} | space)
+
+    def log_trial(self, trial: Trial) -> None:
+        record = trial.record
+        outcome = record.outcome
+        tags = {
+            PARENT: self.parent,
+            "state": outcome.state,
+            "cause": (outcome.cause or "")[:5000],
+            "data.digest": record.data_digest,
+            REVISION: fingerprint([record.model_dump(mode="json"), sorted(trial.point), self.parent]),
+        }
+        seen = self._children.pop(record.id, None)
+        if seen and seen.data.tags.get(REVISION) == tags[REVISION] and seen.info.status != "RUNNING":
+            return
+        if record.id not in self.run_ids:
+            self.run_ids[record.id] = self._create(_name(trial), {RECORD: record.id}, record.started)
+        settings = record.settings.model_dump(mode="json")
+        params = flatten(settings) | {name: lookup(settings, name) for name in trial.point}
+        self._log(self.run_ids[record.id], _metrics(record), record.finished, params, tags)
+        status = "FINISHED" if outcome.state == "complete" else "FAILED"
+        self._client.set_terminated(self.run_ids[record.id], status, int(record.finished * 1000))
+
+    def finish(self, results: Results, status: str) -> None:
+        best = results.best or {}
+        metrics = [(f"best.{name}", best[name], 0) for name in _BEST if best.get(name) is not None]
+        tags = {"best_trial": text(best.get("trial")), "trials": text(results.states)}
+        self._log(self.parent, metrics, time.time(), tags=tags)
+        for name in ("trials.parquet", "summary.json"):
+            self._client.log_artifact(self.parent, str(results.folder / name))
+        self._client.set_terminated(self.parent, status)
+
+    def _runs(self) -> Iterator[Any]:
+        page = self._client.search_runs([self._experiment])
+        yield from page
+        while page.token:
+            yield from (page := self._client.search_runs([self._experiment], page_token=page.token))
+
+    def _find_parent(self, runs: list[Any], identity: str, earlier: list[Trial]) -> str | None:
+        """The newest parent that has the same fixed settings, or holds one of this sweep's trials."""
+        mine = [self._children[t.record.id] for t in earlier if t.record.id in self._children]
+        holders = {run.data.tags.get(PARENT) for run in mine}
+        matches = (run for run in runs if run.data.tags.get(SWEEP) == identity or run.info.run_id in holders)
+        return next((run.info.run_id for run in matches), None)
+
+    def _create(self, name: str, tags: dict[str, str], started: float | None = None) -> str:
+        run = self._client.create_run(self._experiment, int((started or time.time()) * 1000), tags, name)
+        return str(run.info.run_id)
+
+    def _log(
+        self,
+        run_id: str,
+        metrics: list[tuple[str, float, int]] | None = None,
+        at: float = 0,
+        params: dict[str, Any] | None = None,
+        tags: dict[str, str] | None = None,
+    ) -> None:
+        from mlflow.entities import Metric, Param, RunTag  # only after `open_client` has stopped telemetry
+
+        self._client.log_batch(
+            run_id,
+            [Metric(name, value, int(at * 1000), step) for name, value, step in metrics or ()],
+            [Param(name, text(value)[:6000]) for name, value in (params or {}).items()],
+            [RunTag(name, value) for name, value in (tags or {}).items()],
+        )
+
+
+_BEST = ("val_error", "base_val_error", "test_error", "base_test_error", "flops", "model_bytes")
+
+
+def _name(trial: Trial) -> str:
+    values = map("{}={}".format, short_names(trial.point), map(brief, trial.point.values()))
+    return " ".join([f"#{trial.record.trial}", *values])[:250]
+
+
+def _metrics(record: Record) -> list[tuple[str, float, int]]:
+    finals = record.outcome.metrics | (record.final.metrics if record.final else {})
+    curves = record.outcome.curves.items()
+    points = [(name, value, epoch) for name, curve in curves for epoch, value in enumerate(curve, 1)]
+    return [(name, value, 0) for name, value in finals.items()] + points

@@ -1,0 +1,75 @@
+"""Turns pydantic's findings into lines that name the field and the remedy."""
+
+import reprlib
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from hdcnn_core.errors import InputError, suggestion
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def validate(model: type[M], raw: Any, prefix: str = "") -> M:
+    try:
+        return model.model_validate(raw)
+    except ValidationError as error:
+        known = list(field_names(model))
+        lines: dict[str, str] = {}
+        for finding in error.errors():
+            name = _field(finding, known)
+            lines.setdefault(name, f"{(prefix + name).rstrip('.')}: {_remedy(finding, name, known)}")
+        raise InputError("\n".join(lines.values())) from None
+
+
+def field_names(model: type[BaseModel]) -> Iterator[str]:
+    """Every dotted name, sections included."""
+    for name, field in model.model_fields.items():
+        yield name
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                yield from (f"{name}.{inner}" for inner in field_names(kind))
+
+
+def unknown_field(name: str, known: Sequence[str]) -> str:
+    """The remedy: a field of that name in another section, or else the nearest name in its own."""
+    section, _, last = name.rpartition(".")
+    siblings = {other.rpartition(".")[2]: other for other in known if other.rpartition(".")[0] == section}
+    elsewhere = [other for other in known if other.endswith(f".{last}")]
+    if elsewhere and last.lower() not in map(str.lower, siblings):
+        return f"no such field; did you mean {' or '.join(elsewhere)}?"
+    return f"no such field; {suggestion(last, siblings) if siblings else suggestion(name, known)}"
+
+
+def _field(finding: ErrorDetails, known: Sequence[str]) -> str:
+    """Pydantic's location, without the list positions and union members that it appends."""
+    parts = [str(part) for part in finding["loc"]]
+    if finding["type"] not in ("extra_forbidden", "invalid_key"):
+        while parts and ".".join(parts) not in known:
+            parts.pop()
+    return ".".join(parts)
+
+
+def _remedy(finding: ErrorDetails, name: str, known: Sequence[str]) -> str:
+    kind, given = finding["type"], finding["input"]
+    if kind in ("extra_forbidden", "invalid_key"):
+        if name in known:
+            return "dotted names are for space; here write {}: {{{}: ...}}".format(*name.split(".", 1))
+        return unknown_field(name, known)
+    if kind == "missing":
+        return "is missing; add it"
+    if kind in ("model_type", "dict_type"):
+        remedy = "give fields with values, as in {field: value}, or leave it out"
+    elif kind == "none_required":
+        remedy = "only null is supported; leave it out"
+    elif isinstance(given, list) and kind != "too_short" and not name.startswith("search"):
+        remedy = f"give one value, or sweep the list as space.{name}"
+    else:
+        remedy = finding["msg"].removeprefix("Value error, ").replace("Input should be", "it must be")
+        if isinstance(given, str) and given.lower() in ("none", "no", "off", "nil"):
+            remedy += "; to give no value, write null"
+        elif kind == "string_type":
+            remedy += "; put it in quotes"
+    return f"{'null' if given is None else reprlib.repr(given)} is not allowed; {remedy}"
