@@ -1,0 +1,109 @@
+"""Times the training loop beside a plain float32 DataLoader loop, on the same net, optimiser and images.
+
+Each round runs both, one after the other, each in a new process. Start-up and a warm-up pass are not timed.
+"""
+
+import argparse
+import multiprocessing
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset
+from torchvision import transforms
+
+from hdcnn_core.backbones import BACKBONES
+from hdcnn_core.batches import Images, Window
+from hdcnn_core.device import Compute
+from hdcnn_core.nets import BaseNet
+from hdcnn_core.training import Schedule, make_optimizers, train
+
+CLASSES, SIDE = 100, 32
+SCHEDULE = Schedule(epochs=2, batch_size=128, lr=0.001, weight_decay=0.1)
+
+
+class Pictures(Dataset):
+    """As torchvision's CIFAR100: decoded pixels in memory, transformed one image at a time."""
+
+    def __init__(self, pixels, labels, crop):
+        self.pixels, self.labels = pixels, labels
+        steps = [transforms.RandomCrop(crop), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
+        self.transform = transforms.Compose(steps)
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitem__(self, index):
+        return self.transform(Image.fromarray(self.pixels[index])), self.labels[index]
+
+
+def plain_epochs(net, pixels, labels, window, compute):
+    net.to(compute.device)
+    workers = 4 if compute.device.type == "cuda" else 0  # on a CPU they would take cores from the net
+    pictures = Pictures(pixels, labels, window.size)
+    loader = DataLoader(
+        pictures, SCHEDULE.batch_size, shuffle=True, num_workers=workers, persistent_workers=workers > 0
+    )
+    optimizers = make_optimizers(net, SCHEDULE, torch.float32)
+    for _ in range(2):
+        for inputs, targets in loader:
+            loss = torch.nn.functional.cross_entropy(
+                net(inputs.to(compute.device)), targets.to(compute.device)
+            )
+            loss.backward()
+            for optimizer in optimizers:
+                optimizer.step()
+                optimizer.zero_grad()
+        yield loss.item()
+
+
+def tuned_epochs(net, pixels, labels, window, compute):
+    pixels, labels = torch.tensor(pixels, device=compute.device), torch.tensor(labels, device=compute.device)
+    images = Images(pixels, torch.arange(len(labels), device=compute.device), labels, window)
+    return train(compute.place(net), images, SCHEDULE, compute, mirror=True, seed=0)
+
+
+def images_a_second(loop, backbone, count):
+    """Speed does not depend on what the images show, so they are noise of CIFAR-100's shape."""
+    random = np.random.default_rng(0)
+    pixels = random.integers(256, size=(count, SIDE, SIDE, 3), dtype=np.uint8)
+    window = Window.of(BACKBONES[backbone], (SIDE, SIDE))
+    net = BaseNet(BACKBONES[backbone], CLASSES)
+    epochs = loop(net, pixels, random.integers(CLASSES, size=count), window, Compute.best())
+    next(epochs)
+    started = time.perf_counter()
+    next(epochs)
+    return count / (time.perf_counter() - started)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backbone", choices=BACKBONES, default="nin")
+    parser.add_argument("--steps", type=int, default=16)
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    print(
+        f"{options.backbone}: {Compute.best()}, {torch.get_num_threads()} threads, torch {torch.__version__}"
+    )
+
+    def measure(loop):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            count = options.steps * SCHEDULE.batch_size
+            return process.submit(images_a_second, loop, options.backbone, count).result()
+
+    rounds = [(measure(plain_epochs), measure(tuned_epochs)) for _ in range(options.rounds)]
+    plain, tuned = zip(*rounds, strict=True)
+    for name, values, digits in [
+        ("plain, images/s", plain, 0),
+        ("tuned, images/s", tuned, 0),
+        ("ratio", [fast / slow for slow, fast in rounds], 2),
+    ]:
+        median, low, high = (f"{pick(values):.{digits}f}" for pick in (statistics.median, min, max))
+        print(f"{name:16} {median} ({low} to {high})")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""What a finished run prints on standard output: the best trials, and where the results are."""
+
+import shlex
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+
+from ray_jobs.terminal import duration
+from sweeps.dotted import brief, short_names
+from sweeps.home import Home
+from sweeps.results import Results
+from sweeps.sweep import Sweep
+
+TRIALS_SHOWN = 5
+CAUSES_SHOWN = 5
+
+PERCENT = "{:.2f}%".format
+COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "val_error": ("val error", PERCENT),
+    "flops": ("MFLOPs", lambda flops: f"{flops / 1e6:,.1f}"),
+    "model_bytes": ("size", decimal),
+    "val_top5_error": ("top-5", PERCENT),
+    "val_balanced_error": ("balanced", PERCENT),
+    "params": ("params", "{:,}".format),
+    "components_run": ("components", "{:.2f}".format),
+}
+
+
+def print_results(results: Results, sweep: Sweep, home: Home) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 1000  # a log or a pipe has no width to fold a table into
+
+    def say(line: str) -> None:
+        console.print(line, soft_wrap=True)
+
+    states = ", ".join(f"{count} {state}" for state, count in results.states.most_common())
+    say(f"\n{results.name}: {len(results.trials)} trials ({states}) in {duration(results.wall_seconds)}")
+    if best := results.best:
+        console.print(_table(results, sweep))
+        say(f"Best: trial {best['trial']}")
+        for split, name in (("val", "validation"), ("test", "test")):
+            if (error := best[f"{split}_error"]) is not None:
+                say(f"  {name} error {PERCENT(error)}; base net {PERCENT(best[f'base_{split}_error'])}")
+    else:
+        say(
+            "No best trial: "
+            + ("none meets search.constraints" if results.states["complete"] else "none completed")
+        )
+
+    causes = Counter((row["state"], row["cause"]) for row in results.trials if row["cause"])
+    for (state, cause), count in causes.most_common(CAUSES_SHOWN):
+        say(f"{count} {state} in {cause}")
+    for problem in results.problems:
+        say(f"Run it again: {problem}")
+    used = {stage: count for stage, count in results.stages.items() if count.built or count.reused}
+    say("Stages built (reused): " + ", ".join(f"{stage} {n.built} ({n.reused})" for stage, n in used.items()))
+    say(f"Results: {results.folder} (trials.parquet, summary.json, ray.log)")
+    say(f"MLflow:  hdsweep ui --home {shlex.quote(str(home.path))}")
+
+
+def _table(results: Results, sweep: Sweep) -> Table:
+    search = sweep.search
+    metrics = dict.fromkeys([*search.objectives, "val_error", "flops", "model_bytes", *search.constraints])
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in ("trial", *short_names(results.swept), *(COLUMNS[metric][0] for metric in metrics)):
+        table.add_column(heading, justify="right", overflow="fold")
+    rows = {row["trial"]: row for row in results.trials}
+    for number in results.ranking[:TRIALS_SHOWN]:
+        row = rows[number]
+        values = [brief(row[name]) for name in results.swept]
+        table.add_row(str(number), *values, *(COLUMNS[metric][1](row[metric]) for metric in metrics))
+    return table

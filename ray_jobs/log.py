@@ -1,0 +1,28 @@
+"""Sends whatever this process and its children print to a file."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import TextIO
+
+
+@contextmanager
+def output_to(path: Path) -> Iterator[TextIO]:
+    """Yields the real standard error. Ray prints from C++ too, so the descriptors themselves are moved."""
+    sys.stdout.flush()
+    with ExitStack() as stack:
+        screen = stack.enter_context(os.fdopen(os.dup(2), "w", errors="replace"))
+        with path.open("ab") as log:
+            for descriptor in (1, 2):
+                saved = os.dup(descriptor)
+                stack.callback(os.close, saved)
+                stack.callback(os.dup2, saved, descriptor)
+                os.dup2(log.fileno(), descriptor)
+        # Never closed: logging handlers made meanwhile keep it, and then write to standard error again.
+        stream = os.fdopen(2, "w", buffering=1, encoding="utf-8", errors="replace", closefd=False)
+        stack.callback(stream.flush)
+        stack.enter_context(redirect_stdout(stream))
+        stack.enter_context(redirect_stderr(stream))
+        yield screen

@@ -1,0 +1,54 @@
+"""Starts the coordinator, and gives it the means to start worker groups."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import ray
+
+from ray_jobs.cluster import Capacity
+from ray_jobs.coordinator import Coordinator, Status
+from sweeps.store import Artifact, Request, Store
+
+HEAD = "node:__internal_head__"
+"""A resource of which the head node has exactly one."""
+CLOSING_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Pool:
+    coordinator: Any
+
+    def build(self, requests: Sequence[Request]) -> list[Artifact]:
+        artifacts: list[Artifact] = ray.get(self.coordinator.build.remote(requests))
+        return artifacts
+
+    def status(self) -> Status:
+        status: Status = ray.get(self.coordinator.status.remote())
+        return status
+
+
+@contextmanager
+def worker_pool(store: Store, capacity: Capacity, scratch: str) -> Iterator[Pool]:
+    """The job owns the groups, and no trial does: a stage outlives the trial that first asked for it."""
+    actor = ray.remote(Coordinator).options(num_cpus=0, resources={HEAD: 0.001}, max_concurrency=10_000)
+    coordinator: Any = actor.remote(store, capacity.groups, partial(_launch, store, capacity, scratch))
+    try:
+        coordinator.warm_up.remote()
+        yield Pool(coordinator)
+    finally:
+        ray.wait([coordinator.close.remote()], timeout=CLOSING_SECONDS)
+        ray.kill(coordinator)
+
+
+async def _launch(store: Store, capacity: Capacity, scratch: str, number: int) -> None:
+    await _own_group.remote(number, ray.get_runtime_context().current_actor, store, capacity, scratch)
+
+
+@ray.remote(num_cpus=0, resources={HEAD: 0.0001}, max_retries=0, max_calls=1)
+def _own_group(number: int, coordinator: Any, store: Store, capacity: Capacity, scratch: str) -> None:
+    from ray_jobs.worker import fit  # keeps torch out of the driver and the coordinator
+
+    fit(number, coordinator, store, capacity, scratch)

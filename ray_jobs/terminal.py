@@ -1,0 +1,96 @@
+"""Progress on standard error: redrawn in place on a terminal, and a line now and then anywhere else."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from ray_jobs.coordinator import Status
+from sweeps.results import rank
+from sweeps.run import SweepRun
+from sweeps.store import stage_of
+
+LINE_SECONDS = (5, 60)
+"""The least and the most time between plain lines. It grows with the time that has passed."""
+STAGES_SHOWN = 8
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return (
+        f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+    )
+
+
+class Terminal:
+    def __init__(self, screen: TextIO, quiet: bool) -> None:
+        self._console = Console(file=screen, quiet=quiet, markup=False, highlight=False, emoji=False)
+        self._live = Live(
+            Text("starting Ray"),
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._started, self._next_line = time.monotonic(), 0.0
+
+    def say(self, line: str) -> None:
+        self._console.print(line, soft_wrap=True)
+
+    def introduce(self, run: SweepRun) -> None:
+        for section, data in run.data.items():
+            splits = ", ".join(
+                f"{count:,} {name.replace('_', '-')}" for name, count in data.result["splits"].items()
+            )
+            self.say(f"{section.source}: {len(data.result['classes'])} classes; images: {splits}")
+        done = sum(trial.record.outcome.state != "failed" for trial in run.trials)
+        self.say(f"{run.wanted} trials to run ({run.sweep.sampler}), {done} already done")
+        if run.ledger.apart:
+            self.say(
+                f"{run.ledger.apart} earlier trials have other settings or data: they are kept, and left out"
+            )
+
+    @contextmanager
+    def live(self) -> Iterator[None]:
+        if self._console.is_interactive:
+            self._live.start(refresh=True)
+        try:
+            yield
+        finally:
+            self._live.stop()
+
+    def show(self, run: SweepRun, status: Status) -> None:
+        elapsed = time.monotonic() - self._started
+        left = run.seconds_left(status.running, len(status.running))
+        notes = [f"{run.finished}/{run.wanted}", f"{duration(elapsed)} so far"]
+        notes.append("estimating the time left" if left is None else f"about {duration(left)} left")
+        if ranked := rank(run.trials, run.sweep.search):
+            notes.append(f"best {ranked[0].record.outcome.metrics['val_error']:.2f}%")
+        rows = [("trials", run.finished, run.wanted, ", ".join(notes))]
+        for stage in status.running[:STAGES_SHOWN]:
+            note = (
+                f"{stage.done / stage.total:.0%}, {duration(stage.seconds_left)} left"
+                if stage.done
+                else "begun"
+            )
+            rows.append((stage_of(stage.key), stage.done, stage.total, note))
+
+        if self._console.is_interactive:
+            table = Table.grid(padding=(0, 1))
+            table.add_column(min_width=9)
+            for name, done, total, note in rows:
+                table.add_row(name, ProgressBar(total or 1, done, width=12), note)
+            if status.queued:
+                table.add_row("", "", f"{status.queued} more stages queued")
+            self._live.update(table, refresh=True)
+        elif elapsed >= self._next_line:
+            self._next_line = elapsed + min(max(LINE_SECONDS[0], elapsed / 4), LINE_SECONDS[1])
+            self.say(" | ".join(f"{name} {note}" for name, _, _, note in rows))

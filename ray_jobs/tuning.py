@@ -1,0 +1,95 @@
+"""Ray Tune runs the trials. Their drivers hold no CPU and are reused: they only ask for stages."""
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ray import tune
+from ray.tune.search import Searcher
+
+from ray_jobs.pool import HEAD, Pool
+from sweeps.settings import Settings
+from sweeps.store import Artifact
+from sweeps.study import Outcome, run_trial
+
+if TYPE_CHECKING:
+    from sweeps.run import Proposal, SweepRun
+
+TUNE_ENVIRONMENT = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the records and MLflow are the log
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # a sweep resumes from its records, not from Tune's state
+}
+MAX_DRIVERS = 64
+
+
+@dataclass(frozen=True, repr=False)
+class _Order:
+    """One object, since Tune would pick dictionaries apart."""
+
+    settings: Settings
+    data: Artifact
+    pool: Pool
+
+
+class TrialDriver(tune.Trainable):
+    def step(self) -> dict[str, Any]:
+        order = self.config["order"]
+        outcome = run_trial(order.settings, order.data, order.pool.build)
+        return {"outcome": outcome.model_dump_json(), "done": True}
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        return True
+
+
+class _Searcher(Searcher):
+    """Tune's own `OptunaSearch` repeats points, and cannot resume a study or tell it about constraints."""
+
+    def __init__(self, run: "SweepRun", pool: Pool) -> None:
+        super().__init__()
+        self._run, self._pool = run, pool
+        self._open: dict[str, Proposal] = {}
+
+    def suggest(self, trial_id: str) -> Any:
+        if not (proposal := self._run.propose()):
+            return Searcher.FINISHED
+        self._open[trial_id] = proposal
+        return {"order": _Order(proposal.settings, proposal.data, self._pool)}
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        if result and not error:
+            outcome = Outcome.model_validate_json(result["outcome"])
+        else:
+            outcome = Outcome(state="failed", cause="the trial's driver failed; see ray.log")
+        self._run.complete(self._open.pop(trial_id), outcome)
+
+    def save(self, checkpoint_path: str) -> None:
+        """The records are the state."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its searcher, for a `Tuner.restore` that is never used
+
+
+def run_trials(run: "SweepRun", pool: Pool, groups: int, scratch: str) -> None:
+    os.environ.update(TUNE_ENVIRONMENT)
+    # Two a group keeps the workers busy while some trials wait for the same stage.
+    drivers = min(2 * groups, run.wanted, MAX_DRIVERS)
+    # Capped by a resource too, or Tune starts new drivers where it could reuse them.
+    share = {"CPU": 0, HEAD: round(0.98 / drivers, 4)}
+    tune.Tuner(
+        tune.with_resources(TrialDriver, tune.PlacementGroupFactory([share])),
+        tune_config=tune.TuneConfig(
+            search_alg=_Searcher(run, pool),
+            num_samples=run.wanted,
+            max_concurrent_trials=drivers,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            "trials", scratch, checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False), verbose=0
+        ),
+    ).fit()
+    if run.finished < run.wanted:  # `fit` also returns normally when it has given up
+        raise RuntimeError(f"Ray Tune ended after {run.finished} of {run.wanted} trials; see ray.log")
