@@ -16,10 +16,10 @@ class DivergedError(Exception):
     """Training left the finite numbers."""
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
     """The remedy for an unknown name: the nearest known one, or else the first few."""
     names = {name.lower(): name for name in known}
     if close := get_close_matches(word.lower(), names, n=1):
-        return f"did you mean {names[close[0]]}?"
+        return f"did you mean {prefix}{names[close[0]]}?"
     shown = list(names.values())[:16]
     return f"choose from {', '.join(shown)}{', ...' if len(names) > len(shown) else ''}"

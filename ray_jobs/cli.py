@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from hdcnn_core.errors import InputError
-from ray_jobs.signals import Stopped, stop_on_signals
+from ray_jobs.signals import interrupt_on_signals
 
 DONE, FAILED, BAD_INPUT, SOME_FAILED = 0, 1, 2, 3
 
@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if rest and (arguments.verb is not _run or any(word.startswith("-") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     arguments.overrides = [*getattr(arguments, "overrides", ()), *rest]  # they may follow an option
-    stop_on_signals()
+    signals = interrupt_on_signals()
     try:
         return int(arguments.verb(arguments))
     except InputError as error:
@@ -26,9 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         print(f"hdsweep: {error}", file=sys.stderr)
         return FAILED
-    except Stopped as stopped:
+    except KeyboardInterrupt:
         print("hdsweep: stopped; the same command goes on from here", file=sys.stderr)
-        return 128 + stopped.signal
+        return 128 + signals[0]
 
 
 def _parser() -> argparse.ArgumentParser:

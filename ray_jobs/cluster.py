@@ -63,6 +63,7 @@ def connected() -> Iterator[Capacity]:
 
 def start_local(**options: Any) -> None:
     os.environ.update(LOCAL_ENVIRONMENT)
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # torch's idle threads share these cores with Ray's
     ray_constants.ENABLE_RAY_CLUSTER = False  # this process read the variable when it imported Ray
     # Even with the dashboard and usage statistics off, Ray starts an API server, whose first act is
     # to ask cloud metadata addresses who hosts it. No option stops that, and nothing here needs that

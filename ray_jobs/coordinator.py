@@ -69,7 +69,8 @@ class Coordinator:
 
     async def warm_up(self) -> None:
         """Start a group ahead of the first request, while Tune is still starting."""
-        self._start_group()
+        if not (self._groups or self._closed):
+            self._start_group()
 
     async def take(self, number: int) -> Request | None:
         group = self._groups[number]

@@ -1,16 +1,20 @@
-"""Turns SIGINT and SIGTERM into an exception, so that a stopped run cleans up like a finished one."""
+"""Makes SIGTERM stop a run as Ctrl-C does, so that both clean up."""
 
 import signal
 
-
-class Stopped(BaseException):
-    def __init__(self, number: int) -> None:
-        self.signal = number
+STOPPING = (signal.SIGINT, signal.SIGTERM)
 
 
-def stop_on_signals() -> None:
-    def stop(number: int, frame: object) -> None:
-        raise Stopped(number)
+def interrupt_on_signals() -> list[int]:
+    """Returns a list that gains the number of the signal. A second signal ends the process at once."""
+    received: list[int] = []
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
+    def interrupt(number: int, frame: object) -> None:
+        received.append(number)
+        for other in STOPPING:
+            signal.signal(other, signal.SIG_DFL)
+        raise KeyboardInterrupt  # Ray's blocking calls let no exception of our own through
+
+    for number in STOPPING:
+        signal.signal(number, interrupt)
+    return received

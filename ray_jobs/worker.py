@@ -38,7 +38,7 @@ class _Trainer(TorchTrainer):
 
         It is not needed: a group's resources go with the job that owns it.
         """
-        callbacks = super()._create_default_callbacks()
+        callbacks = super()._create_default_callbacks()  # type: ignore[misc]  # mypy sees Train's old class
         return [c for c in callbacks if type(c).__name__ != "PlacementGroupCleanerCallback"]
 
 

@@ -88,11 +88,13 @@ class Forecast:
 
     def seconds_left(self, running: Sequence[Running], workers: int) -> float | None:
         """Null until some stage has shown its pace."""
-        paces = {
-            stage_of(r.key): r.seconds / r.done for r in running if r.done and stage_of(r.key) != "outputs"
-        }
-        paces |= {stage: self._seconds[stage] / images for stage, images in (+self._images).items()}
-        known = [pace / RELATIVE_PACE[stage] for stage, pace in paces.items() if stage in RELATIVE_PACE]
+        seconds, done = dict(self._seconds), self._images.copy()
+        for under_way in running:
+            if (stage := stage_of(under_way.key)) in ("base", "fine"):
+                seconds[stage] += under_way.seconds
+                done[stage] += under_way.done
+        paces = {stage: seconds[stage] / count for stage, count in (+done).items()}
+        known = [pace / RELATIVE_PACE[stage] for stage, pace in paces.items()]
         wanted = {work for planned in self._planned.values() for work in planned} - self._settled
         if wanted and not known:
             return None
@@ -103,7 +105,7 @@ class Forecast:
                 work.images * self._overlap(work.hierarchy) for work in wanted if work.stage == stage
             )
             needed = images * paces.get(stage, fmean(known) * RELATIVE_PACE[stage])
-            left += max(0, needed - sum(seconds for key, seconds in spent.items() if stage_of(key) == stage))
+            left += max(0, needed - sum(spent[key] for key in spent if stage_of(key) == stage))
         longest = max((stage.seconds_left for stage in running), default=0)
         return max(left / max(1, workers), longest) + SECONDS_A_TRIAL * len(self._planned)
 

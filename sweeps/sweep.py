@@ -123,7 +123,8 @@ def _first_value(name: str, entry: list[Any] | dict[str, Any]) -> Any:
     if isinstance(entry, dict):
         if not entry.keys() & Range.model_fields.keys():
             raise InputError(f"space.{name}: give a list or {{low, high}}, under a name like hierarchy.K")
-        return validate(Range, entry, f"space.{name}.").low
+        validate(Range, entry, f"space.{name}.")
+        return entry["low"]
     if not entry:
         raise InputError(f"space.{name}: the list is empty; give at least one value")
     return entry[0]
@@ -133,7 +134,7 @@ def _dimension(name: str, entry: list[Any] | dict[str, Any], checked: Callable[[
     if isinstance(entry, list):
         return Choices(tuple({canonical(value): value for value in map(checked, entry)}.values()))
     span = Range.model_validate(entry)
-    low, high = checked(span.low), checked(span.high)
+    low, high = checked(entry["low"]), checked(entry["high"])
     whole = isinstance(low, int)  # the field's type decides, not how the bounds were written
     faults = {
         "this field takes a list, not a range": isinstance(low, bool) or name == "score.views",

@@ -36,11 +36,12 @@ def field_names(model: type[BaseModel]) -> Iterator[str]:
 def unknown_field(name: str, known: Sequence[str]) -> str:
     """The remedy: a field of that name in another section, or else the nearest name in its own."""
     section, _, last = name.rpartition(".")
-    siblings = {other.rpartition(".")[2]: other for other in known if other.rpartition(".")[0] == section}
+    siblings = [other.rpartition(".")[2] for other in known if other.rpartition(".")[0] == section]
     elsewhere = [other for other in known if other.endswith(f".{last}")]
     if elsewhere and last.lower() not in map(str.lower, siblings):
         return f"no such field; did you mean {' or '.join(elsewhere)}?"
-    return f"no such field; {suggestion(last, siblings) if siblings else suggestion(name, known)}"
+    remedy = suggestion(last, siblings, name.removesuffix(last)) if siblings else suggestion(name, known)
+    return f"no such field; {remedy}"
 
 
 def _field(finding: ErrorDetails, known: Sequence[str]) -> str:

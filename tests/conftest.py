@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from sweeps.tracking_store import NO_OUTBOUND_CALLS
+
+# Before any test imports MLflow. Ray is only ever started through the product's `start_local`.
+os.environ.update(NO_OUTBOUND_CALLS)
+for variable in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "HDSWEEP_HOME"):
+    os.environ.pop(variable, None)
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("HDSWEEP_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("no real data sets: HDSWEEP_TEST_DATA names their folder")
+    return folder

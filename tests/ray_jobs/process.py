@@ -1,0 +1,85 @@
+"""Runs `hdsweep` as a user with a bare environment would, and watches what its processes do."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pyarrow.parquet as pq
+
+
+class Command:
+    def __init__(self, folder, *arguments, path=()):
+        self.folder = folder
+        (folder / "guard").mkdir(parents=True, exist_ok=True)
+        shutil.copy(Path(__file__).with_name("guard.py"), folder / "guard" / "sitecustomize.py")
+        # Nothing is inherited that could switch off for the product what it must switch off itself.
+        environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(folder),
+            "PYTHONPATH": os.pathsep.join(map(str, [folder / "guard", *path])),
+            "CALLS_LOG": str(folder / "calls"),
+            "HDSWEEP_HOME": str(folder / "home"),
+        }
+        self.processes, self.addresses, self.titles = set(), set(), set()
+        self._streams = [folder / f"{name}-{time.monotonic_ns()}" for name in ("out", "err")]
+        with self._streams[0].open("w") as out, self._streams[1].open("w") as err:
+            command = [sys.executable, "-m", "ray_jobs", *arguments]
+            self.process = psutil.Popen(
+                command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+            )
+
+    @property
+    def out(self):
+        return self._streams[0].read_text()
+
+    @property
+    def err(self):
+        return self._streams[1].read_text()
+
+    @property
+    def calls(self):
+        return set((self.folder / "calls").read_text().splitlines())
+
+    def until(self, condition, seconds=240):
+        deadline = time.monotonic() + seconds
+        while not (found := condition()):
+            if time.monotonic() > deadline:
+                self.process.kill()
+                raise TimeoutError(self.err)
+            self._watch()
+            time.sleep(0.2)
+        return found
+
+    def wait(self):
+        self.until(lambda: self.process.poll() is not None)
+        return self.process.returncode
+
+    def survivors(self):
+        _, alive = psutil.wait_procs(self.processes, timeout=0)
+        return [p for p in alive if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+    def _watch(self):
+        with contextlib.suppress(psutil.Error):
+            for process in [self.process, *self.process.children(recursive=True)]:
+                with contextlib.suppress(psutil.Error):
+                    self.processes.add(process)
+                    self.titles.add(" ".join(process.cmdline()))
+                    for connection in process.net_connections("inet"):
+                        if connection.status == psutil.CONN_LISTEN:
+                            self.addresses.add(connection.laddr.ip)
+                        elif connection.raddr:
+                            self.addresses.add(connection.raddr.ip)
+
+
+def stored(folder, name):
+    """A sweep's table, its summary, and how many of each stage its latest run built."""
+    sweep = folder / "home" / "sweeps" / name
+    summary = json.loads((sweep / "summary.json").read_text())
+    built = {stage: count["built"] for stage, count in summary["stages"].items() if count["built"]}
+    return pq.read_table(sweep / "trials.parquet").to_pylist(), summary, built

@@ -1,0 +1,87 @@
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from sweeps.home import Home
+from sweeps.tracking_store import open_client
+from tests.ray_jobs.process import Command, stored
+from tests.samples import pictures, write_data_set, write_parquet
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("hierarchy: {gama: 2}", "hierarchy.gama: .* hierarchy.gamma"),
+        ("seed: 1\nseed: 2", 'line 2: duplicate key "seed"'),
+        ("space: {hierarchy.K: [2, 11]}", "hierarchy.K: 11 is above the 10 classes .* use 10 or less"),
+        ("data: {source: pictures}\nhierarchy: {K: 5}", "hierarchy.K: 5 is above the 4 classes"),
+        ("space: {pq: [{s: 2, k: 512}]}", "pq.k: 512 .* 256"),
+        ("data: {source: nowhere}", "data.source: .*nowhere does not exist; give"),
+        ("data: {source: pictures, classes: [ant, bees]}", "data.classes: .* did you mean bee"),
+        ("data: {source: broken.parquet}", "row 20 of .*broken.parquet"),
+        (None, "sweep.yaml: no such file"),
+    ],
+)
+def test_bad_input_gets_one_line_and_exit_code_2_before_anything_heavy_loads(tmp_path, content, message):
+    write_data_set(tmp_path / "pictures", train=5)
+    encoded, labels = pictures(5)
+    write_parquet(tmp_path / "broken.parquet", [*encoded, b"?"], [*labels, 0])
+    if content:
+        (tmp_path / "sweep.yaml").write_text(content)
+    for heavy in ("torch", "ray", "mlflow"):
+        (tmp_path / f"{heavy}.py").write_text("raise SystemExit(99)")
+    command = Command(tmp_path, "run", "sweep.yaml")
+    assert command.wait() == 2, command.err
+    [line] = [line for line in command.err.splitlines() if not line.endswith("reading the data")]
+    assert re.match(f"hdsweep: .*{message}", line)
+
+
+def test_trial_drivers_do_not_import_torch():
+    check = "import sys, ray_jobs.tuning; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_diverged_and_infeasible_points_neither_stop_nor_win_a_search_that_exhausts_its_space(tmp_path):
+    write_data_set(tmp_path / "pictures", train=40, test=5)
+    (tmp_path / "rough.yaml").write_text("""
+        data: {source: pictures, classes: 3, per_class: 30}
+        model: {backbone: tiny}
+        base: {epochs: 8, batch_size: 16}
+        space:
+          base.lr: [1e-2, 1e12]
+          pq: [null, {s: 4, k: 8}, {s: 2, k: 256}]
+        search: {sampler: tpe, trials: 50, objectives: [val_error, flops], constraints: {model_bytes: 5e5}}
+    """)
+    command = Command(tmp_path, "run", "rough.yaml", "--home", "home", "fine.epochs=1")
+    assert command.wait() == 0, command.err
+    rows, summary, built = stored(tmp_path, "rough")
+    assert summary["trials"] == {"complete": 2, "diverged": 3, "infeasible": 1}
+    assert {row["base.lr"] for row in rows if row["state"] == "diverged"} == {1e12}
+    assert built["base"] == 2
+    best = rows[summary["best_trial"]]
+    assert (best["base.lr"], best["pq"]) == (0.01, '{"k": 8, "s": 4}')
+    assert "pq.k: 256 is above the 64 rows" in command.out
+
+
+def test_a_stopped_run_leaves_nothing_behind_and_goes_on(tmp_path):
+    arguments = ["run", "quickstart", "space={base.iterations: [20, 1000000]}", "search.seed=1"]
+    command = Command(tmp_path, *arguments)
+    command.until(lambda: re.search(r"base \d+%", command.err))
+    second = Command(tmp_path, *arguments)
+    assert second.wait() == 2
+    assert "already running" in second.err
+
+    command.process.send_signal(signal.SIGTERM)
+    assert command.wait() == 128 + signal.SIGTERM, command.err
+    assert command.until(lambda: not command.survivors(), seconds=20)
+    _, summary, _ = stored(tmp_path, "quickstart")
+    assert open_client(Home.open(tmp_path / "home")).get_run(summary["mlflow_run_id"]).info.status == "KILLED"
+    manifests = (tmp_path / "home" / "store" / "manifests").glob("base-*")
+    assert not any('"iterations":1000000' in path.read_text() for path in manifests)
+
+    again = Command(tmp_path, "run", "quickstart", "space={base.iterations: [20]}")
+    assert again.wait() == 0, again.err
+    assert stored(tmp_path, "quickstart")[1]["trials"] == {"complete": 1}

@@ -1,0 +1,69 @@
+"""Worker groups on a real Ray, with two logical GPUs so that there are two of them."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+import ray
+import torch
+
+from ray_jobs.api import run
+from ray_jobs.cluster import Capacity, start_local
+from ray_jobs.pool import worker_pool
+from sweeps.home import Home
+from sweeps.settings import Model, Training
+from sweeps.stages.data import open_subsets
+from sweeps.stages.specs import BaseSpec
+from sweeps.store import Request
+from tests.sweeps.inline import built, small
+
+
+@pytest.fixture(scope="module")
+def capacity():
+    start_local(num_cpus=2, num_gpus=torch.cuda.device_count() or 2)
+    yield Capacity.of(ray.nodes())
+    ray.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("nodes", "expected"),
+    [
+        ([{"CPU": 2}], Capacity(1, 2, False)),
+        ([{"CPU": 12}, {}], Capacity(2, 6, False)),
+        ([{"CPU": 4}, {"CPU": 64, "GPU": 4}, {"CPU": 12, "GPU": 2}], Capacity(6, 6, True)),
+    ],
+)
+def test_the_default_uses_every_gpu_or_else_every_core(nodes, expected):
+    assert Capacity.of([{"Alive": True, "Resources": node} for node in nodes]) == expected
+
+
+def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(capacity, tmp_path):
+    store = Home.open(tmp_path).store("small")
+    data, _ = open_subsets(small())[0].prepared(store)
+    spec = BaseSpec(model=Model(backbone="tiny"), training=Training(iterations=200), flip=False, seed=0)
+    request = Request(spec, {"data": data.digest})
+    with worker_pool(store, capacity, str(tmp_path / "scratch")) as pool, ThreadPoolExecutor(8) as threads:
+        answers = [threads.submit(pool.build, [request, request]) for _ in range(8)]
+        while not (running := pool.status().running) and not answers[0].done():
+            time.sleep(0.05)
+        assert len(running) == 1
+        [worker] = [
+            p
+            for p in psutil.Process().children(recursive=True)
+            if "RayTrainWorker" in p.name() + "".join(p.cmdline())
+        ]
+        worker.kill()
+        artifacts = [artifact for answer in answers for artifact in answer.result(240)]
+        assert artifacts == pool.status().built * 16
+    assert artifacts[0].state == "complete"
+
+
+def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp_path, capfd):
+    results = run("quickstart", ["base.epochs=2", "fine.epochs=1", "search.sampler=nsga2"], home=tmp_path)
+    assert results.states == {"complete": 24}
+    assert (built(results)["base"], built(results)["hierarchy"]) == (1, 4)
+    assert sum(built(results).values()) == len(list((tmp_path / "store" / "manifests").iterdir()))
+    assert "trials" not in capfd.readouterr().out
+    resources = {"CPU": 1, "GPU": 1}
+    assert ray.util.placement_group([resources] * min(2, capacity.groups)).wait(60)

@@ -1,0 +1,112 @@
+import re
+import shutil
+
+import pytest
+
+from sweeps.home import Home
+from sweeps.store import Artifact
+from sweeps.tracking_store import open_client
+from tests.ray_jobs.process import Command, stored
+
+LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+KNOBS = ("hierarchy.K", "hierarchy.gamma", "pq", "gating.beta")
+
+
+def test_it_tries_every_point_and_finds_a_good_model(quickstart):
+    rows, summary, _ = stored(quickstart.folder, "quickstart")
+    assert [(row["trial"], row["state"]) for row in rows] == [(n, "complete") for n in range(24)]
+    assert len({tuple(row[knob] for knob in KNOBS) for row in rows}) == 24
+    best = rows[summary["best_trial"]]
+    assert best["val_error"] == min(row["val_error"] for row in rows) < 3
+    assert [row for row in rows if row["test_error"] is not None] == [best]
+
+
+def test_each_distinct_stage_is_built_once_on_ray_train_workers(quickstart):
+    _, summary, built = stored(quickstart.folder, "quickstart")
+    manifests = (quickstart.folder / "home" / "store" / "manifests").iterdir()
+    artifacts = [Artifact.model_validate_json(path.read_text()) for path in manifests]
+    groups = {tuple(group) for artifact in artifacts for group in artifact.result.get("groups", ())}
+    assert sum(built.values()) == len(artifacts)
+    assert (built["base"], built["hierarchy"], summary["stages"]["base"]["reused"]) == (1, 4, 23)
+    assert built["fine"] == built["compress"] == sum(len(group) > 1 for group in groups)
+    titles = " ".join(quickstart.titles)
+    assert "RayTrainWorker" in titles
+    assert "TrialDriver" in titles or "ResourceTrainable" in titles
+
+
+def test_it_stays_on_loopback_and_leaves_no_process(quickstart):
+    assert quickstart.calls == {"local"}
+    assert quickstart.addresses
+    assert quickstart.addresses <= LOOPBACK
+    assert quickstart.until(lambda: not quickstart.survivors(), seconds=20)
+
+
+def test_the_terminal_has_progress_and_results_and_the_log_has_rays_chatter(quickstart):
+    _, summary, _ = stored(quickstart.folder, "quickstart")
+    folder = quickstart.folder / "home" / "sweeps" / "quickstart"
+    assert re.search(r"trials \d+/24, .* left", quickstart.err)
+    assert f"Best: trial {summary['best_trial']}\n" in quickstart.out
+    assert str(folder) in quickstart.out
+    assert "Started a local Ray instance" in (folder / "ray.log").read_text()
+    assert not re.search("INFO|WARN|Warning|pid=", quickstart.out + quickstart.err)
+
+
+def test_mlflow_has_a_parent_and_a_child_a_trial(quickstart):
+    rows, summary, _ = stored(quickstart.folder, "quickstart")
+    client = open_client(Home.open(quickstart.folder / "home"))
+    parent = client.get_run(summary["mlflow_run_id"])
+    assert [run.info.status for run in client.search_runs([parent.info.experiment_id])] == ["FINISHED"] * 25
+    assert {file.path for file in client.list_artifacts(parent.info.run_id)} == {
+        "summary.json",
+        "trials.parquet",
+    }
+    for row in rows:
+        run = client.get_run(row["mlflow_run_id"]).data
+        assert run.tags["mlflow.parentRunId"] == parent.info.run_id
+        assert (run.params["hierarchy.K"], run.params["pq"]) == (str(row["hierarchy.K"]), row["pq"] or "null")
+        for metric in ("val_error", "base_val_error", "flops", "model_bytes", "components_run", "test_error"):
+            assert run.metrics.get(metric) == row[metric]
+        for curve, epochs in [("base.train_loss", 12), ("base.val_error", 12), ("fine.train_loss", 4)]:
+            history = client.get_metric_history(row["mlflow_run_id"], curve)
+            assert sorted(metric.step for metric in history) == list(range(1, epochs + 1))
+
+
+@pytest.fixture
+def extend(quickstart, tmp_path):
+    """Runs the quickstart again, with overrides, on a copy of its stages and records."""
+    shutil.copytree(quickstart.folder / "home", tmp_path / "home", ignore=shutil.ignore_patterns("ml*"))
+
+    def extend(*overrides):
+        command = Command(tmp_path, "run", "quickstart", *overrides)
+        assert command.wait() == 0, command.err
+        rows, _, built = stored(tmp_path, "quickstart")
+        return command, rows, built
+
+    return extend
+
+
+def test_running_it_again_builds_nothing_and_starts_no_ray(extend):
+    command, rows, built = extend()
+    assert (len(rows), built) == (24, {})
+    assert not any("raylet" in title for title in command.titles)
+
+
+def test_another_beta_trains_nothing(extend):
+    _, rows, built = extend("space.gating.beta=[1, 2, 4, null]")
+    assert len(rows) == 32
+    assert built.keys() - {"test"} == {"score"}
+
+
+def test_another_K_trains_only_its_components(extend, tmp_path):
+    def manifests(stage):
+        paths = (tmp_path / "home" / "store" / "manifests").glob(f"{stage}-*")
+        return [Artifact.model_validate_json(path.read_text()) for path in paths]
+
+    before = {tuple(artifact.spec["classes"]) for artifact in manifests("fine")}
+    _, rows, built = extend("space.hierarchy.K=[2, 3, 4]")
+    groups = {
+        tuple(g) for a in manifests("hierarchy") if a.spec["K"] == 4 for g in a.result["groups"] if len(g) > 1
+    }
+    assert (len(rows), built["hierarchy"]) == (36, 2)
+    assert built["fine"] == len(groups - before) > 0
+    assert "base" not in built

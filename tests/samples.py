@@ -1,0 +1,41 @@
+"""Small data sets, written as Hugging Face writes them."""
+
+import io
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+CLASSES = ["ant", "bee", "cat", "dog"]
+
+
+def encode(image, format="PNG", **options):
+    stream = io.BytesIO()
+    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(stream, format, **options)
+    return stream.getvalue()
+
+
+def pictures(per_class, seed=0, classes=4, shape=(8, 8)):
+    """Noise whose brightness gives its class away."""
+    labels = np.tile(np.arange(classes), per_class)
+    noise = np.random.default_rng(seed).integers(60, size=(len(labels), *shape, 3))
+    pixels = (noise + labels[:, None, None, None] * (190 // classes)).astype(np.uint8)
+    return [encode(image) for image in pixels], labels.tolist()
+
+
+def write_parquet(path, encoded, labels, names=CLASSES, image="image", label="label", **more_labels):
+    columns = {image: [{"bytes": content, "path": None} for content in encoded], label: labels, **more_labels}
+    table = pa.table(columns)
+    if names:
+        features = {name: {"names": names, "_type": "ClassLabel"} for name in (label, *more_labels)}
+        table = table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(table, path)
+
+
+def write_data_set(folder, **per_class):
+    for split, count in per_class.items():
+        write_parquet(folder / f"{split}-00000-of-00001.parquet", *pictures(count, seed=len(split)))
+    return folder

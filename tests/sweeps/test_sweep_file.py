@@ -1,0 +1,142 @@
+import pytest
+
+from hdcnn_core.errors import InputError
+from sweeps.sweep_file import BUILT_IN, load_sweep
+
+FILE = """\
+# γ and β
+base: {epochs: 3, lr: 1e-3}
+space:
+  hierarchy.K: [2, 3]
+  pq: [null, {s: 2, k: 8}]
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, *overrides):
+        path = tmp_path / "mine.yaml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_sweep(path, overrides)
+
+    return load
+
+
+def test_a_file_gives_its_name_its_numbers_and_a_grid(load):
+    sweep = load(FILE)
+    assert (sweep.name, sweep.sampler, sweep.budget) == ("mine", "grid", 4)
+    settings = sweep.settings({"hierarchy.K": 3, "pq": {"s": 2, "k": 8}})
+    assert (settings.base.lr, settings.hierarchy.K, settings.pq.k) == (0.001, 3, 8)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_in_sweeps_load(name):
+    assert load_sweep(name).name == name
+
+
+@pytest.mark.parametrize(
+    "content",
+    [FILE.encode("utf-8-sig"), FILE.encode("utf-16"), FILE.replace("\n", "\r\n"), "---\n" + FILE.rstrip()],
+    ids=["BOM", "UTF-16", "CRLF", "marker"],
+)
+def test_files_as_editors_save_them(load, content):
+    assert load(content) == load(FILE)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("hierarchy: {gama: 2}", "hierarchy.gama: no such field; did you mean hierarchy.gamma?"),
+        ("hierarchy: {k: 2}", "hierarchy.k: no such field; did you mean hierarchy.K?"),
+        ("serach: {}", "serach: no such field; did you mean search?"),
+        ("epochs: 3", "epochs: no such field; did you mean base.epochs or fine.epochs?"),
+        ("base.epochs: 3", "write base: {epochs: ...}"),
+        ("space: {gating.betta: [1]}", "space.gating.betta: no such field; did you mean gating.beta?"),
+        ("space: {hierachy.K: [2]}", "did you mean hierarchy.K?"),
+        ("base: {epochs: 1}\nbase: {lr: 1}", 'line 2: duplicate key "base"; keep one'),
+        ("space:\n  pq.k: [2]\n  pq.k: [3]", 'line 3: duplicate key "pq.k"'),
+        ("pq: {s: 2, k: 257}", "pq.k: 257 is not allowed; it must be less than or equal to 256"),
+        ("space: {pq: [null, {s: 2, k: 300}]}", "pq.k: 300 is not allowed"),
+        ("pq: {s: 2}\nspace: {pq.k: {low: 2, high: 300}}", "pq.k: 300 is not allowed"),
+        ("pq: {s: 2}", "pq.k: is missing"),
+        ("hierarchy: {K: true}", "hierarchy.K: True is not allowed; give a number"),
+        ("hierarchy: {K: 2.5}", "hierarchy.K: 2.5 is not allowed"),
+        ("hierarchy: {K: [2, 3]}", "sweep the list as space.hierarchy.K"),
+        ("gating: {beta: None}", "write null"),
+        ("base: {lr: .nan}", "base.lr: nan is not allowed"),
+        ("base:\n  lr: 0,01", "base.lr: '0,01' is not allowed"),
+        ("fine:", "fine: null is not allowed"),
+        ("finetune: {epochs: 1}", "only null is supported"),
+        ("model: {backbone: NIN}", "did you mean nin?"),
+        ("name: ../up", "name: '../up' is not allowed"),
+        ("name: 2027-01-01", "put it in quotes"),
+        (
+            "search: {objectives: [accuracy]}",
+            "search.objectives: 'accuracy' is not allowed; it must be 'val_error'",
+        ),
+        ("search: {objectives: [test_error]}", "search.objectives: 'test_error' is not allowed"),
+        ("search: {constraints: {size: 1e6}}", "search.constraints: 'size' is not allowed"),
+        ("search: {constraints: [flops < 1e6]}", "{field: value}"),
+        ("space: {gating.beta: []}", "space.gating.beta: the list is empty"),
+        ("space: {hierarchy: {K: [2]}}", "under a name like hierarchy.K"),
+        ("space: {gating.beta: {low: 1, hi: 2}}", "space.gating.beta.hi: no such field; did you mean high?"),
+        ("space: {gating.beta: {low: 2, high: 1}}", "low must be below high"),
+        ("space: {hierarchy.K: {low: 2, high: 8, step: 1.5}}", "step must be one too"),
+        ("space: {gating.beta: {low: 1, high: 2}}\nsearch: {sampler: grid}", "a grid needs a step"),
+        ("space: {seed: {low: 0, high: 1e6}}\nsearch: {sampler: grid}", "the limit is 10,000"),
+        ("space: {pq: [null], pq.k: [2]}", "space.pq already sweeps it"),
+        ("base:\n\tlr: 1", "line 2"),
+        ("", "holds no fields"),
+        (b"# caf\xe9\nseed: 1", "UTF-8"),
+    ],
+)
+def test_a_mistake_names_its_field_and_remedy(load, content, message):
+    with pytest.raises(InputError) as refusal:
+        load(content)
+    assert message in str(refusal.value)
+
+
+def test_overrides_set_pin_and_sweep(load):
+    sweep = load(
+        FILE, "base.lr=5e-2", "hierarchy.K=4", "space.gating.beta=[1,null]", "pq=[null]", "name=2027"
+    )
+    assert sweep.name == "2027"
+    assert list(sweep.space.points()) == [{"pq": None, "gating.beta": beta} for beta in (1, None)]
+    settings = sweep.settings({})
+    assert (settings.base.lr, settings.base.epochs, settings.hierarchy.K) == (0.05, 3, 4)
+    assert load(FILE, "hierarchy={gamma: 2}").budget == 4
+    assert load(FILE, "data.source=a: b #1").settings({}).data.source == "a: b #1"
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [("pq.k=4", "varies pq as a whole"), ("base.lr", "KEY=VALUE"), ("base.l=1", "base.lr")],
+)
+def test_a_bad_override_is_refused(load, override, message):
+    with pytest.raises(InputError, match=message):
+        load(FILE, override)
+
+
+@pytest.mark.parametrize(
+    ("entry", "values"),
+    [
+        ("gating.beta: [1, 1.0, 1e0, 2]", [1, 2]),
+        ("gating.beta: {low: 0.1, high: 0.4, step: 0.1}", [0.1, 0.2, 0.3, 0.4]),
+        ("hierarchy.K: {low: 2, high: 9, step: 3}", [2, 5, 8]),
+        ("hierarchy.K: {low: 2, high: 4, log: true}", [2, 3, 4]),
+        ("hierarchy.K: 3", [3]),
+    ],
+)
+def test_a_dimension_has_each_value_once_and_knows_it_again(load, entry, values):
+    sweep = load(f"space:\n  {entry}")
+    points = list(sweep.space.points())
+    assert [value for point in points for value in point.values()] == values
+    assert [sweep.point_of(sweep.settings(point)) for point in points] == points
+
+
+def test_a_swept_section_keeps_the_fixed_fields_beside_it(load):
+    sweep = load("base: {lr: 0.5}\nspace: {base: [{epochs: 1}, {epochs: 2}]}")
+    assert [(s.base.lr, s.base.epochs) for s in map(sweep.settings, sweep.space.points())] == [
+        (0.5, 1),
+        (0.5, 2),
+    ]
