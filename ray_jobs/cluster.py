@@ -1,5 +1,6 @@
 """Connects to the Ray that RAY_ADDRESS names, or starts a private one that stays on loopback."""
 
+import gc
 import os
 import signal
 import threading
@@ -58,7 +59,7 @@ def connected() -> Iterator[Capacity]:
                 ray.init()
         yield Capacity.of(ray.nodes())
     finally:
-        ray.shutdown()
+        disconnect()
 
 
 def start_local(**options: Any) -> None:
@@ -70,6 +71,15 @@ def start_local(**options: Any) -> None:
     # server. Should Ray rename the method, this raises and nothing starts.
     with patch.object(Node, "start_api_server"):
         ray.init("local", include_dashboard=False, object_store_memory=2**28, **options)
+
+
+def disconnect() -> None:
+    """If another thread collects one of Ray's handles while Ray shuts down, Ray ends the whole process."""
+    gc.disable()
+    try:
+        ray.shutdown()
+    finally:
+        gc.enable()
 
 
 @contextmanager

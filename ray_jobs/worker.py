@@ -68,11 +68,14 @@ def _serve(number: int, coordinator: Any, store: Store, cpus: int) -> None:
 
 
 def _reporter(number: int, coordinator: Any, key: str) -> Progress:
-    started = reported = time.monotonic()
+    started = reported = 0.0
 
     def report(done: int, total: int) -> None:
-        nonlocal reported
-        if (now := time.monotonic()) - reported >= REPORT_SECONDS:
+        nonlocal started, reported
+        now = time.monotonic()
+        if not started:  # loading and the first batch say nothing about the pace
+            started = reported = now
+        elif now - reported >= REPORT_SECONDS:
             reported = now
             if not ray.get(coordinator.report.remote(number, Running(key, done, total, now - started))):
                 raise _Unwanted

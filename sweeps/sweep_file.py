@@ -45,7 +45,7 @@ def _parse(content: bytes | str, origin: str) -> Any:
         if isinstance(error, DuplicateKeyError):
             key = re.sub(r"^found duplicate key (.*?) with value.*", r"\1", error.problem, flags=re.DOTALL)
             raise InputError(f"{where}: duplicate key {key}; keep one of the two") from None
-        raise InputError(f"{where}: {error.problem}; correct the YAML, and indent with spaces") from None
+        raise InputError(f"{where}: {error.problem}; correct the YAML, with plain spaces only") from None
     except (YAMLError, ValueError) as error:
         raise InputError(f"{origin}: {str(error).splitlines()[0]}; save it as YAML in UTF-8") from None
 

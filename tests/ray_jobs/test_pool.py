@@ -9,7 +9,7 @@ import ray
 import torch
 
 from ray_jobs.api import run
-from ray_jobs.cluster import Capacity, start_local
+from ray_jobs.cluster import Capacity, disconnect, start_local
 from ray_jobs.pool import worker_pool
 from sweeps.home import Home
 from sweeps.settings import Model, Training
@@ -23,7 +23,7 @@ from tests.sweeps.inline import built, small
 def capacity():
     start_local(num_cpus=2, num_gpus=torch.cuda.device_count() or 2)
     yield Capacity.of(ray.nodes())
-    ray.shutdown()
+    disconnect()
 
 
 @pytest.mark.parametrize(
