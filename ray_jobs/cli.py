@@ -61,7 +61,9 @@ def _run(arguments: argparse.Namespace) -> int:
     from ray_jobs.api import run
 
     results = run(arguments.sweep, arguments.overrides, home=arguments.home, quiet=False)
-    return SOME_FAILED if results.states["failed"] else FAILED if results.problems else DONE
+    if results.states["failed"]:
+        return SOME_FAILED if len(results.states) > 1 else FAILED
+    return FAILED if results.problems else DONE
 
 
 def _ui(arguments: argparse.Namespace) -> int:

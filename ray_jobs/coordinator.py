@@ -54,6 +54,7 @@ class Coordinator:
         self._numbers = itertools.count()
         self._built: list[Artifact] = []
         self._closed = False
+        self._cause = ""
 
     async def build(self, requests: Sequence[Request]) -> list[Artifact]:
         for request in requests:
@@ -110,6 +111,8 @@ class Coordinator:
         await asyncio.gather(*(group.life for group in self._groups.values()))
 
     def _dispatch(self) -> None:
+        while self._queue and self._max_groups < 1:
+            self._fail(self._queue.popleft(), self._cause)
         for group in self._groups.values():
             if group.waiting and self._closed:
                 self._dismiss(group)
@@ -136,9 +139,9 @@ class Coordinator:
             await self._launch(number)
         except Exception as error:
             logger.exception("worker group %d failed", number)
-            if not self._groups[number].has_worked:  # its successors would fare no better
-                while self._queue:
-                    self._fail(self._queue.popleft(), f"no worker could start: {str(error).splitlines()[-1]}")
+            if not self._groups[number].has_worked:
+                self._max_groups -= 1  # it would fare no better a second time, so the others carry on
+                self._cause = "no worker could start: " + str(error).strip().rpartition("\n")[2]
         self._reclaim(self._groups.pop(number))
         self._dispatch()
 

@@ -29,6 +29,13 @@ class Pool:
         status: Status = ray.get(self.coordinator.status.remote())
         return status
 
+    def alive(self) -> bool:
+        try:
+            self.build([])
+        except ray.exceptions.RayActorError:
+            return False
+        return True
+
 
 @contextmanager
 def worker_pool(store: Store, capacity: Capacity, scratch: str) -> Iterator[Pool]:

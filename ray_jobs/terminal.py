@@ -51,6 +51,10 @@ class Terminal:
                 f"{count:,} {name.replace('_', '-')}" for name, count in data.result["splits"].items()
             )
             self.say(f"{section.source}: {len(data.result['classes'])} classes; images: {splits}")
+            if repeats := data.images - sum(data.result["splits"].values()):
+                self.say(
+                    f"{repeats:,} copies of validation or test images are left out of the splits before them"
+                )
         done = sum(trial.record.outcome.state != "failed" for trial in run.trials)
         self.say(f"{run.wanted} trials to run ({run.sweep.sampler}), {done} already done")
         if run.ledger.apart:

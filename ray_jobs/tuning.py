@@ -49,9 +49,10 @@ class _Searcher(Searcher):
         super().__init__()
         self._run, self._pool = run, pool
         self._open: dict[str, Proposal] = {}
+        self._lost = False
 
     def suggest(self, trial_id: str) -> Any:
-        if not (proposal := self._run.propose()):
+        if self._lost or not (proposal := self._run.propose()):
             return Searcher.FINISHED
         self._open[trial_id] = proposal
         return {"order": _Order(proposal.settings, proposal.data, self._pool)}
@@ -63,6 +64,7 @@ class _Searcher(Searcher):
             outcome = Outcome.model_validate_json(result["outcome"])
         else:
             outcome = Outcome(state="failed", cause="the trial's driver failed; see ray.log")
+            self._lost = not self._pool.alive()
         self._run.complete(self._open.pop(trial_id), outcome)
 
     def save(self, checkpoint_path: str) -> None:
@@ -92,4 +94,6 @@ def run_trials(run: "SweepRun", pool: Pool, groups: int, scratch: str) -> None:
         ),
     ).fit()
     if run.finished < run.wanted:  # `fit` also returns normally when it has given up
-        raise RuntimeError(f"Ray Tune ended after {run.finished} of {run.wanted} trials; see ray.log")
+        raise ChildProcessError(
+            f"Ray gave up after {run.finished} of {run.wanted} trials; see ray.log in {run.folder}"
+        )

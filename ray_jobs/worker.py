@@ -62,6 +62,8 @@ def _serve(number: int, coordinator: Any, store: Store, cpus: int) -> None:
     try:
         while request := ray.get(coordinator.take.remote(number)):
             artifact = execute(request, bench, _reporter(number, coordinator, request.key))
+            if bench.compute.device.type == "cuda":
+                torch.cuda.synchronize()  # raises after a lasting CUDA fault, so Train replaces us
             ray.get(coordinator.finish.remote(number, artifact))
     except _Unwanted:
         return

@@ -10,6 +10,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from hdcnn_core.errors import InputError
+from hdcnn_core.paths import user_path
 from sweeps.files import Folder
 from sweeps.store import Store
 
@@ -23,7 +24,7 @@ class Home:
         location = str(location or os.environ.get("HDSWEEP_HOME") or "~/.hdsweep")
         if "://" in location:
             raise InputError("--home: a URI is not supported; give a folder")
-        path = Path(location).expanduser().resolve()
+        path = user_path(location).resolve()
         try:
             path.mkdir(parents=True, exist_ok=True)
         except OSError as error:

@@ -17,7 +17,7 @@ from sweeps.settings import Data, Settings
 from sweeps.space import Point
 from sweeps.stages.data import Subset
 from sweeps.store import Artifact
-from sweeps.study import Outcome, Runner, run_final
+from sweeps.study import Outcome, Runner, run_final, run_trial
 from sweeps.sweep import Sweep
 from sweeps.tracking import Tracker
 from sweeps.tracking_queue import TrackingQueue
@@ -91,10 +91,18 @@ class SweepRun:
         return [t for t in finalists if not t.record.final or t.record.final.state == "failed"]
 
     def test_finalists(self, runner: Runner) -> None:
-        for trial in self.untested_finalists():
-            settings = self.sweep.settings(trial.point)
-            final = run_final(settings, self.data[settings.data], runner)
-            self._save(Trial(point=trial.point, record=trial.record.model_copy(update={"final": final})))
+        tested: set[str] = set()
+        while waiting := [trial for trial in self.untested_finalists() if trial.record.id not in tested]:
+            point, record = waiting[0].point, waiting[0].record
+            settings = self.sweep.settings(point)
+            arguments = (settings, self.data[settings.data], runner)
+            # A lost stage may be rebuilt as another model, which must first earn its place on validation.
+            if (outcome := run_trial(*arguments)).stages != record.outcome.stages:
+                update = {"outcome": outcome, "finished": time.time()}
+            else:
+                update = {"final": run_final(*arguments)}
+                tested.add(record.id)
+            self._save(Trial(point=point, record=record.model_copy(update=update)))
 
     def stage_built(self, artifact: Artifact) -> None:
         self._built.append(artifact)

@@ -38,6 +38,13 @@ class Sweep:
                 f"name: {file.name!r} is not allowed; set name to at most 100 letters, digits, "
                 "'.', '_' and '-', starting with a letter or digit"
             )
+        for name, training in (("base", file.base), ("fine", file.fine)):
+            if f"{name}.iterations" in swept:
+                both = f"{name}.epochs" in swept
+            else:
+                both = bool(training.iterations) and "epochs" in training.model_fields_set
+            if both:
+                raise InputError(f"{name}.epochs: {name}.iterations sets the length too; keep one of the two")
         fixed = {name: value for name, value in raw.items() if name in Settings.model_fields}
 
         def checked(name: str, value: Any) -> Any:

@@ -10,16 +10,19 @@ from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from hdcnn_core.errors import InputError, suggestion
+from hdcnn_core.paths import user_path
 from sweeps.dotted import assign, within
 from sweeps.sweep import Sweep
 
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "builtin").glob("*.yaml"))}
 MAX_BYTES = 2**20
+LENGTHS = ("epochs", "iterations")
+"""An override of either replaces the one in the file."""
 
 
 def load_sweep(sweep: str | Path, overrides: Sequence[str] = ()) -> Sweep:
     """`sweep` is a file or the name of a built-in sweep."""
-    path = Path(sweep).expanduser()
+    path = user_path(sweep)
     if not path.is_file():
         if str(sweep) not in BUILT_IN:
             remedy = suggestion(str(sweep), BUILT_IN)
@@ -59,6 +62,9 @@ def _override(raw: dict[str, Any], override: str) -> dict[str, Any]:
     space = raw.get("space", {})
     if name == "space" or not isinstance(space, dict):
         return raw | {name: value}
+    section, _, field = name.removeprefix("space.").partition(".")
+    if field in LENGTHS and value is not None and isinstance(raw.get(section), dict):
+        raw = raw | {section: {key: old for key, old in raw[section].items() if key not in LENGTHS}}
     if name.startswith("space.") or (name in space and isinstance(value, list) and name != "data.classes"):
         return raw | {"space": space | {name.removeprefix("space."): value}}
     for swept in space:

@@ -1,5 +1,7 @@
 """Keeps MLflow a view of the records: a parent run for the sweep and one child run a trial."""
 
+import math
+import os
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -27,6 +29,7 @@ class Tracker:
         if experiment and experiment.lifecycle_stage != "active":
             self._client.restore_experiment(experiment.experiment_id)
         root = artifact_root(home)
+        self._root = root if root and "MLFLOW_TRACKING_URI" not in os.environ else ""
         self._experiment = (
             experiment.experiment_id
             if experiment
@@ -55,6 +58,7 @@ class Tracker:
         outcome = record.outcome
         tags = {
             PARENT: self.parent,
+            "mlflow.runName": _name(trial),
             "state": outcome.state,
             "cause": (outcome.cause or "")[:5000],
             "data.digest": record.data_digest,
@@ -73,11 +77,13 @@ class Tracker:
 
     def finish(self, results: Results, status: str) -> None:
         best = results.best or {}
-        metrics = [(f"best.{name}", best[name], 0) for name in _BEST if best.get(name) is not None]
+        metrics = [(f"best.{name}", math.nan if best.get(name) is None else best[name], 0) for name in _BEST]
         tags = {"best_trial": text(best.get("trial")), "trials": text(results.states)}
         self._log(self.parent, metrics, time.time(), tags=tags)
-        for name in ("trials.parquet", "summary.json"):
-            self._client.log_artifact(self.parent, str(results.folder / name))
+        # The database of a home that was moved or copied still points to the old place: leave that alone.
+        if self._client.get_run(self.parent).info.artifact_uri.startswith(self._root):
+            for name in ("trials.parquet", "summary.json"):
+                self._client.log_artifact(self.parent, str(results.folder / name))
         self._client.set_terminated(self.parent, status)
 
     def _runs(self) -> Iterator[Any]:

@@ -56,6 +56,8 @@ def _field(finding: ErrorDetails, known: Sequence[str]) -> str:
 def _remedy(finding: ErrorDetails, name: str, known: Sequence[str]) -> str:
     kind, given = finding["type"], finding["input"]
     if kind in ("extra_forbidden", "invalid_key"):
+        if ":" in name:
+            return "put a space after each colon"
         if name in known:
             return "dotted names are for space; here write {}: {{{}: ...}}".format(*name.split(".", 1))
         return unknown_field(name, known)
@@ -65,8 +67,12 @@ def _remedy(finding: ErrorDetails, name: str, known: Sequence[str]) -> str:
         remedy = "give fields with values, as in {field: value}, or leave it out"
     elif kind == "none_required":
         remedy = "only null is supported; leave it out"
-    elif isinstance(given, list) and kind != "too_short" and not name.startswith("search"):
-        remedy = f"give one value, or sweep the list as space.{name}"
+    elif name == "data.classes":
+        remedy = "give a count, or a list of names such as [cat, dog]"
+    elif kind.endswith("_parsing") and "," in str(given):
+        remedy = f"write a decimal with a point, or sweep several values as space.{name}: [a, b]"
+    elif isinstance(given, list | dict) and not name.startswith(("search", "name")):
+        remedy = f"give one value, or sweep it as space.{name} with [a, b] or {{low: a, high: b}}"
     else:
         remedy = finding["msg"].removeprefix("Value error, ").replace("Input should be", "it must be")
         if isinstance(given, str) and given.lower() in ("none", "no", "off", "nil"):

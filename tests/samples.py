@@ -37,5 +37,5 @@ def write_parquet(path, encoded, labels, names=CLASSES, image="image", label="la
 
 def write_data_set(folder, **per_class):
     for split, count in per_class.items():
-        write_parquet(folder / f"{split}-00000-of-00001.parquet", *pictures(count, seed=len(split)))
+        write_parquet(folder / f"{split}-00000-of-00001.parquet", *pictures(count, seed=list(split.encode())))
     return folder

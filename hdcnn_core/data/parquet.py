@@ -17,6 +17,7 @@ from hdcnn_core.data.parquet_files import find_splits
 from hdcnn_core.data.source import Indices
 from hdcnn_core.errors import InputError
 
+LABEL_NAMES = ("label", "labels", "fine_label")
 UNLABELLED = {-1, None}
 
 
@@ -29,14 +30,15 @@ class Parquet:
             schema = parquet.schema_arrow
         named = _class_names(schema)
         images = [f.name for f in schema if pa.types.is_struct(f.type) and "bytes" in f.type.names]
-        labels = list(named) or [name for name in schema.names if "label" in name.lower()]
+        labels = [name for name in schema.names if name in named or name.lower() in LABEL_NAMES]
         self._image = _only(images, "image", first)
         self._label = "fine_label" if "fine_label" in labels else _only(labels, "label", first)
         self._names = named.get(self._label)
         if self._names:
             values: list[Any] = list(range(len(self._names)))
         else:
-            values = sorted({v for file in self._files["train"] for v in self._column(file)} - {None})
+            found = {value for file in self._files["train"] for value in self._column(file)}
+            values = sorted(found if found == {-1, 1} else found - UNLABELLED)
         self.classes = self._names or [str(value) for value in values]
         self._index = {value: index for index, value in enumerate(values)}
 
@@ -109,7 +111,9 @@ def _class_names(schema: Any) -> dict[str, list[str]]:
 def _only(columns: list[str], kind: str, file: Path) -> str:
     if len(columns) != 1:
         found = " and ".join(columns) or "none"
-        raise InputError(f"data.source: {file} must have one {kind} column, and has {found}; keep just one")
+        raise InputError(
+            f"data.source: {file} must have one {kind} column, and has {found}; give it one called {kind}"
+        )
     return columns[0]
 
 

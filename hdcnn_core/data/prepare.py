@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import ImageOps
 
 from hdcnn_core.data.source import Indices, Source
-from hdcnn_core.data.splits import carve
+from hdcnn_core.data.splits import make_splits
 from hdcnn_core.errors import InputError, suggestion
 
 MAX_BYTES = 4 * 2**30
@@ -42,18 +42,14 @@ def prepare(
         rows["train"] = _thin(rows["train"], labels["train"], per_class)
     if not len(rows["train"]):
         raise InputError("data.classes: these classes have no training image; choose others")
-    rows = {split: rows[split] for split in ("train", "validation", "test") if len(rows.get(split, ()))}
+    rows = {split: rows[split] for split in ("train", "validation", "test") if split in rows}
 
     images = _decode(source, rows, size)
     renumbered = np.searchsorted(classes, np.concatenate([labels[split][rows[split]] for split in rows]))
     ends = np.cumsum([len(part) for part in rows.values()])
     given = dict(zip(rows, np.split(np.arange(len(images)), ends[:-1]), strict=True))
-    train = slice(len(given.pop("train")))
-    if set(given) == {"validation"}:
-        given = {"test": given["validation"]}
-    missing = [split for split in ("test", "validation", "held_out") if split not in given]
-    carved = carve(images[train], renumbered[train], [source.classes[c] for c in classes], missing)
-    return {"images": images, "labels": renumbered, **given, **carved}
+    splits = make_splits(images, renumbered, [source.classes[index] for index in classes], given)
+    return {"images": images, "labels": renumbered, **splits}
 
 
 def _thin(rows: Indices, labels: Indices, per_class: int) -> Indices:

@@ -1,8 +1,8 @@
-"""Carves fit, held-out, validation and test splits that share no image."""
+"""Makes fit, held-out, validation and test splits that share no image."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,20 +14,40 @@ SPLITS = ("fit", "held_out", "validation", "test")
 CARVED_SHARE = 0.1
 """The part of each class's training images that goes to each split that has to be carved."""
 
+Copies = dict[bytes, list[int]]
+"""The rows of each distinct image, by its hash."""
 
-def carve(
-    images: NDArray[np.uint8], labels: Indices, classes: Sequence[str], wanted: Sequence[str]
+
+def make_splits(
+    images: NDArray[np.uint8], labels: Indices, classes: Sequence[str], given: Mapping[str, Indices]
 ) -> dict[str, Indices]:
+    """The rows of the four splits, from those of a source's `train` and any `validation` and `test`.
+
+    An image that the source has in several splits stays in only the last of them.
+    """
+    seen: set[bytes] = set()
+    own: dict[str, Copies] = {}
+    for split in ("test", "validation", "train"):
+        for row in given.get(split, ()):
+            if (digest := hashlib.sha256(images[row].data).digest()) not in seen:
+                own.setdefault(split, defaultdict(list))[digest].append(int(row))
+        seen.update(own.get(split, ()))
+    train = own.pop("train", {})
+    if set(own) == {"validation"}:
+        own = {"test": own["validation"]}
+    splits = {split: [row for rows in copies.values() for row in rows] for split, copies in own.items()}
+    splits |= _carve(train, labels, classes, [split for split in SPLITS[:0:-1] if split not in own])
+    return {split: np.array(splits[split], np.int64) for split in SPLITS}
+
+
+def _carve(train: Copies, labels: Indices, classes: Sequence[str], wanted: list[str]) -> dict[str, list[int]]:
     """Rows of each `wanted` split, stratified by class, and of `fit`, which keeps the rest.
 
     Identical images move as one, even where their labels differ. They are dealt in the order of their
     hashes: as good as random, and the same however the source's rows are ordered.
     """
-    copies: dict[bytes, list[int]] = defaultdict(list)
-    for row, image in enumerate(images):
-        copies[hashlib.sha256(image.data).digest()].append(row)
     by_class: dict[int, list[list[int]]] = defaultdict(list)
-    for _, rows in sorted(copies.items()):
+    for _, rows in sorted(train.items()):
         by_class[int(labels[rows].min())].append(rows)
 
     splits: dict[str, list[int]] = {name: [] for name in ("fit", *wanted)}
@@ -35,11 +55,11 @@ def carve(
         distinct = by_class[label]
         if len(distinct) < len(splits):
             raise InputError(
-                f"data: class {name!r} has {len(distinct)} distinct training image(s) and needs "
+                f"data: class {name!r} has {len(distinct)} distinct image(s) in train alone, and needs "
                 f"{len(splits)}; add images, raise data.per_class, or leave it out with data.classes"
             )
         share = max(1, round(CARVED_SHARE * len(distinct)))
         for position, rows in enumerate(distinct):
             turn = position // share
             splits[wanted[turn] if turn < len(wanted) else "fit"] += rows
-    return {name: np.array(rows, np.int64) for name, rows in splits.items()}
+    return splits

@@ -3,6 +3,7 @@ import itertools
 import zipfile
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +12,7 @@ from PIL import Image
 from hdcnn_core.data import open_source
 from hdcnn_core.data.images import decode
 from hdcnn_core.data.prepare import choose_classes, prepare
-from hdcnn_core.data.splits import SPLITS, carve
+from hdcnn_core.data.splits import SPLITS, make_splits
 from hdcnn_core.errors import InputError
 from tests.samples import CLASSES, encode, pictures, write_data_set, write_parquet
 
@@ -33,9 +34,10 @@ def _split(data, split):
     return data["images"][data[split]], data["labels"][data[split]]
 
 
-def assert_disjoint(data, splits=SPLITS):
-    assert sorted(np.concatenate([data[split] for split in SPLITS])) == list(range(len(data["labels"])))
-    pixels = [{image for image, _ in contents(data, split)} for split in splits]
+def assert_disjoint(data, left_out=0):
+    rows = np.concatenate([data[split] for split in SPLITS])
+    assert len(set(rows)) == len(rows) == len(data["labels"]) - left_out
+    pixels = [{image for image, _ in contents(data, split)} for split in SPLITS]
     assert not any(first & second for first, second in itertools.combinations(pixels, 2))
 
 
@@ -55,7 +57,7 @@ def test_copies_of_an_image_stay_together_whatever_the_order_of_the_rows(counts,
     def carved():
         random.shuffle(rows)
         data = {"images": np.array(rows, np.uint8).reshape(-1, 1, 1, 1), "labels": labels[rows]}
-        return data | carve(data["images"], data["labels"], list("abcde")[: len(counts)], SPLITS[1:])
+        return data | make_splits(*data.values(), list("abcde")[: len(counts)], {"train": range(len(rows))})
 
     first, second = carved(), carved()
     assert_disjoint(first)
@@ -77,6 +79,15 @@ def test_a_sources_own_splits_are_kept_and_the_rest_carved(tmp_path, given_split
     data = load(write_data_set(tmp_path, train=20, **given_splits))
     assert sizes(data) == expected
     assert_disjoint(data)
+
+
+def test_an_image_in_several_of_a_sources_splits_stays_in_the_last(tmp_path):
+    encoded, labels = pictures(30)
+    for split, part in [("train", slice(0, 96)), ("validation", slice(80, 108)), ("test", slice(100, 120))]:
+        write_parquet(tmp_path / f"{split}.parquet", encoded[part], labels[part])
+    data = load(tmp_path)
+    assert sizes(data) == [72, 8, 20, 20]
+    assert_disjoint(data, left_out=16 + 8)
 
 
 def test_a_test_split_without_answers_gives_way_to_validation(tmp_path):
@@ -136,6 +147,7 @@ FAULTS = {
         "train.parquet": (GOOD, LABELS),
         "test.parquet": (GOOD[:1], [7]),
     },
+    "row 20 of .* has the label -1": {"train.parquet": ([*GOOD, GOOD[0]], [*LABELS, -1], None)},
     "not one whole set of shards": {"train-00000-of-00002.parquet": (GOOD, LABELS)},
     "each hold a data set": {"a/train.parquet": (GOOD, LABELS), "b/train.parquet": (GOOD, LABELS)},
     "extra.parquet belongs to no split": {"train.parquet": (GOOD, LABELS), "extra.parquet": (GOOD, LABELS)},
@@ -160,6 +172,10 @@ def test_two_label_columns_a_cut_file_and_too_many_pixels_are_refused(tmp_path):
     file = tmp_path / "train.parquet"
     write_parquet(file, GOOD, LABELS, colour=LABELS)
     with pytest.raises(InputError, match="one label column, and has label and colour"):
+        load(file)
+    write_parquet(file, GOOD, LABELS, label="site")
+    pq.write_table(pq.read_table(file).append_column("label", [["cat", "dog"] * 10]), file)
+    with pytest.raises(InputError, match="has site and label"):
         load(file)
     file.write_bytes(file.read_bytes()[:500])
     with pytest.raises(InputError, match="not readable Parquet"):
@@ -198,7 +214,7 @@ def test_cifar100_has_its_known_counts_and_means(real_data):
     data = load(real_data / "cifar100")
     assert len(data["test"]) == 10_000
     assert sizes(data)[:3] == pytest.approx([40_000, 5_000, 5_000], abs=20)
-    assert_disjoint(data, SPLITS[:3])  # the publisher's own test split repeats a few training images
+    assert_disjoint(data, left_out=10)  # the publisher's test split repeats ten training images
     assert data["images"][:50_000].mean(axis=(0, 1, 2)) / 255 == pytest.approx(
         [0.5071, 0.4865, 0.4409], abs=1e-4
     )

@@ -20,6 +20,7 @@ from tests.samples import pictures, write_data_set, write_parquet
         ("data: {source: pictures}\nhierarchy: {K: 5}", "hierarchy.K: 5 is above the 4 classes"),
         ("space: {pq: [{s: 2, k: 512}]}", "pq.k: 512 .* 256"),
         ("data: {source: nowhere}", "data.source: .*nowhere does not exist; give"),
+        ("data: {source: ~nowhere/x}", "data.source: .* does not exist"),
         ("data: {source: pictures, classes: [ant, bees]}", "data.classes: .* did you mean bee"),
         ("data: {source: broken.parquet}", "row 20 of .*broken.parquet"),
         (None, "sweep.yaml: no such file"),
@@ -85,3 +86,12 @@ def test_a_stopped_run_leaves_nothing_behind_and_goes_on(tmp_path):
     again = Command(tmp_path, "run", "quickstart", "space={base.iterations: [20]}")
     assert again.wait() == 0, again.err
     assert stored(tmp_path, "quickstart")[1]["trials"] == {"complete": 1}
+
+
+def test_losing_the_coordinator_ends_the_run_with_exit_code_1(tmp_path):
+    command = Command(tmp_path, "run", "quickstart", "base.iterations=1000000")
+    command.until(lambda: any("RayTrainWorker" in title for title in command.titles))
+    [coordinator] = [p for p in command.survivors() if "".join(p.cmdline()).startswith("ray::Coordinator")]
+    coordinator.kill()
+    assert command.wait() == 1
+    assert re.search(r"hdsweep: Ray gave up after \d of 24 trials", command.err)

@@ -8,6 +8,7 @@ import pytest
 
 from hdcnn_core.errors import InputError
 from sweeps.home import Home
+from sweeps.settings import Training
 from sweeps.stages import builders, specs
 from sweeps.tracking_store import open_client
 from tests.samples import pictures, write_data_set, write_parquet
@@ -171,3 +172,22 @@ def test_a_tracking_outage_loses_nothing(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == [home.name]
     assert (home / "mlflow.db").exists()
     assert list((home / "mlartifacts").rglob("trials.parquet"))
+
+
+def test_a_finalist_whose_stages_were_rebuilt_differently_is_validated_again(tmp_path, monkeypatch):
+    [before] = run_inline(small(), tmp_path, stop_after=1).trials
+    shutil.rmtree(tmp_path / "store" / "files")
+
+    def unrepeatable(spec, inputs):
+        return builders.base(spec.model_copy(update={"training": Training(iterations=1)}), inputs)
+
+    monkeypatch.setitem(builders.BUILDERS, specs.BaseSpec, unrepeatable)
+    [after] = run_inline(small(), tmp_path).trials
+    assert before["base_val_error"] < 30 < min(after["base_val_error"], after["base_test_error"])
+
+
+def test_a_moved_home_leaves_its_old_place_alone(tmp_path):
+    first = run_inline(small(), tmp_path / "old")
+    moved = run_inline(small(), shutil.move(tmp_path / "old", tmp_path / "new"))
+    assert (moved.trials, moved.problems) == (first.trials, [])
+    assert not (tmp_path / "old").exists()

@@ -61,10 +61,14 @@ def test_files_as_editors_save_them(load, content):
         ("pq: {s: 2}", "pq.k: is missing"),
         ("hierarchy: {K: true}", "hierarchy.K: True is not allowed; give a number"),
         ("hierarchy: {K: 2.5}", "hierarchy.K: 2.5 is not allowed"),
-        ("hierarchy: {K: [2, 3]}", "sweep the list as space.hierarchy.K"),
+        ("hierarchy: {K: [2, 3]}", "sweep it as space.hierarchy.K"),
+        ("pq: {s:2,k:16}", "put a space after each colon"),
+        ("data: {classes: cat}", "a count, or a list of names"),
+        ("base: {epochs: 1, iterations: 5}", "keep one of the two"),
+        ("fine: {iterations: 5}\nspace: {fine.epochs: [1, 2]}", "keep one of the two"),
         ("gating: {beta: None}", "write null"),
         ("base: {lr: .nan}", "base.lr: nan is not allowed"),
-        ("base:\n  lr: 0,01", "base.lr: '0,01' is not allowed"),
+        ("base:\n  lr: 0,01", "base.lr: '0,01' is not allowed; write a decimal with a point"),
         ("fine:", "fine: null is not allowed"),
         ("finetune: {epochs: 1}", "only null is supported"),
         ("model: {backbone: NIN}", "did you mean nin?"),
@@ -104,6 +108,8 @@ def test_overrides_set_pin_and_sweep(load):
     assert list(sweep.space.points()) == [{"pq": None, "gating.beta": beta} for beta in (1, None)]
     settings = sweep.settings({})
     assert (settings.base.lr, settings.base.epochs, settings.hierarchy.K) == (0.05, 3, 4)
+    assert load(FILE, "base.iterations=7").settings({}).base.iterations == 7
+    assert load("base: {iterations: 7}", "base.epochs=2").settings({}).base.iterations is None
     assert load(FILE, "hierarchy={gamma: 2}").budget == 4
     assert load(FILE, "data.source=a: b #1").settings({}).data.source == "a: b #1"
 

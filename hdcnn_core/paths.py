@@ -1,0 +1,8 @@
+"""Paths as users type them."""
+
+import os
+from pathlib import Path
+
+
+def user_path(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111  # `Path`'s own raises on ~name with no such user
