@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 
 class Command:
-    def __init__(self, folder, *arguments, path=()):
+    def __init__(self, folder, *arguments, path=(), **variables):
         self.folder = folder
         (folder / "guard").mkdir(parents=True, exist_ok=True)
         shutil.copy(Path(__file__).with_name("guard.py"), folder / "guard" / "sitecustomize.py")
@@ -25,6 +25,7 @@ class Command:
             "PYTHONPATH": os.pathsep.join(map(str, [folder / "guard", *path])),
             "CALLS_LOG": str(folder / "calls"),
             "HDSWEEP_HOME": str(folder / "home"),
+            **variables,
         }
         self.processes, self.addresses, self.titles = set(), set(), set()
         self._streams = [folder / f"{name}-{time.monotonic_ns()}" for name in ("out", "err")]

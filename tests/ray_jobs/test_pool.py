@@ -1,7 +1,9 @@
 """Worker groups on a real Ray, with two logical GPUs so that there are two of them."""
 
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
@@ -16,6 +18,7 @@ from sweeps.settings import Model, Training
 from sweeps.stages.data import open_subsets
 from sweeps.stages.specs import BaseSpec
 from sweeps.store import Request
+from tests.ray_jobs.process import Command, stored
 from tests.sweeps.inline import built, small
 
 
@@ -57,6 +60,15 @@ def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(
         artifacts = [artifact for answer in answers for artifact in answer.result(240)]
         assert artifacts == pool.status().built * 16
     assert artifacts[0].state == "complete"
+
+
+def test_the_command_uses_the_cluster_that_ray_address_names(capacity, tmp_path):
+    variables = {name: value for name, value in os.environ.items() if name.startswith("RAY_")}
+    variables |= {"RAY_ADDRESS": ray.get_runtime_context().gcs_address, "HOME": str(Path.home())}  # its token
+    command = Command(tmp_path, "run", "quickstart", "base.epochs=1", "search.trials=2", **variables)
+    assert command.wait() == 0, command.err
+    assert stored(tmp_path, "quickstart")[1]["trials"] == {"complete": 2}
+    assert not any("raylet" in title for title in command.titles)
 
 
 def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp_path, capfd):
