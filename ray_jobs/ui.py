@@ -4,10 +4,21 @@ import os
 import socket
 import sys
 from pathlib import Path
+from urllib.parse import urlencode
 
 from hdcnn_core.errors import InputError
 from sweeps.home import Home
 from sweeps.tracking_store import artifact_root, open_client, tracking_uri
+
+SWEEPS_LINKED = 10
+TRIALS_VIEW = urlencode(
+    {
+        "workflowType": "machine_learning",  # or the page is about language models, and shows no run
+        "searchFilter": "metrics.val_error >= 0",  # among compared runs, a parent leaves the plot empty
+        "orderByKey": "metrics.`val_error`",  # in order of date, the page would bring the parent back
+        "orderByAsc": "true",
+    }
+)
 
 
 def serve(location: str | Path | None, port: int) -> None:
@@ -21,8 +32,13 @@ def serve(location: str | Path | None, port: int) -> None:
         socket.create_server(("127.0.0.1", port)).close()
     except (OSError, OverflowError) as error:
         raise InputError(f"--port: cannot listen on {port} ({error}); give another port") from None
-    open_client(home)  # creates the database under its lock, and turns telemetry off for the server too
-    print(f"MLflow UI: http://127.0.0.1:{port} (Ctrl-C stops it)", flush=True)
+    client = open_client(home)  # creates the database under its lock, and turns the server's telemetry off
+    address = f"http://127.0.0.1:{port}"
+    print(f"MLflow UI: {address} (choose 'Model training' at the top left; Ctrl-C stops it)")
+    for sweep in client.search_experiments(max_results=SWEEPS_LINKED, order_by=["creation_time DESC"]):
+        if sweep.experiment_id != "0":  # MLflow's own "Default"
+            print(f"  {sweep.name}: {address}/#/experiments/{sweep.experiment_id}/runs?{TRIALS_VIEW}")
+    sys.stdout.flush()
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": uri,  # not an argument: it may hold a password
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # with one worker, 0.4 GB in place of 2.4

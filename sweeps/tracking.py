@@ -15,8 +15,6 @@ from sweeps.sweep import Sweep
 from sweeps.tracking_store import artifact_root, open_client
 
 PARENT = "mlflow.parentRunId"
-TRAINING_RUNS = {"mlflow.experimentKind": "custom_model_development"}
-"""Makes the UI open an experiment on its runs, and not on traces of language models."""
 SWEEP, RECORD, REVISION = "hdsweep.sweep", "hdsweep.record", "hdsweep.revision"
 
 
@@ -33,7 +31,7 @@ class Tracker:
         self._experiment = (
             experiment.experiment_id
             if experiment
-            else self._client.create_experiment(sweep.name, root and f"{root}/{sweep.name}", TRAINING_RUNS)
+            else self._client.create_experiment(sweep.name, root and f"{root}/{sweep.name}")
         )
         runs = list(self._runs())
         self._children = {run.data.tags[RECORD]: run for run in runs if RECORD in run.data.tags}

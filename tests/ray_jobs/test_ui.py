@@ -1,14 +1,11 @@
-import json
+import re
 import shutil
 import socket
-from urllib.parse import urlencode, urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from sweeps.home import Home
-from sweeps.tracking_store import open_client
-from tests.ray_jobs.process import Command, stored
+from tests.ray_jobs.process import Command
 
 
 @pytest.fixture(scope="module")
@@ -35,25 +32,25 @@ def server(quickstart):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_the_compare_page_shows_the_trials(quickstart, server, tmp_path):
+def test_the_printed_link_leads_to_a_comparison_of_the_trials(server, tmp_path):
     command, address = server
-    rows, summary, _ = stored(quickstart.folder, "quickstart")
-    experiment = open_client(Home.open(quickstart.folder / "home")).get_run(summary["mlflow_run_id"])
-    query = {"runs": [row["mlflow_run_id"] for row in rows], "experiments": [experiment.info.experiment_id]}
+    [link] = re.findall(r"quickstart: (\S+)", command.out)
+    assert link.startswith(address)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"),
             args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
         )
         page = browser.new_page(viewport={"width": 1500, "height": 1700})
-        page.goto(
-            f"{address}/#/compare-runs?{urlencode({name: json.dumps(ids) for name, ids in query.items()})}"
-        )
+        page.set_default_timeout(90_000)
+        page.goto(link)
+        expect(page.get_by_role("link", name="#0 K=")).to_be_visible(timeout=90_000)
+        page.get_by_role("checkbox", name="Select all runs").check()
+        page.get_by_role("button", name="Compare", exact=True).click()
         expect(page.get_by_text("Comparing 24 Runs")).to_be_visible(timeout=90_000)
         expect(page.locator(".parcoords .y-axis").first).to_be_attached(timeout=60_000)
         for name in ("hierarchy.K", "gating.beta", "val_error", "model_bytes"):
             expect(page.get_by_role("row").filter(has_text=name).first).to_be_attached()
         page.screenshot(path=tmp_path / "compare.png")
-    assert urlsplit(address).netloc in command.out
     assert command.addresses == {"127.0.0.1"}
     assert command.calls == {"local"}
