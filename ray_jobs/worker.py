@@ -36,7 +36,7 @@ class _Trainer(TorchTrainer):
     def _create_default_callbacks(self) -> list[Any]:
         """Train's cleaner asks the API server, which local mode lacks, and so delays leaving by 12 s.
 
-        It is not needed: a group's resources go with the job that owns it.
+        It is not needed: a group gives its resources back as it leaves, or they go with its job.
         """
         callbacks = super()._create_default_callbacks()  # type: ignore[misc]  # mypy sees Train's old class
         return [c for c in callbacks if type(c).__name__ != "PlacementGroupCleanerCallback"]

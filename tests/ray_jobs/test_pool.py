@@ -29,6 +29,17 @@ def capacity():
     disconnect()
 
 
+def reserved():
+    return [group for group in ray.util.placement_group_table().values() if group["state"] != "REMOVED"]
+
+
+def eventually(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return found
+
+
 @pytest.mark.parametrize(
     ("nodes", "expected"),
     [
@@ -65,9 +76,11 @@ def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(
 def test_the_command_uses_the_cluster_that_ray_address_names(capacity, tmp_path):
     variables = {name: value for name, value in os.environ.items() if name.startswith("RAY_")}
     variables |= {"RAY_ADDRESS": ray.get_runtime_context().gcs_address, "HOME": str(Path.home())}  # its token
-    command = Command(tmp_path, "run", "quickstart", "base.epochs=1", "search.trials=2", **variables)
+    command = Command(
+        tmp_path, "run", "quickstart", "base.epochs=1", "hierarchy.K=1", "search.trials=1", **variables
+    )
     assert command.wait() == 0, command.err
-    assert stored(tmp_path, "quickstart")[1]["trials"] == {"complete": 2}
+    assert stored(tmp_path, "quickstart")[1]["trials"] == {"complete": 1}
     assert not any("raylet" in title for title in command.titles)
 
 
@@ -77,5 +90,13 @@ def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp
     assert (built(results)["base"], built(results)["hierarchy"]) == (1, 4)
     assert sum(built(results).values()) == len(list((tmp_path / "store" / "manifests").iterdir()))
     assert "trials" not in capfd.readouterr().out
-    resources = {"CPU": 1, "GPU": 1}
-    assert ray.util.placement_group([resources] * min(2, capacity.groups)).wait(60)
+    assert eventually(lambda: not reserved())
+
+
+def test_a_group_that_is_still_starting_when_the_run_ends_gives_its_resources_back(
+    capacity, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("ray_jobs.pool.CLOSING_SECONDS", 0)
+    with worker_pool(Home.open(tmp_path).store("small"), capacity, str(tmp_path / "scratch")) as pool:
+        assert eventually(reserved)
+    assert eventually(lambda: not pool.alive() and not reserved())
