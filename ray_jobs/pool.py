@@ -37,7 +37,7 @@ class Pool:
         return True
 
 
-class _CoordinatorActor(Coordinator):
+class CoordinatorActor(Coordinator):
     async def close(self) -> None:
         """It ends itself, and last: killed while a group is starting, it would leave its GPU reserved."""
         await super().close()
@@ -47,7 +47,7 @@ class _CoordinatorActor(Coordinator):
 @contextmanager
 def worker_pool(store: Store, capacity: Capacity, scratch: str) -> Iterator[Pool]:
     """The job owns the groups, and no trial does: a stage outlives the trial that first asked for it."""
-    actor = ray.remote(_CoordinatorActor).options(num_cpus=0, resources={HEAD: 0.001}, max_concurrency=10_000)
+    actor = ray.remote(CoordinatorActor).options(num_cpus=0, resources={HEAD: 0.001}, max_concurrency=10_000)
     coordinator: Any = actor.remote(store, capacity.groups, partial(_launch, store, capacity, scratch))
     try:
         coordinator.warm_up.remote()

@@ -3,9 +3,21 @@ import sys
 import zipfile
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.ray_jobs.process import Command
+
+
+@pytest.fixture(autouse=True)
+def no_command_outlives_its_test():
+    """A failed test must not leave a sweep running under the others."""
+    earlier = len(Command.started)
+    yield
+    running = [process for process in Command.started[earlier:] if process.poll() is None]
+    for process in running:
+        process.terminate()
+    psutil.wait_procs(running, timeout=60)
 
 
 @pytest.fixture(scope="session")

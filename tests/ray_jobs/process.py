@@ -8,12 +8,15 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import ClassVar
 
 import psutil
 import pyarrow.parquet as pq
 
 
 class Command:
+    started: ClassVar = []
+
     def __init__(self, folder, *arguments, path=(), **variables):
         self.folder = folder
         (folder / "guard").mkdir(parents=True, exist_ok=True)
@@ -34,6 +37,7 @@ class Command:
             self.process = psutil.Popen(
                 command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=err
             )
+        self.started.append(self.process)
 
     @property
     def out(self):
