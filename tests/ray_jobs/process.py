@@ -14,6 +14,15 @@ import psutil
 import pyarrow.parquet as pq
 
 
+def eventually(condition, seconds, meanwhile=lambda: None, pause=0.05):
+    """The condition's first true value, or its last false one."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()) and time.monotonic() < deadline:
+        meanwhile()
+        time.sleep(pause)
+    return found
+
+
 class Command:
     started: ClassVar = []
 
@@ -52,13 +61,9 @@ class Command:
         return set((self.folder / "calls").read_text().splitlines())
 
     def until(self, condition, seconds=240):
-        deadline = time.monotonic() + seconds
-        while not (found := condition()):
-            if time.monotonic() > deadline:
-                self.process.kill()
-                raise TimeoutError(self.err)
-            self._watch()
-            time.sleep(0.2)
+        if not (found := eventually(condition, seconds, self._watch, pause=0.2)):
+            self.process.kill()
+            raise TimeoutError(self.err)
         return found
 
     def wait(self):

@@ -1,7 +1,6 @@
 """Worker groups on a real Ray, with two logical GPUs so that there are two of them."""
 
 import os
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from sweeps.settings import Model, Training
 from sweeps.stages.data import open_subsets
 from sweeps.stages.specs import BaseSpec
 from sweeps.store import Request
-from tests.ray_jobs.process import Command, stored
+from tests.ray_jobs.process import Command, eventually, stored
 from tests.sweeps.inline import built, small
 
 
@@ -31,13 +30,6 @@ def capacity():
 
 def reserved():
     return [group for group in ray.util.placement_group_table().values() if group["state"] != "REMOVED"]
-
-
-def eventually(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    return found
 
 
 @pytest.mark.parametrize(
@@ -59,8 +51,7 @@ def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(
     request = Request(spec, {"data": data.digest})
     with worker_pool(store, capacity, str(tmp_path / "scratch")) as pool, ThreadPoolExecutor(8) as threads:
         answers = [threads.submit(pool.build, [request, request]) for _ in range(8)]
-        while not (running := pool.status().running) and not answers[0].done():
-            time.sleep(0.05)
+        running = eventually(lambda: pool.status().running, 240)
         assert len(running) == 1
         [worker] = [
             p
@@ -84,19 +75,21 @@ def test_the_command_uses_the_cluster_that_ray_address_names(capacity, tmp_path)
     assert not any("raylet" in title for title in command.titles)
 
 
+def test_a_group_that_is_still_starting_when_the_run_ends_gives_its_resources_back(
+    capacity, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("ray_jobs.pool.CLOSING_SECONDS", 0)
+    with worker_pool(Home.open(tmp_path).store("small"), capacity, str(tmp_path / "scratch")) as pool:
+        assert eventually(reserved, 90)
+    assert eventually(lambda: not pool.alive() and not reserved(), 90)
+
+
 def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp_path, capfd):
     results = run("quickstart", ["base.epochs=2", "fine.epochs=1", "search.sampler=nsga2"], home=tmp_path)
     assert results.states == {"complete": 24}
     assert (built(results)["base"], built(results)["hierarchy"]) == (1, 4)
     assert sum(built(results).values()) == len(list((tmp_path / "store" / "manifests").iterdir()))
     assert "trials" not in capfd.readouterr().out
-    assert eventually(lambda: not reserved())
-
-
-def test_a_group_that_is_still_starting_when_the_run_ends_gives_its_resources_back(
-    capacity, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("ray_jobs.pool.CLOSING_SECONDS", 0)
-    with worker_pool(Home.open(tmp_path).store("small"), capacity, str(tmp_path / "scratch")) as pool:
-        assert eventually(reserved)
-    assert eventually(lambda: not pool.alive() and not reserved())
+    assert eventually(lambda: not reserved(), 60)
+    resources = {"CPU": 1, "GPU": 1}
+    assert ray.util.placement_group([resources] * min(2, capacity.groups)).wait(60)
