@@ -15,14 +15,15 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from hdcnn_core.backbones import BACKBONES
+from hdcnn_core.backbones import BACKBONES, Architecture
 from hdcnn_core.batches import Images, Window
 from hdcnn_core.device import Compute
 from hdcnn_core.nets import BaseNet
-from hdcnn_core.training import Schedule, make_optimizers, train
+from hdcnn_core.schedule import Schedule
+from hdcnn_core.training import cross_entropy, make_optimizers, train
 
 CLASSES, SIDE = 100, 32
-SCHEDULE = Schedule(epochs=2, batch_size=128, lr=0.001, weight_decay=0.1)
+SCHEDULE = Schedule(epochs=2, iterations=None, batch_size=128, lr=0.001, weight_decay=0.1)
 
 
 class Pictures(Dataset):
@@ -63,7 +64,7 @@ def plain_epochs(net, pixels, labels, window, compute):
 def tuned_epochs(net, pixels, labels, window, compute):
     pixels, labels = torch.tensor(pixels, device=compute.device), torch.tensor(labels, device=compute.device)
     images = Images(pixels, torch.arange(len(labels), device=compute.device), labels, window)
-    return train(compute.place(net), images, SCHEDULE, compute, mirror=True, seed=0)
+    return train(compute.place(net), cross_entropy(net, 0), images, SCHEDULE, compute, mirror=True, seed=0)
 
 
 def images_a_second(loop, backbone, count):
@@ -71,7 +72,7 @@ def images_a_second(loop, backbone, count):
     random = np.random.default_rng(0)
     pixels = random.integers(256, size=(count, SIDE, SIDE, 3), dtype=np.uint8)
     window = Window.of(BACKBONES[backbone], (SIDE, SIDE))
-    net = BaseNet(BACKBONES[backbone], CLASSES)
+    net = BaseNet(Architecture(backbone, batch_norm=True, dropout=0), CLASSES, window.size)
     epochs = loop(net, pixels, random.integers(CLASSES, size=count), window, Compute.best())
     next(epochs)
     started = time.perf_counter()

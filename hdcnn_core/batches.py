@@ -1,18 +1,26 @@
-"""Images that stay on the device as bytes, and are cropped and mirrored a batch at a time."""
+"""Images that stay on the device as bytes, and are cropped and varied a batch at a time."""
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from hdcnn_core.backbones import Backbone
+from hdcnn_core.backbones.layers import resized
 from hdcnn_core.errors import InfeasibleError
+from hdcnn_core.schedule import Variation
 
 EVALUATION_PIXELS = {"cpu": 2**16, "cuda": 2**21}
 """Pixels a forward pass: what stays in a CPU's cache, and what fills a GPU."""
+
+Views = list[Tensor]
+"""Some images as a test sees them: for each size of view, a tensor (n, views, 3, h, w)."""
+Viewing = int | tuple[float, ...]
+"""A number of crops, or the scales of dense testing."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,8 @@ class Images:
     rows: Tensor
     labels: Tensor
     window: Window
+    preprocess: Callable[[Tensor], Tensor] = lambda images: images
+    """Applied to whole images (n, H, W, 3), before any crop."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,45 +64,107 @@ class Images:
         keep = torch.isin(self.labels, wanted)
         return replace(self, rows=self.rows[keep], labels=torch.searchsorted(wanted, self.labels[keep]))
 
+    def sample(self, count: int) -> Self:
+        """At most `count` of the images, evenly spread, since a split is ordered by class."""
+        stride = math.ceil(len(self) / count)
+        return replace(self, rows=self.rows[::stride], labels=self.labels[::stride])
+
     def statistics(self) -> tuple[Tensor, Tensor]:
         """Mean and standard deviation of each channel."""
         moments = self.pixels.new_zeros(2, 3, dtype=torch.float64)
-        for rows in self.rows.split(self._batch_size()):
+        for rows in self.rows.split(self._batch_size(math.prod(self.window.size))):
             values = self.pixels[rows].view(-1, 3).double()
             moments += torch.stack([values.sum(0), values.square().sum(0)])
         mean, square = moments / (len(self) * self.pixels[0, ..., 0].numel())
         return mean.float(), (square - mean**2).clamp(min=1).sqrt().float()
 
     def shuffled(
-        self, batch_size: int, mirror: bool, generator: torch.Generator
-    ) -> Iterator[tuple[Tensor, ...]]:
-        """An epoch of augmented (pixels, labels). The last batch is filled up from the first."""
+        self, batch_size: int, mirror: bool, variation: Variation, generator: torch.Generator
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Augmented (pixels, labels), epoch after epoch. A last batch is filled up from the first."""
         count = math.ceil(len(self) / batch_size) * batch_size
-        order = torch.randperm(len(self), generator=generator)[torch.arange(count) % len(self)]
-        down, right = (torch.randint(-r, r + 1, (count,), generator=generator) for r in self.window.reach)
-        flip = torch.randint(1 + mirror, (count,), generator=generator)
-        plan = torch.stack([order, down, right, flip]).to(self.pixels.device)
-        for batch in plan.split(batch_size, dim=1):
-            yield self._crop(self.rows[batch[0]], batch[1:]), self.labels[batch[0]]
+        side = torch.randint(2, (len(self),), generator=generator) if variation.alternate else None
+        for epoch in itertools.count():
+            order = torch.randperm(len(self), generator=generator)[torch.arange(count) % len(self)]
+            down, right = (torch.randint(-r, r + 1, (count,), generator=generator) for r in self.window.reach)
+            flip = torch.randint(1 + mirror, (count,), generator=generator)
+            if mirror and side is not None:
+                flip = (side[order] + epoch) % 2
+            plan = torch.stack([order, down, right, flip]).to(self.pixels.device)
+            for batch in plan.split(batch_size, dim=1):
+                whole = self.preprocess(self.pixels[self.rows[batch[0]]])
+                if variation.scale > 1:
+                    crops = self._zoomed(whole, batch[3], variation.scale, generator)
+                else:
+                    crops = self._crop(whole, torch.arange(batch_size, device=plan.device), batch[1:])
+                yield _cut_out(crops, variation.cutout, generator), self.labels[batch[0]]
 
-    def views(self, count: int) -> Iterator[Tensor]:
-        """Batches (n, count, 3, h, w), in order. The views are the centre and corners, each also mirrored."""
-        down, right = self.window.reach
-        places = [(0, 0), (-down, -right), (-down, right), (down, -right), (down, right)]
-        moves = self.rows.new_tensor([(*place, flip) for place in places for flip in (0, 1)][:count]).T
-        for rows in self.rows.split(max(1, self._batch_size() // count)):
-            crops = self._crop(rows.repeat_interleave(count), moves.repeat(1, len(rows)))
-            yield crops.unflatten(0, (len(rows), count))
+    def views(self, viewing: Viewing) -> Iterator[Views]:
+        """Batches, in order.
 
-    def _batch_size(self) -> int:
-        return max(1, EVALUATION_PIXELS[self.pixels.device.type] // math.prod(self.window.size))
+        Crops are the centre and the corners, each followed by its mirror image. Dense testing sees the
+        whole image and its mirror image at each scale.
+        """
+        if isinstance(viewing, int):
+            down, right = self.window.reach
+            places = [(0, 0), (-down, -right), (-down, right), (down, -right), (down, right)]
+            moves = self.rows.new_tensor([(*place, flip) for place in places for flip in (0, 1)][:viewing]).T
+            for rows in self.rows.split(self._batch_size(viewing * math.prod(self.window.size))):
+                each = torch.arange(len(rows), device=rows.device).repeat_interleave(viewing)
+                crops = self._crop(self.preprocess(self.pixels[rows]), each, moves.repeat(1, len(rows)))
+                yield [crops.unflatten(0, (len(rows), viewing))]
+        else:
+            sizes = [tuple(round(side * scale) for side in self.pixels.shape[1:3]) for scale in viewing]
+            for rows in self.rows.split(self._batch_size(2 * max(map(math.prod, sizes)))):
+                whole = self.preprocess(self.pixels[rows])
+                both = torch.stack([whole, whole.flip(2)], dim=1).flatten(0, 1).permute(0, 3, 1, 2)
+                yield [resized(both, size).unflatten(0, (len(rows), 2)) for size in sizes]
 
-    def _crop(self, rows: Tensor, moves: Tensor) -> Tensor:
+    def centres(self) -> Tensor:
+        """All the centre crops (n, 3, h, w)."""
+        return torch.cat([views[0][:, 0] for views in self.views(1)])
+
+    def _batch_size(self, pixels_an_image: int) -> int:
+        return max(1, EVALUATION_PIXELS[self.pixels.device.type] // pixels_an_image)
+
+    def _crop(self, whole: Tensor, rows: Tensor, moves: Tensor) -> Tensor:
         """One gather does the crop, the mirror and the edge padding, and gives channels-last (n, 3, h, w)."""
         down, right, flip = moves[:, :, None]
         ys, xs = (
             (torch.arange(size, device=rows.device) + (side - size) // 2 + move).clamp(0, side - 1)
-            for side, size, move in zip(self.pixels.shape[1:3], self.window.size, (down, right), strict=True)
+            for side, size, move in zip(whole.shape[1:3], self.window.size, (down, right), strict=True)
         )
         xs = torch.where(flip.bool(), xs.flip(1), xs)
-        return self.pixels[rows[:, None, None], ys[:, :, None], xs[:, None, :]].permute(0, 3, 1, 2)
+        return whole[rows[:, None, None], ys[:, :, None], xs[:, None, :]].permute(0, 3, 1, 2)
+
+    def _zoomed(self, whole: Tensor, flip: Tensor, most: float, generator: torch.Generator) -> Tensor:
+        """A random crop of each image once it is enlarged, without making the enlarged image."""
+        draws = torch.rand(len(whole), 3, generator=generator).to(whole.device)
+        # Each is (horizontal, vertical), as grids are.
+        side, size, reach = (
+            draws.new_tensor(list(pair)[::-1])
+            for pair in (whole.shape[1:3], self.window.size, self.window.reach)
+        )
+        span = size / (1 + (most - 1) * draws[:, :1])
+        shift = (2 * draws[:, 1:] - 1) * (2 * reach + size - span)
+        span[:, 0] *= 1 - 2 * flip
+        theta = torch.cat([(span / side).diag_embed(), (shift / side)[:, :, None]], dim=2)
+        grid = nn.functional.affine_grid(theta, [len(whole), 3, *self.window.size], align_corners=False)
+        images = whole.permute(0, 3, 1, 2).float()
+        crops = nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+        return crops.contiguous(memory_format=torch.channels_last)
+
+
+def _cut_out(crops: Tensor, part: float, generator: torch.Generator) -> Tensor:
+    """The square takes its crop's mean colour."""
+    if not (length := round(part * min(crops.shape[2:]))):
+        return crops
+
+    def band(side: int) -> Tensor:
+        offsets = torch.arange(side) - torch.randint(side - length + 1, (len(crops), 1), generator=generator)
+        return ((offsets >= 0) & (offsets < length)).to(crops.device)
+
+    ys, xs = map(band, crops.shape[2:])
+    pixels = crops.permute(0, 2, 3, 1).float()
+    blank = (ys[:, :, None] & xs[:, None, :])[..., None]
+    return torch.where(blank, pixels.mean(dim=(1, 2), keepdim=True), pixels).permute(0, 3, 1, 2)

@@ -1,10 +1,12 @@
 """Probabilistic averaging (equation 1) with conditional execution (section 6)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from hdcnn_core.gate import Gate
 
 
 class Mixture(NamedTuple):
@@ -16,26 +18,26 @@ class Mixture(NamedTuple):
     """(N, K): whether a fine component ran on an image."""
 
 
-def mix(
-    coarse: Tensor,
-    groups: Sequence[Sequence[int]],
-    beta: float | None,
-    component: Callable[[int, Tensor], Tensor],
-) -> Mixture:
+def mix(coarse: Tensor, gate: Gate, component: Callable[[int, Tensor], Tensor]) -> Mixture:
     """Average the fine components, each weighted by its group's share B of the `coarse` probabilities (N, C).
 
     `component(k, rows)` gives component k's probabilities over its group, and is asked only for the rows
-    where B ≥ 1/(βK). The heaviest group always counts, since a β below 1 can exclude all of them.
+    that the gate lets through. The heaviest group always counts, since a β below 1 can exclude all of them.
     A group of one class has no component: its answer is that class.
     """
+    groups, beta = gate.groups, gate.beta
+    if not groups:
+        return Mixture(coarse, coarse, coarse[:, :0].bool())
     weights = torch.stack([coarse[:, list(group)].sum(dim=1) for group in groups], dim=1)
     weights /= weights.sum(dim=1, keepdim=True)
     counted = weights >= (1 / (beta * len(groups)) if beta else 0)
     counted.scatter_(1, weights.argmax(dim=1, keepdim=True), True)
     weights *= counted
-    weights /= weights.sum(dim=1, keepdim=True)
+    weights *= (1 - gate.blend) / weights.sum(dim=1, keepdim=True)
+    sure = coarse.amax(dim=1, keepdim=True) >= (gate.confidence or torch.inf)
+    counted &= ~sure
 
-    probabilities = torch.zeros_like(coarse)
+    probabilities = coarse * torch.where(sure, 1, gate.blend)
     for k, group in enumerate(groups):
         rows = counted[:, k].nonzero().flatten()
         if len(rows):

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
 from sklearn.cluster import KMeans
 
 from hdcnn_core.errors import InfeasibleError
@@ -11,7 +12,9 @@ Groups = list[list[int]]
 """The ascending classes of each coarse category."""
 
 
-def disjoint_groups(confusion: Matrix, mean_probabilities: Matrix, K: int, seed: int) -> Groups:
+def disjoint_groups(
+    confusion: Matrix, mean_probabilities: Matrix, K: int, seed: int, max_size: int | None = None
+) -> Groups:
     """Spectral clustering (Ng, Jordan and Weiss, 2001) into K non-empty groups, ordered by first class.
 
     Both matrices are (true class, predicted class), with rows that sum to 1. The affinity is the
@@ -21,18 +24,39 @@ def disjoint_groups(confusion: Matrix, mean_probabilities: Matrix, K: int, seed:
     classes = len(confusion)
     if classes < K:
         raise InfeasibleError(f"hierarchy.K: {K} is above the {classes} classes of this data")
+    if max_size and K * max_size < classes:
+        raise InfeasibleError(f"hierarchy.max_size: {K} groups of {max_size} cannot hold {classes} classes")
     affinity = confusion.astype(np.float64) + 0.1 * mean_probabilities + 1e-12
     affinity = (affinity + affinity.T) / 2
     np.fill_diagonal(affinity, 0)
     scale = affinity.sum(axis=1) ** -0.5
     embedding = np.linalg.eigh(scale[:, None] * affinity * scale).eigenvectors[:, -K:]
     embedding /= np.linalg.norm(embedding, axis=1, keepdims=True)
-    cluster = KMeans(K, n_init=10, random_state=seed).fit_predict(embedding)
+    found = KMeans(K, n_init=10, random_state=seed).fit(embedding)
+    cluster = found.labels_
+    if max_size and np.bincount(cluster).max() > max_size:
+        cluster = _seated(found.transform(embedding) ** 2, max_size)
     return sorted(np.flatnonzero(cluster == k).tolist() for k in range(K))
 
 
-def overlapping_groups(groups: Groups, mean_probabilities: Matrix, gamma: float) -> Groups:
-    """Add to each group the classes whose images it attracts with likelihood u ≥ 1/(γK): equation 2."""
-    threshold = 1 / (gamma * len(groups))
-    attracted = (np.flatnonzero(mean_probabilities[:, group].sum(axis=1) >= threshold) for group in groups)
-    return [np.union1d(group, extra).tolist() for group, extra in zip(groups, attracted, strict=True)]
+def _seated(distances: Matrix, seats: int) -> NDArray[np.intp]:
+    """The cheapest way to give each class (row) a group (column) that has between one and `seats` classes."""
+    costs = distances.repeat(seats, axis=1)
+    costs[:, ::seats] -= distances.sum()  # so that every group's first seat is taken
+    return np.asarray(linear_sum_assignment(costs)[1] // seats)
+
+
+def overlapping_groups(
+    groups: Groups, mean_probabilities: Matrix, gamma: float, max_size: int | None = None
+) -> Groups:
+    """Add to each group the classes whose images it attracts with likelihood u ≥ 1/(γK): equation 2.
+
+    A group keeps its own classes, and takes the likeliest others until it has `max_size`.
+    """
+    grown = []
+    for group in groups:
+        u = mean_probabilities[:, group].sum(axis=1)
+        others = np.setdiff1d(np.flatnonzero(u >= 1 / (gamma * len(groups))), group)
+        room = max(0, max_size - len(group)) if max_size else None
+        grown.append(sorted([*group, *others[np.argsort(-u[others], kind="stable")][:room].tolist()]))
+    return grown

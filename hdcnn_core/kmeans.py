@@ -16,6 +16,12 @@ def kmeans(points: Tensor, k: int, generator: torch.Generator) -> tuple[Tensor, 
     return torch.cat([centres for centres, _ in solved]), torch.cat([codes for _, codes in solved])
 
 
+def nearest(points: Tensor, centres: Tensor) -> Tensor:
+    """For each of the `points` (m, d), the index of the nearest of the `centres` (k, d)."""
+    parts = points.split(max(1, DISTANCES_AT_ONCE[points.device.type] // len(centres)))
+    return torch.cat([_squared_distances(part[None], centres[None])[0].argmin(1) for part in parts])
+
+
 def _squared_distances(first: Tensor, second: Tensor) -> Tensor:
     lengths = first.square().sum(2)[:, :, None] + second.square().sum(2)[:, None, :]
     return lengths.baddbmm_(first, second.mT, alpha=-2).clamp_(min=0)
@@ -30,15 +36,15 @@ def _seed(points: Tensor, k: int, generator: torch.Generator) -> Tensor:
     each = torch.arange(problems, device=points.device)
     draws = torch.rand(k, problems, 2 + int(math.log(k)), generator=generator).to(points.device)
     centres = [points[each, (draws[0, :, 0] * m).long().clamp(max=m - 1)]]
-    nearest = _squared_distances(centres[0][:, None], points)[:, 0]
+    gaps = _squared_distances(centres[0][:, None], points)[:, 0]
     for draw in draws[1:]:
-        running = nearest.cumsum(1)
+        running = gaps.cumsum(1)
         drawn = torch.searchsorted(running, draw * running[:, -1:]).clamp(max=m - 1)
         candidates = points[each[:, None], drawn]
-        outcomes = torch.minimum(_squared_distances(candidates, points), nearest[:, None])
+        outcomes = torch.minimum(_squared_distances(candidates, points), gaps[:, None])
         best = outcomes.sum(2).argmin(1)
         centres.append(candidates[each, best])
-        nearest = outcomes[each, best]
+        gaps = outcomes[each, best]
     return torch.stack(centres, dim=1)
 
 

@@ -22,6 +22,8 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for kernel in group["params"]:
+                if kernel.grad is None:  # a component that no image of this batch needed
+                    continue
                 if not self.state[kernel]:
                     self.state[kernel]["velocity"] = torch.zeros_like(kernel)
                 velocity = self.state[kernel]["velocity"].lerp_(kernel.grad, 1 - MOMENTUM)

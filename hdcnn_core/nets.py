@@ -1,14 +1,17 @@
 """The building block net, cut into shared layers and a component."""
 
 import copy
+import itertools
 import pkgutil
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from hdcnn_core.backbones import Backbone
+from hdcnn_core.backbones import Architecture, backbone_of
+from hdcnn_core.errors import InfeasibleError
 
 
 class Normalize(nn.Module):
@@ -29,7 +32,7 @@ class Normalize(nn.Module):
 class Component(nn.Module):
     """Rear layers: the shared layers' features to logits (N, classes)."""
 
-    def __init__(self, body: nn.Module, classifier: nn.Linear) -> None:
+    def __init__(self, body: nn.Sequential, classifier: nn.Linear) -> None:
         super().__init__()
         self.body = body
         self.classifier = classifier
@@ -51,14 +54,37 @@ class Component(nn.Module):
 
 
 class BaseNet(nn.Module):
-    """A flat classifier: pixel bytes (N, 3, H, W) to logits. Its `rear` is the coarse component."""
+    """A flat classifier: pixels (N, 3, *size) to logits. Its `rear` is the coarse component."""
 
-    def __init__(self, backbone: Backbone, classes: int, batch_norm: bool = True, dropout: float = 0) -> None:
+    def __init__(self, architecture: Architecture, classes: int, size: Sequence[int], **options: Any) -> None:
+        """`options` go to the backbone's function."""
         super().__init__()
-        layers = pkgutil.resolve_name(backbone.layers)(batch_norm, dropout)
+        backbone = backbone_of(architecture.backbone)
+        blocks = pkgutil.resolve_name(f"hdcnn_core.backbones.{backbone.blocks}")(architecture, **options)
+        self._cuts = [0, *itertools.accumulate(map(len, blocks))]
+        self._layer_names = backbone.layers
+        layers = nn.Sequential(*itertools.chain(*blocks))
         self.normalize = Normalize()
-        self.trunk = nn.Sequential(*layers.shared)
-        self.rear = Component(nn.Sequential(*layers.rear), nn.Linear(layers.width, classes))
+        self.trunk = nn.Sequential()
+        self.rear = Component(layers, nn.Linear(_width(layers, size), classes))
+        self._own_cut = backbone.shared or len(blocks) - max(1, len(blocks) // 4)
+        self.cut(None)
+
+    def cut(self, shared: int | None) -> None:
+        """Make the first `shared` blocks the trunk; null is the backbone's own cut. No output changes."""
+        shared = self._own_cut if shared is None else shared
+        if shared >= len(self._cuts):
+            raise InfeasibleError(
+                f"model.shared: {shared} is above this backbone's {len(self._cuts) - 1} blocks"
+            )
+        layers, at = [*self.trunk, *self.rear.body], self._cuts[shared]
+        self.trunk, self.rear.body = nn.Sequential(*layers[:at]), nn.Sequential(*layers[at:])
+
+    def rear_layers(self) -> dict[str, str]:
+        """For each of the `matrix_layers` after the cut, the user's name for it and its path in `rear`."""
+        first, paths = len(matrix_layers(self.trunk)), list(matrix_layers(self.rear))
+        names = self._layer_names or [f"layer{n + 1}" for n in range(first + len(paths))]
+        return dict(zip(names[first:], paths, strict=True))
 
     def shared(self, pixels: Tensor) -> Tensor:
         features: Tensor = self.trunk(self.normalize(pixels))
@@ -67,6 +93,26 @@ class BaseNet(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         logits: Tensor = self.rear(self.shared(pixels))
         return logits
+
+
+@torch.no_grad()
+def _width(layers: nn.Module, size: Sequence[int]) -> int:
+    try:
+        features = layers.eval()(torch.zeros(1, 3, *size))
+    except (RuntimeError, AssertionError) as error:
+        raise InfeasibleError(f"data.size: this backbone cannot take {size[1]}×{size[0]} ({error})") from None
+    layers.train()
+    return int(features.shape[1])
+
+
+def matrix_layers(module: nn.Module) -> dict[str, nn.Conv2d | nn.Linear]:
+    """The convolutions and hidden linear layers, by path. A component's classifier is not among them."""
+    classifiers = [part.classifier for part in module.modules() if isinstance(part, Component)]
+    return {
+        path: layer
+        for path, layer in module.named_modules()
+        if isinstance(layer, nn.Conv2d | nn.Linear) and layer not in classifiers
+    }
 
 
 def count_parameters(module: nn.Module) -> int:

@@ -1,55 +1,41 @@
-"""Product quantisation of a fine component's weights (section 6)."""
-
-import math
-from collections.abc import Mapping
+"""Product quantisation of a weight matrix (section 6), and plain int8 as its rival."""
 
 import torch
 from torch import Tensor, nn
 
-from hdcnn_core.errors import InfeasibleError
-from hdcnn_core.kmeans import kmeans
+from hdcnn_core.kmeans import kmeans, nearest
 
-CODES, CENTRES = ":codes", ":centres"
+POINTS_A_CENTRE = 64
+"""Shared centres are fitted on a sample of this size."""
 
 
-def quantize(matrix: Tensor, s: int, k: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+def quantize(
+    matrix: Tensor, s: int, k: int, generator: torch.Generator, shared: bool = False
+) -> tuple[Tensor, Tensor]:
     """For a matrix (m, n), the centres (n/s, k, s) and one-byte codes (n/s, m) of its segments.
 
-    Where s does not divide n, the last segment is filled with zeros.
+    Where s does not divide n, the last segment is filled with zeros. `shared` centres (1, k, s) serve all
+    segments, which matters where m is not much above k: the paper's centres then outweigh its codes.
     """
     padded = nn.functional.pad(matrix, (0, -matrix.shape[1] % s))
-    centres, codes = kmeans(padded.unflatten(1, (-1, s)).transpose(0, 1), k, generator)
+    segments = padded.unflatten(1, (-1, s)).transpose(0, 1)
+    if shared:
+        points = segments.flatten(0, 1)
+        sample = points[torch.randperm(len(points), generator=generator)[: k * POINTS_A_CENTRE]]
+        centres, _ = kmeans(sample[None], k, generator)
+        codes = nearest(points, centres[0]).view(segments.shape[:2])
+    else:
+        centres, codes = kmeans(segments, k, generator)
     return centres, codes.to(torch.uint8)
 
 
 def reconstruct(centres: Tensor, codes: Tensor, columns: int) -> Tensor:
-    segments = centres.take_along_dim(codes.long()[:, :, None], dim=1)
-    return segments.transpose(0, 1).flatten(1)[:, :columns]
+    books, k, s = centres.shape
+    firsts = torch.arange(0, books * k, k, dtype=torch.int32, device=codes.device)
+    return nn.functional.embedding(firsts + codes.T, centres.reshape(-1, s)).flatten(1)[:, :columns]
 
 
-def compress(state: Mapping[str, Tensor], s: int, k: int, seed: int) -> dict[str, Tensor]:
-    """A component's state with codes and centres in place of each weight matrix but the classifier's."""
-    matrices = {n: w.flatten(1) for n, w in state.items() if w.ndim > 1 and not n.startswith("classifier.")}
-    rows = min(256, *(matrix.shape[0] for matrix in matrices.values()))
-    columns = min(matrix.shape[1] for matrix in matrices.values())
-    if k > rows:
-        raise InfeasibleError(f"pq.k: {k} is above the {rows} rows of a layer of this backbone")
-    if s > columns:
-        raise InfeasibleError(f"pq.s: {s} is above the {columns} columns of a layer of this backbone")
-    generator = torch.Generator().manual_seed(seed)
-    compressed = {name: tensor for name, tensor in state.items() if name not in matrices}
-    for name, matrix in sorted(matrices.items()):
-        compressed[name + CENTRES], compressed[name + CODES] = quantize(matrix, s, k, generator)
-    return compressed
-
-
-def load_state(module: nn.Module, state: Mapping[str, Tensor]) -> None:
-    """Load weights, compressed or not."""
-    plain = {}
-    for name, current in module.state_dict().items():
-        if name + CODES in state:
-            matrix = reconstruct(state[name + CENTRES], state[name + CODES], math.prod(current.shape[1:]))
-            plain[name] = matrix.reshape(current.shape)
-        else:
-            plain[name] = state[name]
-    module.load_state_dict(plain)
+def to_int8(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """Whole numbers (m, n), and the step (m, 1) of each row. Their product is the matrix."""
+    steps = matrix.abs().amax(dim=1, keepdim=True).clamp(min=1e-30) / 127
+    return (matrix / steps).round().to(torch.int8), steps

@@ -1,9 +1,7 @@
 """The one training loop."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -12,80 +10,79 @@ from hdcnn_core.batches import Images
 from hdcnn_core.device import Compute
 from hdcnn_core.errors import DivergedError
 from hdcnn_core.muon import Muon
+from hdcnn_core.nets import matrix_layers
+from hdcnn_core.schedule import Schedule, Variation
 
 Progress = Callable[[int, int], None]
 """Told the images done and the images in all."""
+Loss = Callable[[Tensor, Tensor], Tensor]
+"""Of a batch's pixels and labels."""
 
-WARM_UP = 0.1
 STEPS_BETWEEN_CHECKS = 100
 """Looking at the loss makes a GPU wait, so it is done this rarely, and at each epoch's end."""
 
 
-@dataclass(frozen=True)
-class Schedule:
-    epochs: float
-    batch_size: int
-    lr: float
-    weight_decay: float
-    iterations: int | None = None
-    """Takes the place of `epochs`."""
-
-
 def make_optimizers(module: nn.Module, schedule: Schedule, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
-    """Muon for convolution kernels, AdamW for the classifier, biases and batch norm."""
-    kernels = [parameter for parameter in module.parameters() if parameter.ndim > 2]
-    others = [parameter for parameter in module.parameters() if parameter.ndim <= 2]
-    return [
-        Muon(kernels, schedule.lr, schedule.weight_decay, dtype),
-        torch.optim.AdamW(others, schedule.lr, weight_decay=0, fused=True),
-    ]
+    """SGD for everything; or Muon for hidden matrices, and AdamW for classifiers, biases and batch norm."""
+    if schedule.optimizer == "sgd":
+        return [torch.optim.SGD(module.parameters(), schedule.lr, 0.9, weight_decay=schedule.weight_decay)]
+    matrices = dict.fromkeys(layer.weight for layer in matrix_layers(module).values())
+    others = [parameter for parameter in module.parameters() if parameter not in matrices]
+    adam = torch.optim.AdamW(others, schedule.lr, weight_decay=0, fused=True)
+    return [Muon(list(matrices), schedule.lr, schedule.weight_decay, dtype), adam] if matrices else [adam]
+
+
+def cross_entropy(
+    module: nn.Module, smoothing: float, frozen: Callable[[Tensor], Tensor] | None = None
+) -> Loss:
+    """Of `module`, on what any `frozen` layers make of the images."""
+
+    def loss(pixels: Tensor, labels: Tensor) -> Tensor:
+        with torch.no_grad():
+            inputs = frozen(pixels) if frozen else pixels
+        return nn.functional.cross_entropy(module(inputs), labels, label_smoothing=smoothing)
+
+    return loss
 
 
 def train(
     module: nn.Module,
+    loss: Loss,
     images: Images,
     schedule: Schedule,
     compute: Compute,
     *,
     mirror: bool,
     seed: int,
-    frozen: Callable[[Tensor], Tensor] = lambda pixels: pixels,
+    variation: Variation = Variation(),  # noqa: B008  # it is frozen
     progress: Progress = lambda done, total: None,
 ) -> Iterator[float]:
-    """Train `module` on what the `frozen` layers make of the images, and yield each epoch's mean loss.
-
-    The learning rate rises in a line for a tenth of the steps, and then falls in a line to zero.
-    At each yield the module is in evaluation mode.
-    """
+    """Lower the `loss` by changing `module`. Yields each epoch's mean, with the module in evaluation mode."""
     batch_size = min(schedule.batch_size, len(images))
-    per_epoch = math.ceil(len(images) / batch_size)
-    steps = schedule.iterations or math.ceil(schedule.epochs * per_epoch)
+    per_epoch, steps = math.ceil(len(images) / batch_size), schedule.steps(len(images))
     optimizers = make_optimizers(module, schedule, compute.dtype)
-    generator = torch.Generator().manual_seed(seed)
+    batches = images.shuffled(batch_size, mirror, variation, torch.Generator().manual_seed(seed))
 
     for start in range(0, steps, per_epoch):
         module.train()
-        length = min(per_epoch, steps - start)
+        end = min(start + per_epoch, steps)
         total = torch.zeros((), device=compute.device)
-        epoch = itertools.islice(images.shuffled(batch_size, mirror, generator), length)
-        for step, (pixels, labels) in enumerate(epoch, start + 1):
+        for step in range(start + 1, end + 1):
+            pixels, labels = next(batches)
             with compute.autocast():
-                with torch.no_grad():
-                    inputs = frozen(pixels)
-                loss = nn.functional.cross_entropy(module(inputs), labels)
-            loss.backward()
-            at = (step - 0.5) / steps
+                value = loss(pixels, labels)
+            value.backward()
             for optimizer in optimizers:
-                optimizer.param_groups[0]["lr"] = schedule.lr * min(at / WARM_UP, (1 - at) / (1 - WARM_UP))
+                optimizer.param_groups[0]["lr"] = schedule.rate((step - 0.5) / steps)
                 optimizer.step()
                 optimizer.zero_grad()
-            total += loss.detach()
+            total += value.detach()
             if step % STEPS_BETWEEN_CHECKS == 0:
                 require_finite(total, f"the loss by step {step}")
             progress(step * batch_size, steps * batch_size)
-        require_finite(total, f"the loss by step {start + length}")
+        require_finite(total, f"the loss by step {end}")
         module.eval()
-        yield total.item() / length
+        yield total.item() / (end - start)
 
 
 def require_finite(values: Tensor, what: str) -> Tensor:

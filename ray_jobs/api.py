@@ -28,7 +28,7 @@ def run(
         this = SweepRun(checked, subsets, place)
         terminal.introduce(this)
         try:
-            if this.wanted or this.untested_finalists():
+            if this.has_work:
                 from ray_jobs.driver import drive  # a finished sweep needs no Ray
 
                 drive(this, terminal)

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rich import box
@@ -28,7 +28,20 @@ COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "val_balanced_error": ("balanced", PERCENT),
     "params": ("params", "{:,}".format),
     "components_run": ("components", "{:.2f}".format),
+    "test_error": ("test error", PERCENT),
+    "test_top5_error": ("test top-5", PERCENT),
+    "latency_ms": ("ms an image", "{:.2f}".format),
+    "peak_memory_bytes": ("memory", decimal),
 }
+FINALIST_COLUMNS = (
+    "val_error",
+    "test_error",
+    "test_top5_error",
+    "flops",
+    "model_bytes",
+    "latency_ms",
+    "peak_memory_bytes",
+)
 
 
 def print_results(results: Results, sweep: Sweep, home: Home) -> None:
@@ -42,8 +55,10 @@ def print_results(results: Results, sweep: Sweep, home: Home) -> None:
     states = ", ".join(f"{count} {state}" for state, count in results.states.most_common())
     say(f"\n{results.name}: {len(results.trials)} trials ({states}) in {duration(results.wall_seconds)}")
     if best := results.best:
-        console.print(_table(results, sweep))
-        say(f"Best: trial {best['trial']}")
+        console.print(_best_trials(results, sweep))
+        if sweep.variants or sweep.controls:
+            console.print(_finalists(results))
+        say(f"Best: trial {best['trial']}" + (f" ({best['variant']})" if best["variant"] else ""))
         for split, name in (("val", "validation"), ("test", "test")):
             if (error := best[f"{split}_error"]) is not None:
                 say(f"  {name} error {PERCENT(error)}; base net {PERCENT(best[f'base_{split}_error'])}")
@@ -64,15 +79,24 @@ def print_results(results: Results, sweep: Sweep, home: Home) -> None:
     say(f"MLflow:  hdsweep ui --home {shlex.quote(str(home.path))}")
 
 
-def _table(results: Results, sweep: Sweep) -> Table:
+def _best_trials(results: Results, sweep: Sweep) -> Table:
     search = sweep.search
     metrics = dict.fromkeys([*search.objectives, "val_error", "flops", "model_bytes", *search.constraints])
+    searched = {row["trial"]: row for row in results.trials if not row["variant"]}
+    rows = [searched[number] for number in results.ranking if number in searched]
+    return _table(rows[:TRIALS_SHOWN], results.swept, list(metrics))
+
+
+def _finalists(results: Results) -> Table:
+    rows = [row | {"variant": row["variant"] or ""} for row in results.trials if row["finalist"]]
+    return _table(rows, ["variant"], FINALIST_COLUMNS)
+
+
+def _table(rows: Sequence[dict[str, Any]], fields: Sequence[str], metrics: Sequence[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in ("trial", *short_names(results.swept), *(COLUMNS[metric][0] for metric in metrics)):
+    for heading in ("trial", *short_names(fields), *(COLUMNS[metric][0] for metric in metrics)):
         table.add_column(heading, justify="right", overflow="fold")
-    rows = {row["trial"]: row for row in results.trials}
-    for number in results.ranking[:TRIALS_SHOWN]:
-        row = rows[number]
-        values = [brief(row[name]) for name in results.swept]
-        table.add_row(str(number), *values, *(COLUMNS[metric][1](row[metric]) for metric in metrics))
+    for row in rows:
+        figures = ("" if row[metric] is None else COLUMNS[metric][1](row[metric]) for metric in metrics)
+        table.add_row(str(row["trial"]), *(brief(row[name]) for name in fields), *figures)
     return table

@@ -22,6 +22,13 @@ LOCAL_ENVIRONMENT = {
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program starves the sweep
 }
+TUNING = {
+    "GOMP_SPINCOUNT": "3000",  # torch's idle threads share these cores with Ray's
+    # glibc would hand a step's activations back to the system, and fault them in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(2**28),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+}
+"""For the processes of a local Ray, unless the user has set them."""
 MAX_CPUS = 8
 """These nets gain little from more threads, so a larger machine runs several stages at once."""
 
@@ -64,7 +71,7 @@ def connected() -> Iterator[Capacity]:
 
 def start_local(**options: Any) -> None:
     os.environ.update(LOCAL_ENVIRONMENT)
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # torch's idle threads share these cores with Ray's
+    os.environ.update(TUNING | dict(os.environ))
     ray_constants.ENABLE_RAY_CLUSTER = False  # this process read the variable when it imported Ray
     # Even with the dashboard and usage statistics off, Ray starts an API server, whose first act is
     # to ask cloud metadata addresses who hosts it. No option stops that, and nothing here needs that

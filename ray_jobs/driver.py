@@ -26,7 +26,7 @@ def drive(run: SweepRun, terminal: Terminal) -> None:
             from ray_jobs.tuning import run_trials  # slow to import, and the first worker is starting
 
             run_trials(run, pool, capacity.groups, str(scratch))
-        run.test_finalists(pool.build)
+        run.conclude(pool.build, at_once=capacity.groups)
 
 
 @contextmanager

@@ -12,7 +12,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ray_jobs.coordinator import Status
-from sweeps.results import rank
+from sweeps.ranking import rank
+from sweeps.recipes import RECIPES
 from sweeps.run import SweepRun
 from sweeps.store import stage_of
 
@@ -46,7 +47,7 @@ class Terminal:
         self._console.print(line, soft_wrap=True)
 
     def introduce(self, run: SweepRun) -> None:
-        for section, data in run.data.items():
+        for section, data in run.sources.data.items():
             splits = ", ".join(
                 f"{count:,} {name.replace('_', '-')}" for name, count in data.result["splits"].items()
             )
@@ -55,8 +56,12 @@ class Terminal:
                 self.say(
                     f"{repeats:,} copies of validation or test images are left out of the splits before them"
                 )
-        done = sum(trial.record.outcome.state != "failed" for trial in run.trials)
+        done = sum(trial.record.outcome.state != "failed" for trial in run.ledger.trials.values())
         self.say(f"{run.wanted} trials to run ({run.sweep.sampler}), {done} already done")
+        if named := [*run.sweep.variants, *run.sweep.controls]:
+            self.say(f"after them, from the best: {', '.join(named)}")
+        if run.sweep.recipes != RECIPES:
+            self.say("this sweep keeps the recipe defaults that it began with; another name gets today's")
         if run.ledger.apart:
             self.say(
                 f"{run.ledger.apart} earlier trials have other settings or data: they are kept, and left out"
@@ -76,7 +81,7 @@ class Terminal:
         left = run.seconds_left(status.running, len(status.running))
         notes = [f"{run.finished}/{run.wanted}", f"{duration(elapsed)} so far"]
         notes.append("estimating the time left" if left is None else f"about {duration(left)} left")
-        if ranked := rank(run.trials, run.sweep.search):
+        if ranked := rank(list(run.ledger.trials.values()), run.sweep.search):
             notes.append(f"best {ranked[0].record.outcome.metrics['val_error']:.2f}%")
         rows = [("trials", run.finished, run.wanted, ", ".join(notes))]
         for stage in status.running[:STAGES_SHOWN]:

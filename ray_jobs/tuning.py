@@ -8,9 +8,10 @@ from ray import tune
 from ray.tune.search import Searcher
 
 from ray_jobs.pool import HEAD, Pool
+from sweeps.asking import Outcome
 from sweeps.settings import Settings
-from sweeps.store import Artifact
-from sweeps.study import Outcome, run_trial
+from sweeps.store import Origin
+from sweeps.trial import run_trial
 
 if TYPE_CHECKING:
     from sweeps.run import Proposal, SweepRun
@@ -28,14 +29,14 @@ class _Order:
     """One object, since Tune would pick dictionaries apart."""
 
     settings: Settings
-    data: Artifact
+    origin: Origin
     pool: Pool
 
 
 class TrialDriver(tune.Trainable):
     def step(self) -> dict[str, Any]:
         order = self.config["order"]
-        outcome = run_trial(order.settings, order.data, order.pool.build)
+        outcome = run_trial(order.settings, order.origin, order.pool.build)
         return {"outcome": outcome.model_dump_json(), "done": True}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -55,7 +56,7 @@ class _Searcher(Searcher):
         if self._lost or not (proposal := self._run.propose()):
             return Searcher.FINISHED
         self._open[trial_id] = proposal
-        return {"order": _Order(proposal.settings, proposal.data, self._pool)}
+        return {"order": _Order(proposal.settings, proposal.origin, self._pool)}
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False

@@ -5,6 +5,9 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
+WHOLE = ("groups", "layers")
+"""Fields whose mapping is one value, and not a section."""
+
 
 def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True, allow_nan=False, ensure_ascii=False)
@@ -38,7 +41,7 @@ def within(name: str, section: str) -> bool:
 def lookup(tree: Any, name: str) -> Any:
     """The value at `name`; null where its section is null."""
     for part in name.split("."):
-        tree = tree[part] if tree is not None else None
+        tree = tree.get(part) if tree is not None else None
     return tree
 
 
@@ -48,7 +51,7 @@ def assign(tree: Any, name: str, value: Any) -> dict[str, Any]:
     head, _, rest = name.partition(".")
     if rest:
         copy[head] = assign(copy.get(head), rest, value)
-    elif isinstance(value, Mapping) and isinstance(copy.get(head), Mapping):
+    elif isinstance(value, Mapping) and isinstance(copy.get(head), Mapping) and head not in WHOLE:
         copy[head] = {**copy[head], **value}
     else:
         copy[head] = value

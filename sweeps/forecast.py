@@ -12,12 +12,12 @@ from statistics import fmean
 
 from sweeps.dotted import canonical
 from sweeps.records import Trial
-from sweeps.settings import Data, Hierarchy, Training
+from sweeps.settings import TRAINED, Data, Hierarchy, Training
 from sweeps.space import Point
 from sweeps.store import Artifact, stage_of
 from sweeps.sweep import Sweep
 
-RELATIVE_PACE = {"base": 1.0, "fine": 0.7, "outputs": 0.2}
+RELATIVE_PACE = {"base": 1.0, "fine": 0.7, "finetune": 2.5, "outputs": 0.2}
 """Assumed for a kind of stage until one of them has run."""
 OVERLAP = 3
 """In how many groups a class is assumed to lie, until an overlapping hierarchy has been built."""
@@ -64,15 +64,16 @@ class Forecast:
         """Seconds spent on each stage that no finished trial has used yet."""
         self._seconds: dict[str, float] = dict.fromkeys(RELATIVE_PACE, 0)
         self._images: Counter[str] = Counter()
-        self._overlaps: dict[Hierarchy, float] = {}
+        self._overlaps: dict[tuple[int, float], float] = {}
 
     def stage_built(self, artifact: Artifact) -> None:
         stage, spec = stage_of(artifact.key), artifact.spec
         if stage == "hierarchy" and spec["gamma"] and artifact.result:
             grown, disjoint = (sum(map(len, artifact.result[name])) for name in ("groups", "disjoint"))
-            self._overlaps[Hierarchy(K=spec["K"], gamma=spec["gamma"])] = grown / disjoint
+            self._overlaps[spec["K"], spec["gamma"]] = grown / disjoint
         elif stage in RELATIVE_PACE:
-            passes = spec["views"] * (len(artifact.inputs) - 1) if stage == "outputs" else 1
+            nets = 1 + sum(map(str.isdigit, artifact.inputs))
+            passes = round(_views(spec["views"]) * nets) if stage == "outputs" else 1
             self._unsettled[artifact.key] = artifact.seconds
             self._seconds[stage] += artifact.seconds
             self._images[stage] += artifact.images * passes
@@ -90,7 +91,7 @@ class Forecast:
         """Null until some stage has shown its pace."""
         seconds, done = dict(self._seconds), self._images.copy()
         for under_way in running:
-            if (stage := stage_of(under_way.key)) in ("base", "fine"):
+            if (stage := stage_of(under_way.key)) in TRAINED:
                 seconds[stage] += under_way.seconds
                 done[stage] += under_way.done
         paces = {stage: seconds[stage] / count for stage, count in (+done).items()}
@@ -112,26 +113,37 @@ class Forecast:
     def _overlap(self, hierarchy: Hierarchy | None) -> float:
         if not (hierarchy and hierarchy.gamma):
             return 1
-        return self._overlaps.get(hierarchy) or min(hierarchy.K, fmean(self._overlaps.values() or [OVERLAP]))
+        known = self._overlaps.get((hierarchy.K, hierarchy.gamma))
+        return known or min(hierarchy.K, fmean(self._overlaps.values() or [OVERLAP]))
 
     def _work(self, point: Point) -> list[_Work]:
         s = self._sweep.settings(point)
         sizes = self._data[s.data].result["splits"]
+        both = sizes["fit"] + sizes["held_out"]
+        K, views = s.hierarchy.K if s.hierarchy else 0, _views(s.viewing)
 
-        def images(training: Training, count: int) -> float:
+        def images(training: Training, count: int, times: int = 1) -> float:
             return (
-                training.iterations * training.batch_size if training.iterations else training.epochs * count
+                times * training.iterations * training.batch_size
+                if training.iterations
+                else training.epochs * count
             )
 
-        base = (s.data, s.augment, s.model, s.base, s.seed)
-        fine = (*base, s.hierarchy, s.fine)
-        if s.fine.iterations:
-            components = _Work("fine", fine, s.hierarchy.K * images(s.fine, 0))
-        else:
-            components = _Work("fine", fine, images(s.fine, sizes["fit"] + sizes["held_out"]), s.hierarchy)
-        passes = (s.hierarchy.K + 1) * s.score.views * sizes["validation"]
-        return [
-            _Work("base", base, images(s.base, sizes["fit"])),
-            components,
-            _Work("outputs", (*fine, s.pq, s.score), passes),
-        ]
+        found = []
+        for seed in range(s.seed, s.seed + s.ensemble):
+            net = (s.data, s.augment, s.model.model_copy(update={"shared": None}), s.base, seed)
+            fine = (*net, s.model.shared, s.hierarchy, s.fine)
+            nets = 2 if s.base.held_out and K else 1
+            found.append(_Work("base", net, nets * images(s.base, sizes["fit"])))
+            if K:
+                overlapping = None if s.fine.iterations else s.hierarchy
+                found.append(_Work("fine", fine, images(s.fine, both, K), overlapping))
+            if K and s.finetune:
+                found.append(_Work("finetune", (*fine, s.finetune), images(s.finetune, both)))
+            scored = (*fine, s.finetune, repr(s.pq), s.compression, s.score)
+            found.append(_Work("outputs", scored, (K + 1) * views * sizes["validation"]))
+        return found
+
+
+def _views(viewing: int | Sequence[float]) -> float:
+    return viewing if isinstance(viewing, int) else 2 * sum(scale**2 for scale in viewing)

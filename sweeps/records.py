@@ -2,18 +2,17 @@
 
 import itertools
 import uuid
-from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from sweeps.asking import Outcome
 from sweeps.dotted import canonical
 from sweeps.files import Folder
-from sweeps.settings import Data, Settings
+from sweeps.settings import Settings
+from sweeps.sources import Sources
 from sweeps.space import Point
 from sweeps.stages.specs import VERSIONS
-from sweeps.store import Artifact
-from sweeps.study import Outcome
 from sweeps.sweep import Sweep
 
 
@@ -22,7 +21,11 @@ class Record(BaseModel):
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     trial: int
     settings: Settings
+    variant: str | None = None
+    """The name of a variant or control."""
+    control: bool = False
     data_digest: str
+    backbone_digest: str = ""
     versions: dict[str, int] = VERSIONS
     started: float
     finished: float
@@ -35,6 +38,8 @@ class Trial(BaseModel):
     """A record, as a point of today's sweep."""
 
     point: Point
+    settings: Settings
+    """The record's, but for the data's path, which may have changed."""
     record: Record
 
 
@@ -45,31 +50,53 @@ class Ledger:
     The others stay as they are, and count again when their settings come back.
     """
 
-    def __init__(self, folder: Folder, sweep: Sweep, data: Mapping[Data, Artifact]) -> None:
-        self._folder = folder
+    def __init__(self, folder: Folder, sweep: Sweep, sources: Sources) -> None:
+        self._folder, self._sources = folder, sources
         self.trials: dict[str, Trial] = {}
-        """By the canonical text of their points."""
+        """Those of the search, by the canonical text of their points."""
+        self._extras: dict[int, Record] = {}
         records = [record for name in folder.names() if (record := folder.load(name, Record))]
         for record in records:
-            if (point := _point(record, sweep, data)) is not None:
-                self.trials.setdefault(canonical(point), Trial(point=point, record=record))
-        self.apart = len(records) - len(self.trials)
+            if record.variant:
+                self._extras[record.trial] = record
+            elif (
+                (settings := self._today(record))
+                and (point := sweep.point_of(settings)) is not None
+                and sources.of(settings).backbone_digest == record.backbone_digest
+            ):
+                self.trials.setdefault(canonical(point), Trial(point=point, settings=settings, record=record))
+        self.apart = len(records) - len(self.trials) - len(self._extras)
         taken = {record.trial for record in records}
         self._numbers = (number for number in itertools.count() if number not in taken)
 
     def next_number(self) -> int:
         return next(self._numbers)
 
+    def extra(self, name: str, control: bool, settings: Settings, point: Point) -> Trial | None:
+        """The variant or control of this name, if it has been run with these settings."""
+        wanted = (name, control, self._sources.of(settings).backbone_digest)
+        for record in self._extras.values():
+            if (record.variant, record.control, record.backbone_digest) == wanted and self._today(
+                record
+            ) == settings:
+                return Trial(point=point, settings=settings, record=record)
+        return None
+
     def save(self, trial: Trial) -> None:
         self._folder.save(f"{trial.record.trial:05}.json", trial.record)
-        self.trials[canonical(trial.point)] = trial
+        if trial.record.variant:
+            self._extras[trial.record.trial] = trial.record
+        else:
+            self.trials[canonical(trial.point)] = trial
 
-
-def _point(record: Record, sweep: Sweep, data: Mapping[Data, Artifact]) -> Point | None:
-    if any(record.versions.get(stage, version) != version for stage, version in VERSIONS.items()):
-        return None
-    # Data is known by its content, so a folder that has moved keeps its trials.
-    same = [section for section, artifact in data.items() if artifact.digest == record.data_digest]
-    if record.settings.data in same:
-        return sweep.point_of(record.settings)
-    return sweep.point_of(record.settings.model_copy(update={"data": same[0]})) if same else None
+    def _today(self, record: Record) -> Settings | None:
+        """Its settings, if the sweep still has its data and the stages still their versions."""
+        if any(record.versions.get(stage, version) != version for stage, version in VERSIONS.items()):
+            return None
+        # Data is known by its content, so a folder that has moved keeps its trials.
+        same = [
+            data for data, artifact in self._sources.data.items() if artifact.digest == record.data_digest
+        ]
+        if record.settings.data in same:
+            return record.settings
+        return record.settings.model_copy(update={"data": same[0]}) if same else None

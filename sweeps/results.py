@@ -1,20 +1,19 @@
-"""Ranks a sweep's trials, and writes `trials.parquet` and `summary.json`."""
+"""Writes a sweep's `trials.parquet` and `summary.json`."""
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sweeps.dotted import canonical, text
+from sweeps.dotted import lookup, text
 from sweeps.files import Folder
+from sweeps.ranking import finalists, pareto_front, rank, within_constraints
 from sweeps.records import Trial
-from sweeps.settings import SearchSettings
 from sweeps.stages.specs import VERSIONS
 from sweeps.store import Artifact, stage_of
 from sweeps.sweep import Sweep
@@ -23,8 +22,10 @@ ERRORS = ("{}_error", "base_{}_error", "{}_top5_error", "{}_balanced_error")
 METRIC_TYPES = {
     **{name.format("val"): pa.float64() for name in ERRORS},
     **dict.fromkeys(("params", "flops", "model_bytes"), pa.int64()),
-    "components_run": pa.float64(),
+    **dict.fromkeys(("components_run", "train_flops"), pa.float64()),
     **{name.format("test"): pa.float64() for name in ERRORS},
+    **dict.fromkeys(("latency_ms", "base_latency_ms"), pa.float64()),
+    "peak_memory_bytes": pa.int64(),
 }
 
 
@@ -45,7 +46,7 @@ class Results:
     trials: list[dict[str, Any]]
     """The rows of `trials.parquet`."""
     ranking: list[int]
-    """The numbers of the complete trials within the constraints, best first."""
+    """The numbers of the complete trials within the constraints, best first. No control is among them."""
     swept: list[str]
     stages: dict[str, StageCount]
     wall_seconds: float
@@ -78,42 +79,32 @@ class Results:
 
     def _table(self) -> Any:
         """The types are given, since a column with no value in it would have none."""
-        types = {"trial": pa.int64(), "state": pa.string(), **dict.fromkeys(self.swept), **METRIC_TYPES}
-        types |= dict.fromkeys(("within_constraints", "pareto", "finalist"), pa.bool_())
+        types = {"trial": pa.int64(), "state": pa.string(), "variant": pa.string()}
+        types |= dict.fromkeys(self.swept) | METRIC_TYPES
+        types |= dict.fromkeys(("control", "within_constraints", "pareto", "finalist"), pa.bool_())
         types |= dict.fromkeys(("cause", "mlflow_run_id"), pa.string())
         return pa.table({name: _column([row[name] for row in self.trials], types[name]) for name in types})
 
 
-def rank(trials: Iterable[Trial], search: SearchSettings) -> list[Trial]:
-    """The complete trials within the constraints, by their objectives in order. The cheaper wins a tie."""
-    order = (*search.objectives, "val_error", "flops", "model_bytes")
-    eligible = [
-        trial
-        for trial in trials
-        if trial.record.outcome.state == "complete"
-        and all(trial.record.outcome.metrics[metric] <= limit for metric, limit in search.constraints.items())
-    ]
-    return sorted(eligible, key=lambda t: ([t.record.outcome.metrics[m] for m in order], canonical(t.point)))
-
-
 def rows(sweep: Sweep, trials: Collection[Trial], run_ids: dict[str, str]) -> list[dict[str, Any]]:
-    ranked = [trial.record for trial in rank(trials, sweep.search)]
-    front = _pareto([[record.outcome.metrics[m] for m in sweep.search.objectives] for record in ranked])
-    pareto = {record.trial: on_front for record, on_front in zip(ranked, front, strict=True)}
-    finals = {record.trial: record.final for record in ranked[: sweep.search.finalists]}
+    search = sweep.search
+    front = {trial.record.trial for trial in pareto_front(rank(trials, search), search)}
+    finals = {trial.record.trial: trial.record.final for trial in finalists(trials, search)}
     table = []
     for trial in sorted(trials, key=lambda trial: trial.record.trial):
-        record = trial.record
+        record, settings = trial.record, trial.settings.model_dump(mode="json")
         final = finals.get(record.trial)
         metrics = record.outcome.metrics | (final.metrics if final else {})
         table.append(
             {
                 "trial": record.trial,
                 "state": record.outcome.state,
-                **trial.point,
+                "variant": record.variant,
+                **{name: lookup(settings, name) for name in trial.point},
                 **{name: metrics.get(name) for name in METRIC_TYPES},
-                "within_constraints": record.trial in pareto,
-                "pareto": pareto.get(record.trial, False),
+                "control": record.control,
+                "within_constraints": within_constraints(trial, search),
+                "pareto": record.trial in front,
                 "finalist": record.trial in finals,
                 "cause": record.outcome.cause,
                 "mlflow_run_id": run_ids.get(record.id),
@@ -139,18 +130,9 @@ def count_stages(trials: Iterable[Trial], built: Iterable[Artifact]) -> dict[str
     return counts
 
 
-def _pareto(objectives: Sequence[Sequence[float]]) -> list[bool]:
-    """For points in lexicographic order, where only an earlier one can dominate a later one."""
-    points = np.array(objectives)
-    front: list[int] = []
-    for index, point in enumerate(points):
-        if not ((points[front] <= point).all(axis=1) & (points[front] < point).any(axis=1)).any():
-            front.append(index)
-    return list(np.isin(np.arange(len(points)), front).tolist())
-
-
 def _column(values: list[Any], kind: Any) -> Any:
-    """A swept field whose values are mappings or lists becomes JSON text, which can be grouped by."""
-    if any(isinstance(value, dict | list) for value in values):
+    """A swept field with mappings, lists, or both words and numbers becomes text, which can be grouped by."""
+    kinds = {type(value) for value in values if value is not None}
+    if kinds & {dict, list} or (str in kinds and len(kinds) > 1):
         values = [None if value is None else text(value) for value in values]
     return pa.array(values, kind)

@@ -2,107 +2,119 @@
 
 import threading
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, replace
 from functools import partial
 
 from sweeps import results
+from sweeps.asking import Outcome, Runner
 from sweeps.dotted import canonical
+from sweeps.extras import Extra, extras
 from sweeps.files import Folder
 from sweeps.forecast import Forecast, Running
 from sweeps.home import Home
+from sweeps.ranking import finalists, rank
+from sweeps.recipes import pinned_recipes
 from sweeps.records import Ledger, Record, Trial
 from sweeps.search import Search
-from sweeps.settings import Data, Settings
+from sweeps.settings import Settings
+from sweeps.sources import Sources
 from sweeps.space import Point
 from sweeps.stages.data import Subset
-from sweeps.store import Artifact
-from sweeps.study import Outcome, Runner, run_final, run_trial
+from sweeps.store import Artifact, Origin
 from sweeps.sweep import Sweep
 from sweeps.tracking import Tracker
 from sweeps.tracking_queue import TrackingQueue
+from sweeps.trial import run_final, run_trial
 
 
 @dataclass(frozen=True)
 class Proposal:
     point: Point
     settings: Settings
-    data: Artifact
+    origin: Origin
     number: int
     started: float
+    failed: Trial | None
+    """The attempt that this one replaces."""
+    extra: Extra | None = None
 
 
 class SweepRun:
     """The caller holds the sweep's lock. A second thread may report stages and ask for the time left."""
 
     def __init__(self, sweep: Sweep, subsets: Sequence[Subset], home: Home) -> None:
-        self.sweep, self.folder, self.store = sweep, home.sweep(sweep.name), home.store(sweep.name)
-        self.data: dict[Data, Artifact] = {}
-        self._built: list[Artifact] = []
-        for subset in subsets:
-            self.data[subset.data], built = subset.prepared(self.store)
-            self._built += [self.data[subset.data]] * built
-        self.ledger = Ledger(Folder.local(self.folder / "trials"), sweep, self.data)
+        self.folder, self.store = home.sweep(sweep.name), home.store(sweep.name)
+        self.sweep = sweep = replace(sweep, recipes=pinned_recipes(Folder.local(self.folder)))
+        self.sources = Sources(sweep, subsets, self.store)
+        self._built = list(self.sources.built)
+        self.ledger = Ledger(Folder.local(self.folder / "trials"), sweep, self.sources)
 
-        earlier = self.trials
+        earlier = list(self.ledger.trials.values())
         self._search = Search(sweep, earlier)
         self.wanted = self._search.remaining
-        """How many trials this run sets out to do."""
+        """How many trials of the search this run sets out to do."""
         self.finished = 0
-        self._forecast = Forecast(sweep, self.data, earlier, self.wanted)
+        self._forecast = Forecast(sweep, self.sources.data, earlier, self.wanted)
         self._forecast_lock = threading.Lock()
-        digests = [artifact.digest for artifact in self.data.values()]
+        digests = [artifact.digest for artifact in self.sources.data.values()]
         self._tracking = TrackingQueue(partial(Tracker, home, sweep, digests, earlier))
-        for trial in earlier:
+        for trial in self.trials:
             self._tracking.put(partial(Tracker.log_trial, trial=trial))
 
     @property
     def trials(self) -> list[Trial]:
-        return list(self.ledger.trials.values())
+        named = [extra.trial for extra in extras(self.sweep, self.ledger) if extra.trial]
+        return [*self.ledger.trials.values(), *named]
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.wanted or self._untested() or self._unfinished_extras())
 
     def propose(self) -> Proposal | None:
         if (point := self._search.ask()) is None:
             return None
-        failed = self.ledger.trials.get(canonical(point))
-        number = failed.record.trial if failed else self.ledger.next_number()
-        settings = self.sweep.settings(point)
-        return Proposal(point, settings, self.data[settings.data], number, time.time())
+        return self._proposal(point, self.sweep.settings(point), self.ledger.trials.get(canonical(point)))
 
     def complete(self, proposal: Proposal, outcome: Outcome) -> None:
+        extra = proposal.extra
         record = Record(
             trial=proposal.number,
             settings=proposal.settings,
-            data_digest=proposal.data.digest,
+            variant=extra.name if extra else None,
+            control=bool(extra and extra.control),
+            data_digest=proposal.origin.data.digest,
+            backbone_digest=proposal.origin.backbone_digest,
             started=proposal.started,
             finished=time.time(),
             outcome=outcome,
         )
-        if failed := self.ledger.trials.get(canonical(proposal.point)):
+        if failed := proposal.failed:
             record.id, record.settings = failed.record.id, failed.record.settings  # it keeps its MLflow run
-        trial = Trial(point=proposal.point, record=record)
+        trial = Trial(point=proposal.point, settings=proposal.settings, record=record)
         self._save(trial)
-        self._search.tell(proposal.point, outcome)
-        self.finished += 1
-        with self._forecast_lock:
-            self._forecast.trial_finished(trial)
+        if not extra:
+            self._search.tell(proposal.point, outcome)
+            self.finished += 1
+            with self._forecast_lock:
+                self._forecast.trial_finished(trial)
 
-    def untested_finalists(self) -> list[Trial]:
-        finalists = results.rank(self.trials, self.sweep.search)[: self.sweep.search.finalists]
-        return [t for t in finalists if not t.record.final or t.record.final.state == "failed"]
-
-    def test_finalists(self, runner: Runner) -> None:
-        tested: set[str] = set()
-        while waiting := [trial for trial in self.untested_finalists() if trial.record.id not in tested]:
-            point, record = waiting[0].point, waiting[0].record
-            settings = self.sweep.settings(point)
-            arguments = (settings, self.data[settings.data], runner)
-            # A lost stage may be rebuilt as another model, which must first earn its place on validation.
-            if (outcome := run_trial(*arguments)).stages != record.outcome.stages:
-                update = {"outcome": outcome, "finished": time.time()}
+    def conclude(self, runner: Runner, at_once: int = 1) -> None:
+        """After the search: the variants and controls, and each finalist's test. A failure gets one try."""
+        tested, tried = set[str](), set[int]()
+        while True:
+            if waiting := [trial for trial in self._untested() if trial.record.id not in tested]:
+                if self._test(waiting[0], runner):
+                    tested.add(waiting[0].record.id)
+            elif rows := [
+                e for e in self._unfinished_extras() if not (e.trial and e.trial.record.trial in tried)
+            ]:
+                proposals = [self._proposal(row.point, row.settings, row.trial, row) for row in rows]
+                tried.update(proposal.number for proposal in proposals)
+                _run_all(proposals, runner, at_once, self.complete)
             else:
-                update = {"final": run_final(*arguments)}
-                tested.add(record.id)
-            self._save(Trial(point=point, record=record.model_copy(update=update)))
+                return
 
     def stage_built(self, artifact: Artifact) -> None:
         self._built.append(artifact)
@@ -116,19 +128,19 @@ class SweepRun:
     def close(self, started: float, status: str = "FINISHED") -> results.Results:
         """Write the views of the records. `status` is MLflow's word for how the run ended."""
         self._tracking.wait()
-        tracker = self._tracking.tracker
+        tracker, trials = self._tracking.tracker, self.trials
         found = results.Results(
             name=self.sweep.name,
             folder=self.folder,
-            trials=results.rows(self.sweep, self.trials, tracker.run_ids if tracker else {}),
-            ranking=[trial.record.trial for trial in results.rank(self.trials, self.sweep.search)],
+            trials=results.rows(self.sweep, trials, tracker.run_ids if tracker else {}),
+            ranking=[trial.record.trial for trial in rank(trials, self.sweep.search)],
             swept=list(self.sweep.space.dimensions),
-            stages=results.count_stages(self.trials, self._built),
+            stages=results.count_stages(trials, self._built),
             wall_seconds=time.time() - started,
             mlflow_run_id=tracker.parent if tracker else None,
             problems=[
                 f"finalist {trial.record.trial} was not tested: {trial.record.final.cause}"
-                for trial in self.untested_finalists()
+                for trial in self._untested()
                 if trial.record.final
             ],
         )
@@ -139,6 +151,45 @@ class SweepRun:
             found.problems.append(f"MLflow was not updated ({type(error).__name__}; see the log)")
         return found
 
+    def _proposal(
+        self, point: Point, settings: Settings, failed: Trial | None, extra: Extra | None = None
+    ) -> Proposal:
+        number = failed.record.trial if failed else self.ledger.next_number()
+        return Proposal(point, settings, self.sources.of(settings), number, time.time(), failed, extra)
+
+    def _unfinished_extras(self) -> list[Extra]:
+        return [extra for extra in extras(self.sweep, self.ledger) if not extra.done]
+
+    def _untested(self) -> list[Trial]:
+        def tested(record: Record) -> bool:
+            # A record of release 0.1 lacks the cost of its training, which `equal_compute` needs.
+            complete = record.outcome.equal_iterations or "equal_compute" not in self.sweep.controls
+            return bool(complete and record.final and record.final.state != "failed")
+
+        return [trial for trial in finalists(self.trials, self.sweep.search) if not tested(trial.record)]
+
+    def _test(self, trial: Trial, runner: Runner) -> bool:
+        """A lost stage may be rebuilt as another model, which must first earn its place on validation."""
+        arguments = (trial.settings, self.sources.of(trial.settings), runner)
+        outcome = run_trial(*arguments)
+        same = outcome.stages == trial.record.outcome.stages
+        update = {"final": run_final(*arguments)} if same else {"final": None, "finished": time.time()}
+        record = trial.record.model_copy(update=update | {"outcome": outcome})
+        self._save(trial.model_copy(update={"record": record}))
+        return same
+
     def _save(self, trial: Trial) -> None:
         self.ledger.save(trial)
         self._tracking.put(partial(Tracker.log_trial, trial=trial))
+
+
+def _run_all(
+    proposals: Sequence[Proposal], runner: Runner, at_once: int, complete: Callable[[Proposal, Outcome], None]
+) -> None:
+    threads = ThreadPoolExecutor(at_once)
+    try:
+        running = {threads.submit(run_trial, p.settings, p.origin, runner): p for p in proposals}
+        for future in as_completed(running):
+            complete(running[future], future.result())
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)  # a stopped run must not wait for its stages

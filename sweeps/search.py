@@ -10,10 +10,10 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.samplers import BaseSampler, NSGAIISampler
 from optuna.trial import TrialState
 
+from sweeps.asking import Outcome
 from sweeps.dotted import canonical
 from sweeps.records import Trial
 from sweeps.space import Choices, Dimension, Point, Steps
-from sweeps.study import Outcome
 from sweeps.sweep import Sweep
 
 REPEATS = 5

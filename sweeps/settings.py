@@ -1,17 +1,34 @@
-"""The fields of a sweep file, with their limits and defaults."""
+"""The fields of a sweep file, with their limits, and the defaults that hold where a recipe gives none.
 
-from typing import Annotated, Any, Literal, get_args
+A stored record that lacks a field takes its default from here, so a new field's default must change nothing.
+"""
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+import re
+from typing import Annotated, Any, Literal, Self, get_args
 
-from hdcnn_core.backbones import BACKBONES
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    field_validator,
+    model_validator,
+)
+
+from hdcnn_core.backbones import BACKBONES, LIBRARIES
 from hdcnn_core.errors import suggestion
 
 MAX_TRIALS = 10_000
+TRAINED = ("base", "fine", "finetune")
+LENGTHS = ("epochs", "iterations")
+FOREIGN_BACKBONE = re.compile(rf"({'|'.join(LIBRARIES)})[\w.-]+|\w+(\.\w+)*:\w+")
 
 Metric = Literal[
     "val_error", "val_top5_error", "val_balanced_error", "params", "flops", "model_bytes", "components_run"
 ]
+Control = Literal["base", "double_width", "ensemble", "equal_compute", "int8"]
 METRICS: tuple[str, ...] = get_args(Metric)
 
 
@@ -21,14 +38,19 @@ def _no_flag(value: Any) -> Any:
     return value
 
 
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 def _known_backbone(name: str) -> str:
-    if name not in BACKBONES:
-        raise ValueError(suggestion(name, BACKBONES))
+    if name not in BACKBONES and not FOREIGN_BACKBONE.fullmatch(name):
+        raise ValueError(f"{suggestion(name, BACKBONES)} (or timm/NAME, torchvision/NAME, module:function)")
     return name
 
 
 Number = Annotated[float, BeforeValidator(_no_flag)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_no_flag)]
+Part = Annotated[Number, Field(ge=0, lt=1)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_no_flag)]
 Seed = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_no_flag)]
 
@@ -36,7 +58,9 @@ Seed = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_no_flag)]
 class Frozen(BaseModel):
     """Validated defaults and finite numbers make equal settings serialise to equal text."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", validate_default=True, allow_inf_nan=False, serialize_by_alias=True
+    )
 
 
 class Data(Frozen):
@@ -54,12 +78,25 @@ class Data(Frozen):
 class Augment(Frozen):
     flip: bool | None = None
     """Null leaves it to the source: digits are not mirrored, and photographs are."""
+    alternate: bool = False
+    scale: Annotated[Number, Field(ge=1, le=4)] = 1
+    cutout: Part = 0
 
 
 class Model(Frozen):
     backbone: Annotated[str, AfterValidator(_known_backbone)] = "nin"
+    pretrained: StrictBool | Annotated[str, Field(pattern=r"\.safetensors$")] | None = None
+    width: Annotated[Positive, Field(le=8)] = 1
+    shared: Annotated[int, Field(ge=0), BeforeValidator(_no_flag)] | None = None
     batch_norm: bool = True
-    dropout: Annotated[Number, Field(ge=0, lt=1)] = 0
+    dropout: Part = 0
+    zca: bool = False
+    init: Positive | Literal["he"] | None = None
+
+    @property
+    def weights(self) -> bool | str:
+        """What `pretrained` comes to: null means yes for a library's model."""
+        return self.backbone.startswith(LIBRARIES) if self.pretrained is None else self.pretrained
 
 
 class Training(Frozen):
@@ -68,47 +105,106 @@ class Training(Frozen):
     batch_size: Annotated[Count, Field(ge=2)] = 128
     lr: Positive = 0.016
     weight_decay: Annotated[Number, Field(ge=0)] = 0.1
+    optimizer: Literal["muon", "sgd"] = "muon"
+    decay_at: tuple[Part, ...] | None = None
+
+
+class BaseTraining(Training):
+    label_smoothing: Part = 0
+    held_out: bool = False
 
 
 class FineTraining(Training):
     epochs: Positive = 2
     lr: Positive = 0.008
+    label_smoothing: Part = 0
+    warm_classifier: bool = True
+
+
+class Finetuning(Training):
+    epochs: Positive = 1
+    batch_size: Annotated[Count, Field(ge=2)] = 256
+    lr: Positive = 0.0005
+    consistency: Annotated[Number, Field(ge=0, alias="lambda")] = 20
 
 
 class Hierarchy(Frozen):
     K: Count = 2
     gamma: Positive | None = None
+    max_size: Count | None = None
+    groups: Literal["cifar100"] | Annotated[tuple[tuple[str, ...], ...], Field(min_length=1)] | None = None
+
+    @field_validator("groups", mode="before")
+    @classmethod
+    def _lists_of_names(cls, value: Any) -> Any:
+        groups = list(value.values()) if isinstance(value, dict) else value
+        if isinstance(groups, list) and all(isinstance(group, list) for group in groups):
+            return sorted(sorted({str(name) for name in group}) for group in groups)
+        return value
 
 
-class PQ(Frozen):
+class Codes(Frozen):
     s: Count
     k: Annotated[Count, Field(le=256)]
 
 
+class PQ(Frozen):
+    s: Count | None = None
+    k: Annotated[Count, Field(le=256)] | None = None
+    layers: Annotated[dict[str, Codes | None] | None, Field(exclude_if=lambda layers: not layers)] = None
+    """Exceptions to (s, k); or, without those, the only layers to compress."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.s or self.k or not self.layers:
+            Codes.model_validate({name: value for name, value in (("s", self.s), ("k", self.k)) if value})
+        return self
+
+
+class Compression(Frozen):
+    delta: bool = False
+    shared_centres: bool = False
+    int8: bool = False
+
+
 class Gating(Frozen):
     beta: Positive | None = None
+    confidence: Annotated[Positive, Field(le=1)] | None = None
+    blend: Part = 0
 
 
 class Score(Frozen):
-    views: Annotated[Literal[1, 2, 10], BeforeValidator(_no_flag)] = 1
+    views: Annotated[Literal[1, 2, 10, "dense"], BeforeValidator(_no_flag)] = 1
+    scales: Annotated[tuple[Annotated[Positive, Field(ge=0.5, le=4)], ...], Field(min_length=1)] | None = None
 
 
 class Settings(Frozen):
     """Everything that decides one trial's result. Any of it can be swept."""
 
     study: Literal["hdcnn"] = "hdcnn"
-    recipe: Literal["fast"] = "fast"
+    recipe: Literal["fast", "paper"] = "fast"
     seed: Seed = 0
     data: Data = Data()
     augment: Augment = Augment()
     model: Model = Model()
-    base: Training = Training()
-    hierarchy: Hierarchy = Hierarchy()
+    base: BaseTraining = BaseTraining()
+    hierarchy: Hierarchy | None = Hierarchy()
+    """Null: the flat base net."""
     fine: FineTraining = FineTraining()
-    finetune: None = None
+    finetune: Finetuning | None = None
     pq: PQ | None = None
+    compression: Compression = Compression()
     gating: Gating = Gating()
     score: Score = Score()
+    ensemble: Annotated[Count, Field(le=16)] = 1
+
+    @property
+    def viewing(self) -> int | tuple[float, ...]:
+        """A number of crops, or the scales of dense testing: by default those that training jitters over."""
+        if self.score.views != "dense":
+            return self.score.views
+        most = self.augment.scale
+        return tuple(sorted(set(self.score.scales or (1.0, (1 + most) / 2, most))))
 
 
 class Range(Frozen):
@@ -121,19 +217,16 @@ class Range(Frozen):
 class SearchSettings(Frozen):
     sampler: Literal["grid", "random", "tpe", "nsga2"] | None = None
     trials: Annotated[Count, Field(le=MAX_TRIALS)] | None = None
-    objectives: Annotated[tuple[Metric, ...], Field(min_length=1)] = ("val_error",)
+    objectives: Annotated[tuple[Metric, ...], Field(min_length=1), BeforeValidator(_listed)] = ("val_error",)
     constraints: dict[Metric, Number] = Field(default_factory=dict)
     """The most that each of these metrics may be."""
     finalists: Count = 1
     seed: Seed = 0
-
-    @field_validator("objectives", mode="before")
-    @classmethod
-    def _one_is_a_list(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
 
 class SweepFile(Settings):
     name: str
     space: dict[str, Any] = Field(default_factory=dict)
     search: SearchSettings = SearchSettings()
+    variants: dict[str, dict[str, Any]] | None = None
+    controls: Annotated[tuple[Control, ...], BeforeValidator(_listed)] | None = None

@@ -25,6 +25,12 @@ class Choices:
     def code(self, value: Any) -> int | None:
         return self.values.index(value) if value in self.values else None
 
+    def matches(self, value: Any) -> list[Any]:
+        """The values that may have led to this setting. A listed section gives only some of its fields."""
+        if isinstance(value, dict):
+            return [v for v in self.values if isinstance(v, dict) and all(v[f] == value.get(f) for f in v)]
+        return [value] if value in self.values else []
+
 
 @dataclass(frozen=True)
 class Steps:
@@ -45,6 +51,9 @@ class Steps:
         code = round((value - self.origin) / self.step)
         return code if code in self.codes and self.value(code) == value else None
 
+    def matches(self, value: Any) -> list[Any]:
+        return [] if self.code(value) is None else [value]
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -56,7 +65,10 @@ class Interval:
         return float(code)
 
     def code(self, value: Any) -> float | None:
-        return value if value is not None and self.low <= value <= self.high else None
+        return value if isinstance(value, float) and self.low <= value <= self.high else None
+
+    def matches(self, value: Any) -> list[Any]:
+        return [] if self.code(value) is None else [value]
 
 
 Dimension = Choices | Steps | Interval

@@ -1,6 +1,7 @@
 """Stage results: immutable files named by digest, and one manifest a key, written last."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -16,6 +17,11 @@ Curves = dict[str, list[float]]
 """A value an epoch, by name."""
 
 
+class File(BaseModel):
+    digest: str
+    size: int
+
+
 class Artifact(BaseModel):
     """A stage's manifest."""
 
@@ -28,11 +34,33 @@ class Artifact(BaseModel):
     digest: str = ""
     """Of the stage's file, if it has one."""
     size: int = 0
+    parts: dict[str, File] = {}
+    """Its files, if it has several that later stages take one at a time."""
     result: dict[str, Any] = {}
     """Small findings. A later stage that needs one takes it into its spec."""
     curves: Curves = {}
     seconds: float = 0
     images: int = 0
+
+    def part(self, name: str, before: "Artifact") -> "Artifact":
+        """One part, as an input in place of the stage whose weights it went on from."""
+        return before.model_copy(update=dict(self.parts[name]))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What one trial starts from."""
+
+    data: Artifact
+    backbone: Artifact | None = None
+
+    @property
+    def code(self) -> str:
+        return str(self.backbone.spec["code"]) if self.backbone else ""
+
+    @property
+    def backbone_digest(self) -> str:
+        return fingerprint([self.code, self.backbone.digest]) if self.backbone else ""
 
 
 @dataclass(frozen=True)
@@ -44,7 +72,12 @@ class Request:
     @cached_property
     def key(self) -> str:
         spec = self.spec
-        identity = [spec.stage, spec.version, spec.model_dump(mode="json"), self.inputs]
+        identity = [
+            spec.stage,
+            spec.version,
+            spec.model_dump(mode="json", exclude_defaults=True),
+            self.inputs,
+        ]
         return f"{spec.stage}-{spec.version}-{fingerprint(identity)}"
 
     def artifact(self, **fields: Any) -> Artifact:
@@ -67,18 +100,21 @@ class Store:
     def find(self, key: str) -> Artifact | None:
         for folder in (self.pins, self.root / "manifests"):
             artifact = folder.load(f"{key}.json", Artifact)
-            if artifact and (not artifact.digest or self._files.size(artifact.digest) == artifact.size):
+            if artifact and self._is_whole(artifact):
                 if folder is not self.pins:
                     self.pins.save(f"{key}.json", artifact)
                 return artifact
         return None
 
-    def publish(self, artifact: Artifact, content: bytes = b"") -> Artifact:
+    def publish(
+        self, artifact: Artifact, content: bytes = b"", parts: Iterable[tuple[str, bytes]] = ()
+    ) -> Artifact:
         if earlier := self.find(artifact.key):
             return earlier
         if content:
-            artifact.digest, artifact.size = hashlib.sha256(content).hexdigest(), len(content)
-            self._files.write(artifact.digest, content)
+            file = self._write(content)
+            artifact.digest, artifact.size = file.digest, file.size
+        artifact.parts = {name: self._write(part) for name, part in parts}
         for folder in (self.root / "manifests", self.pins):
             folder.save(f"{artifact.key}.json", artifact)
         return artifact
@@ -91,6 +127,18 @@ class Store:
                 f"{self._files.path}/{digest} was damaged and is now removed; run again to rebuild it"
             )
         return content
+
+    def size(self, digest: str) -> int:
+        return self._files.size(digest) or 0
+
+    def _write(self, content: bytes) -> File:
+        file = File(digest=hashlib.sha256(content).hexdigest(), size=len(content))
+        self._files.write(file.digest, content)
+        return file
+
+    def _is_whole(self, artifact: Artifact) -> bool:
+        files: list[File | Artifact] = [artifact, *artifact.parts.values()]
+        return all(self.size(file.digest) == file.size for file in files if file.digest)
 
     @property
     def _files(self) -> Folder:

@@ -1,136 +1,118 @@
-"""A trial of the HD-CNN study: plain calls that ask for stages. It computes nothing itself."""
+"""The HD-CNN study: the paper's Algorithm 1, as plain calls that ask for stages."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from pydantic import BaseModel
-
-from sweeps.settings import Settings, Training
+from hdcnn_core.backbones import Architecture, backbone_of
+from hdcnn_core.schedule import Schedule, Variation
+from sweeps.asking import Asker, Files
+from sweeps.given_groups import given_groups
+from sweeps.settings import Compression, Hierarchy, Settings, Training
 from sweeps.stages import specs
-from sweeps.store import Artifact, Curves, Request, State, stage_of
-
-Runner = Callable[[Sequence[Request]], list[Artifact]]
-"""Finds or builds stages, in parallel where it can."""
-
-
-class Outcome(BaseModel):
-    state: State = "complete"
-    cause: str | None = None
-    metrics: dict[str, int | float] = {}
-    curves: Curves = {}
-    stages: list[str] = []
-    """The key of each stage that was asked for."""
-
-
-def run_trial(settings: Settings, data: Artifact, runner: Runner) -> Outcome:
-    """Score these settings on the validation split."""
-    return _Trial(settings, data, runner).attempt(_Trial.validate)
-
-
-def run_final(settings: Settings, data: Artifact, runner: Runner) -> Outcome:
-    """Score a finalist on the test split."""
-    return _Trial(settings, data, runner).attempt(_Trial.test)
-
-
-class _Stopped(Exception):
-    """A stage did not complete, so the trial cannot go on."""
+from sweeps.store import Artifact, Origin
 
 
 @dataclass(frozen=True)
-class _Model:
+class Model:
+    """The stages that hold a flat net or an HD-CNN."""
+
+    net: dict[str, Any]
+    """The fields of a `NetSpec` that runs it."""
+    images: Files
+    """The data, and its ZCA if it has one."""
     base: Artifact
-    groups: specs.Groups
-    trained: dict[int, Artifact]
-    """Fine components, by the index of their group. A group of one class has none."""
-    deployed: dict[int, Artifact]
-    """The same, compressed if the trial asks for that."""
+    groups: specs.Groups = ()
+    fine: dict[int, Artifact] = field(default_factory=dict)
+    """By the index of their group. A group of one class has none."""
+
+    @property
+    def inputs(self) -> Files:
+        return self.images | {"base": self.base} | {str(k): part for k, part in self.fine.items()}
 
 
-class _Trial:
-    def __init__(self, settings: Settings, data: Artifact, runner: Runner) -> None:
-        self.settings, self.data, self.runner = settings, data, runner
-        self.outcome = Outcome(stages=[data.key])
+@dataclass
+class History:
+    """A model, and the training that led to it."""
 
-    def build(self) -> _Model:
-        """Algorithm 1, steps 1.1 and 1.2, then compression."""
-        s, data = self.settings, self.data
-        flip = data.result["mirror"] if s.augment.flip is None else s.augment.flip
-        shared: dict[str, Any] = {"model": s.model, "flip": flip, "seed": s.seed}
+    flat: Model
+    model: Model
+    bases: list[Artifact]
+    fine: dict[int, Artifact] = field(default_factory=dict)
+    finetune: Artifact | None = None
 
-        base = self.one(specs.BaseSpec(training=_schedule(s.base), **shared), data=data)
-        confusion = self.one(specs.ConfusionSpec(model=s.model), data=data, base=base)
-        hierarchy = self.one(specs.HierarchySpec(**dict(s.hierarchy), seed=s.seed), confusion=confusion)
-        groups = hierarchy.result["groups"]
-        deployed = trained = self.each(
-            (
-                k,
-                specs.FineSpec(classes=group, training=_schedule(s.fine), **shared),
-                {"data": data, "base": base},
-            )
-            for k, group in enumerate(groups)
-            if len(group) > 1
+
+def build(s: Settings, origin: Origin, ask: Asker) -> History:
+    ask.take([origin.data, *filter(None, [origin.backbone])])
+    images = {"data": origin.data}
+    if s.model.zca:
+        images["zca"] = ask.one(specs.ZCASpec(), **images)
+    architecture = Architecture(s.model.backbone, s.model.batch_norm, s.model.dropout, s.model.width)
+    net: dict[str, Any] = {"model": architecture, "code": origin.code}
+    flip = origin.data.result["mirror"] if s.augment.flip is None else s.augment.flip
+    variation = Variation(flip and s.augment.alternate, s.augment.scale, s.augment.cutout)
+    training: dict[str, Any] = {"flip": flip, "variation": variation, "seed": s.seed}
+
+    # Step 1.1. The hierarchy needs a net that has not seen the held-out images.
+    weights = {"backbone": origin.backbone} if origin.backbone and origin.backbone.digest else {}
+    spec = specs.BaseSpec(**net, **training, training=_schedule(s.base), init=s.model.init)
+    learned = bool(s.hierarchy and (s.hierarchy.gamma or not s.hierarchy.groups))
+    wanted = dict.fromkeys([s.base.held_out, *[False] * learned])
+    bases = ask.each((seen, spec.model_copy(update={"held_out": seen}), images | weights) for seen in wanted)
+    flat = Model(net, images, bases[s.base.held_out])
+    history = History(flat, flat, list(bases.values()))
+    if not s.hierarchy:
+        return history
+
+    confusion = (
+        {"confusion": ask.one(specs.ConfusionSpec(**net), **images, base=bases[False])} if learned else {}
+    )
+    groups = ask.one(_hierarchy(s.hierarchy, origin.data, s.seed), **confusion).result["groups"]
+
+    # Step 1.2.
+    if s.model.shared != backbone_of(s.model.backbone).shared:
+        net = net | {"shared": s.model.shared}
+    fine: dict[str, Any] = (
+        net | training | {"training": _schedule(s.fine), "warm_classifier": s.fine.warm_classifier}
+    )
+    history.fine = ask.each(
+        (k, specs.FineSpec(classes=group, **fine), flat.inputs)
+        for k, group in enumerate(groups)
+        if len(group) > 1
+    )
+    model = Model(net, images, flat.base, groups, history.fine)
+
+    # Step 2.
+    if s.finetune:
+        loss = {"groups": groups, "consistency": s.finetune.consistency}
+        tuned = history.finetune = ask.one(
+            specs.FinetuneSpec(**net, **training, **loss, training=_schedule(s.finetune)), **model.inputs
         )
-        if s.pq:
-            spec = specs.CompressSpec(pq=s.pq, seed=s.seed)
-            deployed = self.each((k, spec, {"component": component}) for k, component in trained.items())
-        return _Model(base, groups, trained, deployed)
-
-    def validate(self) -> None:
-        s, model = self.settings, self.build()
-        outputs = self.one(specs.OutputsSpec(model=s.model, views=s.score.views), **self.inputs(model))
-        score = self.one(
-            specs.ScoreSpec(groups=model.groups, beta=s.gating.beta), data=self.data, outputs=outputs
+        model = replace(
+            model,
+            base=tuned.part("base", model.base),
+            fine={k: tuned.part(str(k), old) for k, old in model.fine.items()},
         )
 
-        share_run = score.result["share_run"]
-        fine_flops = sum(share_run[k] * component.result["flops"] for k, component in model.trained.items())
-        self.outcome.metrics = score.result["errors"] | {
-            "params": sum(part.result["params"] for part in (model.base, *model.trained.values())),
-            "flops": round(s.score.views * (model.base.result["flops"] + fine_flops)),
-            "model_bytes": sum(part.result["bytes"] for part in (model.base, *model.deployed.values())),
-            "components_run": round(sum(share_run), 10),
-        }
-        self.outcome.curves = {f"base.{name}": curve for name, curve in model.base.curves.items()}
-        if losses := [component.curves["train_loss"] for component in model.trained.values()]:
-            self.outcome.curves["fine.train_loss"] = [sum(e) / len(e) for e in zip(*losses, strict=False)]
-
-    def test(self) -> None:
-        s, model = self.settings, self.build()
-        spec = specs.FinalSpec(model=s.model, groups=model.groups, beta=s.gating.beta, views=s.score.views)
-        self.outcome.metrics = self.one(spec, **self.inputs(model)).result["errors"]
-
-    def attempt(self, work: Callable[["_Trial"], None]) -> Outcome:
-        try:
-            work(self)
-        except _Stopped as stopped:
-            [artifact] = stopped.args
-            self.outcome.state, self.outcome.cause = (
-                artifact.state,
-                f"{stage_of(artifact.key)}: {artifact.cause}",
-            )
-        return self.outcome
-
-    def inputs(self, model: _Model) -> dict[str, Artifact]:
-        return {"data": self.data, "base": model.base} | {str(k): part for k, part in model.deployed.items()}
-
-    def one(self, spec: specs.Spec, **inputs: Artifact) -> Artifact:
-        return self.each([(0, spec, inputs)])[0]
-
-    def each(self, wanted: Iterable[tuple[int, specs.Spec, dict[str, Artifact]]]) -> dict[int, Artifact]:
-        requests = {
-            index: Request(spec, {name: artifact.digest for name, artifact in inputs.items()})
-            for index, spec, inputs in wanted
-        }
-        artifacts = self.runner(list(requests.values()))
-        self.outcome.stages += [artifact.key for artifact in artifacts]
-        for artifact in artifacts:
-            if artifact.state != "complete":
-                raise _Stopped(artifact)
-        return dict(zip(requests, artifacts, strict=True))
+    if s.pq or s.compression.int8:
+        options = s.compression if s.pq else Compression(int8=True)
+        compress = specs.CompressSpec(**net, pq=s.pq, options=options, seed=s.seed)
+        beside = {"data": origin.data, "base": model.base}
+        model = replace(
+            model, fine=ask.each((k, compress, beside | {"component": c}) for k, c in model.fine.items())
+        )
+    history.model = model
+    return history
 
 
-def _schedule(training: Training) -> Training:
+def _hierarchy(hierarchy: Hierarchy, data: Artifact, seed: int) -> specs.HierarchySpec:
+    given = given_groups(hierarchy, data.result["classes"])
+    K = len(given) if given else hierarchy.K
+    return specs.HierarchySpec(
+        K=K, gamma=hierarchy.gamma, seed=seed, max_size=hierarchy.max_size, given=given
+    )
+
+
+def _schedule(training: Training) -> Schedule:
     """Where iterations take the place of epochs, the epochs must not reach a key."""
-    unused: dict[str, Any] = {"epochs": 1} if training.iterations else {}
-    return Training(**dict(training) | unused)
+    given: dict[str, Any] = dict(training) | ({"epochs": 1.0} if training.iterations else {})
+    return Schedule(**{f.name: given[f.name] for f in fields(Schedule) if f.name in given})

@@ -12,12 +12,13 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from hdcnn_core.errors import InputError, suggestion
 from hdcnn_core.paths import user_path
 from sweeps.dotted import assign, within
+from sweeps.settings import LENGTHS
 from sweeps.sweep import Sweep
 
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "builtin").glob("*.yaml"))}
 MAX_BYTES = 2**20
-LENGTHS = ("epochs", "iterations")
-"""An override of either replaces the one in the file."""
+LISTS = ("classes", "groups", "decay_at", "scales")
+"""Fields of which a list is one value."""
 
 
 def load_sweep(sweep: str | Path, overrides: Sequence[str] = ()) -> Sweep:
@@ -60,12 +61,12 @@ def _override(raw: dict[str, Any], override: str) -> dict[str, Any]:
     # A name or a path is text, whatever YAML would make of it.
     value = written if name in ("name", "data.source") else _parse(written, name)
     space = raw.get("space", {})
-    if name == "space" or not isinstance(space, dict):
+    if name in ("space", "variants") or not isinstance(space, dict):
         return raw | {name: value}
     section, _, field = name.removeprefix("space.").partition(".")
     if field in LENGTHS and value is not None and isinstance(raw.get(section), dict):
         raw = raw | {section: {key: old for key, old in raw[section].items() if key not in LENGTHS}}
-    if name.startswith("space.") or (name in space and isinstance(value, list) and name != "data.classes"):
+    if name.startswith("space.") or (name in space and isinstance(value, list) and field not in LISTS):
         return raw | {"space": space | {name.removeprefix("space."): value}}
     for swept in space:
         if name != swept and within(name, swept):

@@ -58,6 +58,7 @@ class Tracker:
             PARENT: self.parent,
             "mlflow.runName": _name(trial),
             "state": outcome.state,
+            **({"variant": record.variant} if record.variant else {}),
             "cause": (outcome.cause or "")[:5000],
             "data.digest": record.data_digest,
             REVISION: fingerprint([record.model_dump(mode="json"), sorted(trial.point), self.parent]),
@@ -69,6 +70,8 @@ class Tracker:
             self.run_ids[record.id] = self._create(_name(trial), {RECORD: record.id}, record.started)
         settings = record.settings.model_dump(mode="json")
         params = flatten(settings) | {name: lookup(settings, name) for name in trial.point}
+        logged = seen.data.params if seen else {}  # MLflow lets no parameter change
+        params = {name: value for name, value in params.items() if name not in logged}
         self._log(self.run_ids[record.id], _metrics(record), record.finished, params, tags)
         status = "FINISHED" if outcome.state == "complete" else "FAILED"
         self._client.set_terminated(self.run_ids[record.id], status, int(record.finished * 1000))
@@ -124,7 +127,9 @@ _BEST = ("val_error", "base_val_error", "test_error", "base_test_error", "flops"
 
 def _name(trial: Trial) -> str:
     values = map("{}={}".format, short_names(trial.point), map(brief, trial.point.values()))
-    return " ".join([f"#{trial.record.trial}", *values])[:250]
+    return " ".join(
+        [f"#{trial.record.trial}", *([trial.record.variant] if trial.record.variant else values)]
+    )[:250]
 
 
 def _metrics(record: Record) -> list[tuple[str, float, int]]:

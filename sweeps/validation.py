@@ -8,8 +8,20 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from hdcnn_core.errors import InputError, suggestion
+from sweeps.settings import TRAINED
 
 M = TypeVar("M", bound=BaseModel)
+
+FORMS = {
+    "data.classes": "a count, or a list of names such as [cat, dog]",
+    "model.pretrained": "true, false, or the path of a .safetensors file",
+    "model.init": "he, or a standard deviation such as 0.05",
+    "hierarchy.groups": "cifar100, or the classes of each group, as in {pets: [cat, dog], birds: [hen, owl]}",
+    "pq.layers": "each layer its s and k, or null, as in {conv3: {s: 3, k: 64}}",
+    "score.scales": "a list of factors, such as [1, 1.5, 2]",
+    "variants": "each a name and the fields it changes, as in {no-consistency: {finetune.lambda: 0}}",
+} | {f"{stage}.decay_at": "a list of parts of the run, such as [0.5, 0.75]" for stage in TRAINED}
+"""For the fields that take a list, a mapping or several kinds of value."""
 
 
 def validate(model: type[M], raw: Any, prefix: str = "") -> M:
@@ -26,8 +38,8 @@ def validate(model: type[M], raw: Any, prefix: str = "") -> M:
 
 def field_names(model: type[BaseModel]) -> Iterator[str]:
     """Every dotted name, sections included."""
-    for name, field in model.model_fields.items():
-        yield name
+    for attribute, field in model.model_fields.items():
+        yield (name := field.alias or attribute)
         for kind in (field.annotation, *get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, BaseModel):
                 yield from (f"{name}.{inner}" for inner in field_names(kind))
@@ -61,17 +73,15 @@ def _remedy(finding: ErrorDetails, name: str, known: Sequence[str]) -> str:
         if name in known:
             return "dotted names are for space; here write {}: {{{}: ...}}".format(*name.split(".", 1))
         return unknown_field(name, known)
-    if kind == "missing":
+    if kind == "missing" and name not in FORMS:
         return "is missing; add it"
-    if kind in ("model_type", "dict_type"):
+    if name in FORMS and not kind.endswith(("_than", "_equal")):
+        remedy = f"give {FORMS[name]}"
+    elif kind in ("model_type", "dict_type"):
         remedy = "give fields with values, as in {field: value}, or leave it out"
-    elif kind == "none_required":
-        remedy = "only null is supported; leave it out"
-    elif name == "data.classes":
-        remedy = "give a count, or a list of names such as [cat, dog]"
     elif kind.endswith("_parsing") and "," in str(given):
         remedy = f"write a decimal with a point, or sweep several values as space.{name}: [a, b]"
-    elif isinstance(given, list | dict) and not name.startswith(("search", "name")):
+    elif isinstance(given, list | dict) and not name.startswith(("search", "name", "controls")):
         remedy = f"give one value, or sweep it as space.{name} with [a, b] or {{low: a, high: b}}"
     else:
         remedy = finding["msg"].removeprefix("Value error, ").replace("Input should be", "it must be")

@@ -39,3 +39,32 @@ def write_data_set(folder, **per_class):
     for split, count in per_class.items():
         write_parquet(folder / f"{split}-00000-of-00001.parquet", *pictures(count, seed=list(split.encode())))
     return folder
+
+
+OWN_BACKBONE = {
+    "mine/parts.py": """
+from torch import nn
+
+def block(inputs, outputs):
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3), nn.BatchNorm2d(outputs), nn.ReLU())
+""",
+    "mine/nets.py": """
+from torch import nn
+from .parts import block
+
+class Net(nn.Module):
+    def __init__(self, num_classes):
+        super().__init__()
+        self.body = nn.Sequential(block(3, 16), block(16, 32), block(32, 32))
+        self.out = nn.Linear(32, num_classes)
+
+    def forward(self, x):
+        return self.out(self.body(x).mean((2, 3)))
+""",
+}
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content)

@@ -2,19 +2,61 @@
 
 from dataclasses import dataclass
 
+LIBRARIES = ("timm/", "torchvision/")
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """All that decides the layers of a base net, besides the data."""
+
+    backbone: str
+    """A name in `BACKBONES`, timm/NAME, torchvision/NAME, or an import path module:function."""
+    batch_norm: bool
+    dropout: float
+    width: float = 1
+    """Multiplies the width of every layer."""
+
 
 @dataclass(frozen=True)
 class Backbone:
-    layers: str
-    """Import path of a function (batch_norm, dropout) -> `Layers`."""
+    blocks: str
+    """Import path of a function from an `Architecture` to `Blocks`."""
+    shared: int | None = None
+    """How many blocks the components share by default. Null: all but the last quarter."""
     crop: float = 1.0
     """The net sees this part of each side of an image."""
-    pad: float = 0.0
+    pad: float = 1 / 8
     """A crop may reach past the edge by this part of the side."""
     min_size: int = 1
+    layers: tuple[str, ...] = ()
+    """The authors' names for its convolutions and hidden layers. Without them: layer1, layer2 and so on."""
 
+
+def _nin_layers(blocks: int) -> tuple[str, ...]:
+    names = [(f"conv{n}", f"cccp{2 * n - 1}", f"cccp{2 * n}") for n in range(1, blocks + 1)]
+    return tuple(name for block in names for name in block)[:-1]
+
+
+_VGG_LAYERS = (
+    *(f"conv{block}_{n + 1}" for block, depth in enumerate((2, 2, 3, 3, 3), 1) for n in range(depth)),
+    "fc6",
+    "fc7",
+)
 
 BACKBONES = {
-    "nin": Backbone("hdcnn_core.backbones.nin:cifar100_nin", crop=26 / 32, pad=0.0, min_size=8),
-    "tiny": Backbone("hdcnn_core.backbones.tiny:tiny", crop=1.0, pad=1 / 8),
+    "nin": Backbone("nin:cifar100_nin", 1, crop=26 / 32, pad=0, min_size=8, layers=_nin_layers(3)),
+    "nin_double": Backbone("nin:double_nin", 1, crop=26 / 32, pad=0, min_size=8, layers=_nin_layers(3)),
+    "imagenet_nin": Backbone("nin:imagenet_nin", 3, crop=7 / 8, pad=0, min_size=48, layers=_nin_layers(4)),
+    "vgg16": Backbone("vgg:vgg16", 4, crop=7 / 8, pad=0, layers=_VGG_LAYERS),
+    "cnn1": Backbone("vgg:cnn1", 2, pad=0.1),
+    "cnn2": Backbone("vgg:cnn2", 3, pad=0.1),
+    "cnn3": Backbone("vgg:cnn3", 3, pad=0.1),
+    "resnet20": Backbone("residual:resnet20", 3),
+    "compact": Backbone("residual:compact", 3, min_size=2),
+    "tiny": Backbone("tiny:tiny", 1),
 }
+FOREIGN = Backbone("foreign:blocks")
+
+
+def backbone_of(name: str) -> Backbone:
+    return BACKBONES.get(name, FOREIGN)

@@ -2,21 +2,14 @@
 
 from torch import nn
 
-from hdcnn_core.backbones.layers import Layers, conv, global_average
+from hdcnn_core.backbones import Architecture
+from hdcnn_core.backbones.layers import Blocks, Stack, global_average, halve
 
 
-def tiny(batch_norm: bool, dropout: float) -> Layers:
-    def shrink() -> nn.Module:
-        return nn.MaxPool2d(2, ceil_mode=True)
-
-    return Layers(
-        shared=[conv(3, 16, 3, batch_norm), conv(16, 32, 3, batch_norm), shrink()],
-        rear=[
-            conv(32, 64, 3, batch_norm),
-            shrink(),
-            conv(64, 64, 3, batch_norm),
-            *global_average(),
-            nn.Dropout(dropout),
-        ],
-        width=64,
-    )
+def tiny(architecture: Architecture) -> Blocks:
+    stack = Stack(architecture)
+    return [
+        [stack.conv(16, 3), stack.conv(32, 3), halve()],
+        [stack.conv(64, 3), halve()],
+        [stack.conv(64, 3), *global_average(), nn.Dropout(architecture.dropout)],
+    ]

@@ -1,1 +1,1 @@
-"""Stages. `specs` names them and is light to import; `builders` computes them, with torch."""
+"""Stages. `specs` names them and is light to import; `learning` and `scoring` compute them, with torch."""

@@ -11,6 +11,7 @@ from hdcnn_core.data.prepare import choose_classes, prepare
 from hdcnn_core.data.source import Source
 from hdcnn_core.data.splits import SPLITS
 from hdcnn_core.errors import InputError
+from sweeps.given_groups import check_groups
 from sweeps.settings import Data
 from sweeps.stages.specs import DataSpec
 from sweeps.store import Artifact, Request, Store
@@ -30,6 +31,10 @@ class Subset:
         source = open_source(data.source)
         return cls(data, source, tuple(choose_classes(source.classes, data.classes)))
 
+    @property
+    def names(self) -> list[str]:
+        return [self.source.classes[index] for index in self.classes]
+
     def prepared(self, store: Store) -> tuple[Artifact, bool]:
         """The stored splits, and whether they had to be built."""
         per_class, size = self.data.per_class, self.data.size
@@ -41,7 +46,7 @@ class Subset:
         started = time.perf_counter()
         arrays = prepare(self.source, self.classes, per_class, size)
         result = {
-            "classes": [self.source.classes[index] for index in self.classes],
+            "classes": self.names,
             "splits": {split: len(arrays[split]) for split in SPLITS},
             "mirror": self.source.mirror,
         }
@@ -54,8 +59,13 @@ def open_subsets(sweep: Sweep) -> list[Subset]:
     """A K that no data set can serve is a mistake; one that only some can serve is infeasible elsewhere."""
     subsets = [Subset.open(data) for data in sweep.data_sets()]
     classes = max(len(subset.classes) for subset in subsets)
-    if (K := sweep.largest_K()) > classes:
-        raise InputError(
-            f"hierarchy.K: {K} is above the {classes} classes of the data; use {classes} or less"
-        )
+    known = [name for subset in subsets for name in subset.source.classes]
+    for hierarchy in filter(None, (settings.hierarchy for settings in sweep.extremes("hierarchy"))):
+        if not hierarchy.groups and classes < hierarchy.K:
+            raise InputError(
+                f"hierarchy.K: {hierarchy.K} is above the {classes} classes of the data; "
+                f"use {classes} or less"
+            )
+        for subset in subsets:
+            check_groups(hierarchy, subset.names, known)
     return subsets

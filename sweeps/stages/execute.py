@@ -2,29 +2,48 @@
 
 import logging
 import time
+from collections.abc import Callable
+from typing import Any
 
 import safetensors.torch
 
 from hdcnn_core.errors import DivergedError, InfeasibleError
 from hdcnn_core.training import Progress
-from sweeps.stages.builders import BUILDERS
-from sweeps.stages.workbench import Inputs, Workbench
+from sweeps.stages import learning, scoring, specs
+from sweeps.stages.workbench import Built, Inputs, Tensors, Workbench
 from sweeps.store import Artifact, Request
 
 logger = logging.getLogger(__name__)
+
+BUILDERS: dict[type[specs.Spec], Callable[[Any, Inputs], Built]] = {
+    specs.ZCASpec: learning.zca,
+    specs.BaseSpec: learning.base,
+    specs.ConfusionSpec: learning.confusion,
+    specs.HierarchySpec: learning.groups,
+    specs.FineSpec: learning.fine,
+    specs.FinetuneSpec: learning.finetune,
+    specs.CompressSpec: learning.compress,
+    specs.OutputsSpec: scoring.outputs,
+    specs.ScoreSpec: scoring.score,
+    specs.AverageSpec: scoring.average,
+    specs.FinalSpec: scoring.final,
+    specs.TimingSpec: scoring.timing,
+}
 
 
 def execute(request: Request, bench: Workbench, progress: Progress = lambda done, total: None) -> Artifact:
     """Diverging and being infeasible are results, and are stored. A failure is not, so it is tried again."""
     try:
-        return bench.store.publish(*_build(request, bench, progress))
+        artifact, built = _build(request, bench, progress)
+        parts = ((name, _file(tensors)) for name, tensors in built.parts.items())
+        return bench.store.publish(artifact, _file(built.tensors), parts)
     except Exception as error:
         logger.exception("stage %s failed", request.key)
         return request.artifact(state="failed", cause=f"{type(error).__name__}: {error}")
 
 
-def _build(request: Request, bench: Workbench, progress: Progress) -> tuple[Artifact, bytes]:
-    artifact, content = request.artifact(), b""
+def _build(request: Request, bench: Workbench, progress: Progress) -> tuple[Artifact, Built]:
+    artifact, built = request.artifact(), Built()
 
     def counted(done: int, total: int) -> None:
         artifact.images = done
@@ -36,11 +55,14 @@ def _build(request: Request, bench: Workbench, progress: Progress) -> tuple[Arti
     except (DivergedError, InfeasibleError) as error:
         artifact.state = "diverged" if isinstance(error, DivergedError) else "infeasible"
         artifact.cause = str(error)
-    else:
-        artifact.result, artifact.curves = built.result, built.curves
-        if built.tensors:
-            content = safetensors.torch.save(
-                {name: t.cpu().contiguous() for name, t in built.tensors.items()}
-            )
+    artifact.result, artifact.curves = built.result, built.curves
     artifact.seconds = time.perf_counter() - started
-    return artifact, content
+    return artifact, built
+
+
+def _file(tensors: Tensors) -> bytes:
+    return (
+        safetensors.torch.save({name: t.cpu().contiguous() for name, t in tensors.items()})
+        if tensors
+        else b""
+    )

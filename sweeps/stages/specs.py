@@ -1,11 +1,15 @@
 """What each stage is a function of, besides the content of its input files.
 
 Raise a stage's version whenever its result changes. No path, device or worker count belongs here.
+A field at its default stays out of the key, so a new option leaves stored stages valid.
 """
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
-from sweeps.settings import PQ, Frozen, Model, Training
+from hdcnn_core.backbones import Architecture
+from hdcnn_core.gate import Gate
+from hdcnn_core.schedule import Schedule, Variation
+from sweeps.settings import PQ, Compression, Frozen
 
 Groups = tuple[tuple[int, ...], ...]
 
@@ -23,20 +27,41 @@ class DataSpec(Spec):
     size: int | None
 
 
+class BackboneSpec(Spec):
+    """A building block from elsewhere, checked, with its pretrained weights as the stage's file."""
+
+    stage, version = "backbone", 1
+    backbone: str
+    code: str
+    weights: bool | str
+    """The digest of the user's file, or whether to take the publisher's."""
+
+
+class ZCASpec(Spec):
+    stage, version = "zca", 1
+
+
 class NetSpec(Spec):
     """A stage that runs the building block."""
 
-    model: Model
+    model: Architecture
+    code: str = ""
+    """The digest of the source of a user's own backbone."""
+    shared: int | None = None
+    """The cut, unless it is the backbone's own."""
 
 
 class TrainingSpec(NetSpec):
-    training: Training
+    training: Schedule
     flip: bool
+    variation: Variation = Variation()
     seed: int
 
 
 class BaseSpec(TrainingSpec):
     stage, version = "base", 1
+    held_out: bool = False
+    init: float | Literal["he"] | None = None
 
 
 class ConfusionSpec(NetSpec):
@@ -48,6 +73,8 @@ class HierarchySpec(Spec):
     K: int
     gamma: float | None
     seed: int
+    max_size: int | None = None
+    given: Groups | None = None
 
 
 class FineSpec(TrainingSpec):
@@ -55,43 +82,76 @@ class FineSpec(TrainingSpec):
 
     stage, version = "fine", 1
     classes: tuple[int, ...]
+    warm_classifier: bool = True
 
 
-class CompressSpec(Spec):
+class FinetuneSpec(TrainingSpec):
+    stage, version = "finetune", 1
+    groups: Groups
+    consistency: float
+
+
+class CompressSpec(NetSpec):
     stage, version = "compress", 1
-    pq: PQ
+    pq: PQ | None
+    options: Compression
     seed: int
 
 
 class OutputsSpec(NetSpec):
     stage, version = "outputs", 1
-    views: int
+    views: int | tuple[float, ...]
 
 
-class ScoreSpec(Spec):
-    stage, version = "score", 1
+class GatedSpec(Spec):
     groups: Groups
     beta: float | None
+    confidence: float | None = None
+    blend: float = 0
+
+    @property
+    def gate(self) -> Gate:
+        return Gate(self.groups, self.beta, self.confidence, self.blend)
 
 
-class FinalSpec(NetSpec):
-    """The only stage that reads the test split."""
+class ScoreSpec(GatedSpec):
+    stage, version = "score", 1
+    keep: bool = False
+    """Store the probabilities too, for an average."""
+
+
+class FinalSpec(NetSpec, GatedSpec):
+    """The only stage that runs a net on the test split."""
 
     stage, version = "test", 1
-    groups: Groups
-    beta: float | None
-    views: int
+    views: int | tuple[float, ...]
+    keep: bool = False
+
+
+class AverageSpec(Spec):
+    stage, version = "average", 1
+    split: Literal["validation", "test"]
+
+
+class TimingSpec(NetSpec, GatedSpec):
+    stage, version = "timing", 1
+    views: int | tuple[float, ...]
 
 
 SPECS: tuple[type[Spec], ...] = (
     DataSpec,
+    BackboneSpec,
+    ZCASpec,
     BaseSpec,
     ConfusionSpec,
     HierarchySpec,
     FineSpec,
+    FinetuneSpec,
     CompressSpec,
     OutputsSpec,
     ScoreSpec,
+    AverageSpec,
     FinalSpec,
+    TimingSpec,
 )
 VERSIONS = {spec.stage: spec.version for spec in SPECS}

@@ -1,40 +1,54 @@
 """What a worker keeps on its device from one stage to the next, and a stage's view of it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from hdcnn_core.backbones import BACKBONES
-from hdcnn_core.batches import Images, Window
+from hdcnn_core.backbones import backbone_of
+from hdcnn_core.batches import Images, Viewing, Views, Window
+from hdcnn_core.compression import load_component
 from hdcnn_core.device import Compute
 from hdcnn_core.inference import HDCNN
 from hdcnn_core.nets import BaseNet, Component
-from hdcnn_core.quantization import load_state
 from hdcnn_core.training import Progress
-from sweeps.settings import Model
-from sweeps.store import Store
+from hdcnn_core.user_code import import_unchanged
+from hdcnn_core.whitening import ZCA
+from sweeps.stages.specs import NetSpec
+from sweeps.store import Curves, Store
 
 Tensors = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Built:
+    """What a stage gives back."""
+
+    tensors: Tensors = field(default_factory=dict)
+    result: dict[str, Any] = field(default_factory=dict)
+    curves: Curves = field(default_factory=dict)
+    parts: dict[str, Tensors] = field(default_factory=dict)
 
 
 class Workbench:
     def __init__(self, store: Store, compute: Compute) -> None:
         self.store, self.compute = store, compute
         # Separate caches, so that a run of small files cannot push the data set off the device.
-        self.data = lru_cache(maxsize=1)(self._load)
-        self.file = lru_cache(maxsize=4)(self._load)
+        self.data = lru_cache(maxsize=1)(self.load)
+        self.file = lru_cache(maxsize=4)(self.load)
 
-    def _load(self, digest: str) -> Tensors:
+    def load(self, digest: str) -> Tensors:
         tensors = safetensors.torch.load(self.store.read(digest))
         return {name: tensor.to(self.compute.device) for name, tensor in tensors.items()}
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """One request's input files, opened as the things they are."""
+    """One request's input files, opened as the things they are. A number names that group's component."""
 
     bench: Workbench
     digests: dict[str, str]
@@ -44,33 +58,62 @@ class Inputs:
     def compute(self) -> Compute:
         return self.bench.compute
 
+    @property
+    def numbered(self) -> list[int]:
+        return sorted(int(name) for name in self.digests if name.isdigit())
+
     def tensors(self, name: str) -> Tensors:
-        return (self.bench.data if name == "data" else self.bench.file)(self.digests[name])
+        cached = self.bench.data if name == "data" else self.bench.file
+        return (self.bench.load if name.isdigit() else cached)(self.digests[name])
 
     def labels(self, split: str) -> Tensor:
         data = self.tensors("data")
         return data["labels"][data[split]]
 
-    def images(self, model: Model, *splits: str) -> Images:
+    def images(self, spec: NetSpec, *splits: str) -> Images:
         data = self.tensors("data")
         rows = torch.cat([data[split] for split in splits])
-        window = Window.of(BACKBONES[model.backbone], data["images"].shape[1:3])
-        return Images(data["images"], rows, data["labels"][rows], window)
+        window = Window.of(backbone_of(spec.model.backbone), data["images"].shape[1:3])
+        images = Images(data["images"], rows, data["labels"][rows], window)
+        return replace(images, preprocess=ZCA(**self.tensors("zca"))) if "zca" in self.digests else images
 
-    def untrained_net(self, model: Model) -> BaseNet:
-        classes = int(self.labels("fit").max()) + 1
-        return self.compute.place(
-            BaseNet(BACKBONES[model.backbone], classes, model.batch_norm, model.dropout)
-        )
+    def batches(self, images: Images, viewing: Viewing) -> Iterator[Views]:
+        """The views of the images, with progress reported as they are taken."""
+        done = 0
+        for views in images.views(viewing):
+            yield views
+            self.progress(done := done + len(views[0]), len(images))
 
-    def hdcnn(self, model: Model) -> HDCNN:
-        """The input `base`, with whichever fine components are inputs, each named by its group's index."""
-        base = self.untrained_net(model).eval()
-        load_state(base, self.tensors("base"))
-        indices = sorted(int(name) for name in self.digests if name.isdigit())
-        return HDCNN(base, {k: self._component(base, self.tensors(str(k))) for k in indices}, self.compute)
+    def untrained_net(self, spec: NetSpec, **options: Any) -> BaseNet:
+        if spec.code:
+            import_unchanged(spec.model.backbone, spec.code)
+        fit = self.images(spec, "fit")
+        return self.compute.place(BaseNet(spec.model, int(fit.labels.max()) + 1, fit.window.size, **options))
 
-    def _component(self, base: BaseNet, state: Tensors) -> Component:
-        component = base.rear.narrowed(range(len(state["classifier.bias"])))
-        load_state(component, state)
-        return component
+    def base(self, spec: NetSpec) -> BaseNet:
+        """A base net is stored at its backbone's own cut, so that one serves every cut."""
+        base = self.untrained_net(spec)
+        base.load_state_dict(self.tensors("base"))
+        base.cut(spec.shared)
+        return base.eval()
+
+    def hdcnn(self, spec: NetSpec) -> HDCNN:
+        base = self.base(spec)
+        return HDCNN(base, _OnDemand(self, base), self.compute)
+
+
+@dataclass(frozen=True)
+class _OnDemand(Mapping[int, Component]):
+    """Reads a component each time that it is asked for, and keeps none."""
+
+    inputs: Inputs
+    base: BaseNet
+
+    def __getitem__(self, k: int) -> Component:
+        return load_component(self.base, self.inputs.tensors(str(k)))
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.inputs.numbered)
+
+    def __len__(self) -> int:
+        return len(self.inputs.numbered)

@@ -40,3 +40,22 @@ def test_any_confusion_gives_K_non_empty_groups_that_only_grow_with_gamma(classe
 def test_more_groups_than_classes_is_infeasible():
     with pytest.raises(InfeasibleError, match=r"hierarchy\.K"):
         disjoint_groups(np.eye(3), np.eye(3), 4, seed=0)
+
+
+@given(st.integers(2, 14), st.data())
+def test_a_cap_holds_for_every_group_and_the_likeliest_classes_get_the_room(classes, data):
+    K, seed = data.draw(st.integers(1, classes)), data.draw(st.integers(0, 99))
+    cap = data.draw(st.integers(-(-classes // K), classes))
+    mean = np.random.default_rng(seed).dirichlet([0.3] * classes, classes)
+    groups = disjoint_groups(mean, mean, K, seed, cap)
+    assert sorted(label for group in groups for label in group) == list(range(classes))
+    assert [0 < len(group) <= cap for group in groups] == [True] * K
+    pairs = overlapping_groups(groups, mean, 5), overlapping_groups(groups, mean, 5, cap)
+    for own, free, capped in zip(groups, *pairs, strict=True):
+        others = sorted(set(free) - set(own), key=lambda j: -mean[j, own].sum())
+        assert capped == sorted([*own, *others][:cap])
+
+
+def test_a_cap_that_leaves_a_class_out_is_infeasible():
+    with pytest.raises(InfeasibleError, match=r"hierarchy\.max_size"):
+        disjoint_groups(np.eye(5), np.eye(5), 2, seed=0, max_size=2)

@@ -4,14 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 
-from hdcnn_core.backbones import BACKBONES
-from hdcnn_core.errors import InfeasibleError
-from hdcnn_core.nets import BaseNet
-from hdcnn_core.quantization import compress, load_state, quantize, reconstruct
-
-
-def seeded(seed=0):
-    return torch.Generator().manual_seed(seed)
+from hdcnn_core.quantization import quantize, reconstruct, to_int8
+from tests.nets import seeded
 
 
 @given(st.integers(2, 40), st.integers(1, 20), st.integers(1, 6), st.data())
@@ -22,7 +16,8 @@ def test_rows_with_only_k_distinct_segments_come_back_exactly(rows, columns, s, 
 
 
 @pytest.mark.parametrize(
-    ("rows", "s", "k", "factor"), [(1024, 3, 128, 4.8), (1024, 2, 256, 2.7), (4096, 4, 256, 8)]
+    ("rows", "s", "k", "factor"),
+    [(1024, 3, 128, 4.8), (1024, 2, 256, 2.7), (4096, 14, 64, 29.9), (4096, 4, 256, 8)],
 )
 def test_the_compression_factor_is_the_papers(rows, s, k, factor):
     matrix = torch.randn(rows, 2 * s, generator=seeded())  # the factor does not depend on the width
@@ -38,21 +33,14 @@ def test_the_error_is_close_to_scikit_learns():
     assert ours < 1.03 * theirs
 
 
-def test_a_component_loads_from_its_codes_and_keeps_its_classifier():
-    torch.manual_seed(0)
-    component, blank = (BaseNet(BACKBONES["tiny"], 5).rear for _ in range(2))
-    state = component.to(memory_format=torch.channels_last).state_dict()
-    compressed = compress(state, s=2, k=32, seed=0)
-    load_state(blank, compressed)
-    for name, loaded in blank.state_dict().items():
-        if loaded.ndim == 4:
-            assert name not in compressed
-            assert 0 < (loaded - state[name]).norm() < 0.2 * state[name].norm()
-        else:
-            assert torch.equal(loaded, state[name])
+def test_int8_is_within_half_a_step_in_each_row():
+    matrix = torch.randn(9, 50, generator=seeded()) * torch.arange(9.0)[:, None] ** 4
+    numbers, steps = to_int8(matrix)
+    assert ((numbers * steps - matrix).abs() <= matrix.abs().amax(1, keepdim=True) / 253).all()
 
 
-@pytest.mark.parametrize(("s", "k", "field"), [(2, 65, "pq.k"), (289, 4, "pq.s")])
-def test_codes_that_a_layer_is_too_small_for_are_infeasible(s, k, field):
-    with pytest.raises(InfeasibleError, match=field):
-        compress(BaseNet(BACKBONES["tiny"], 5).rear.state_dict(), s, k, seed=0)
+def test_shared_centres_are_both_smaller_and_closer_on_a_matrix_of_few_rows():
+    matrix = torch.randn(192, 600, generator=seeded())
+    own, shared = quantize(matrix, 2, 32, seeded()), quantize(matrix, 2, 256, seeded(), shared=True)
+    assert matrix.nbytes / sum(part.nbytes for part in shared) > 7.5 > matrix.nbytes / own[0].nbytes
+    assert (reconstruct(*shared, 600) - matrix).norm() < (reconstruct(*own, 600) - matrix).norm() / 2

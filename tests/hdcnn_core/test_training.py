@@ -2,109 +2,69 @@ import copy
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
-from hdcnn_core.backbones import BACKBONES
-from hdcnn_core.batches import Images, Window
+from hdcnn_core.calibration import calibrate
 from hdcnn_core.device import Compute
 from hdcnn_core.errors import DivergedError
 from hdcnn_core.muon import Muon
-from hdcnn_core.nets import BaseNet
-from hdcnn_core.training import Schedule, train
+from hdcnn_core.schedule import Schedule
+from hdcnn_core.training import cross_entropy, train
+from tests.nets import FLOAT32, images, net, seeded
 
-COMPUTES = {"best": Compute.best(), "float32": Compute(torch.device("cpu"), torch.float32)}
-WHOLE = Window((8, 8), (0, 0))
-
-
-def images(count, window=WHOLE, device="cpu"):
-    labels = torch.arange(count) % 3
-    noise = torch.randint(60, (count, 8, 8, 3), generator=torch.Generator().manual_seed(0))
-    pixels = (noise + 60 * labels.view(-1, 1, 1, 1)).to(device, torch.uint8)
-    return Images(pixels, torch.arange(count, device=device), labels.to(device), window)
+COMPUTES = {"best": Compute.best(), "float32": FLOAT32}
 
 
 def new_net(compute):
     torch.manual_seed(0)
-    return compute.place(BaseNet(BACKBONES["tiny"], 3))
+    return compute.place(net(classes=3))
 
 
-@given(st.integers(2, 70), st.integers(2, 64))
-def test_an_epoch_shows_every_image_with_its_label_in_full_batches(count, batch_size):
-    data = images(count)
-    batches = list(data.shuffled(batch_size, False, torch.Generator().manual_seed(0)))
-    assert {len(labels) for _, labels in batches} == {batch_size}
-
-    def pairs(pixels, labels):
-        return {(image.numpy().tobytes(), int(label)) for image, label in zip(pixels, labels, strict=True)}
-
-    seen = set.union(*(pairs(pixels.permute(0, 2, 3, 1), labels) for pixels, labels in batches))
-    assert seen == pairs(data.pixels, data.labels)
+def losses(module, data, schedule, compute=FLOAT32, frozen=None, **options):
+    loss = cross_entropy(module, 0, frozen)
+    return list(train(module, loss, data, schedule, compute, mirror=True, seed=0, **options))
 
 
-@pytest.mark.parametrize("mirror", [False, True])
-def test_augmentation_gives_exactly_the_shifts_of_the_edge_padded_image(mirror):
-    data = images(1, Window((8, 8), (1, 1)))
-    padded = torch.nn.functional.pad(data.pixels.permute(0, 3, 1, 2).float(), (1,) * 4, "replicate")[0].byte()
-    expected = [padded[:, y : y + 8, x : x + 8] for y in range(3) for x in range(3)]
-    expected += [crop.flip(2) for crop in expected if mirror]
-    [(crops, _)] = data.shuffled(400, mirror, torch.Generator().manual_seed(0))
-    assert crops.is_contiguous(memory_format=torch.channels_last)
-    assert {crop.numpy().tobytes() for crop in crops} == {crop.numpy().tobytes() for crop in expected}
-
-
-def test_ten_views_are_the_centre_and_corners_and_their_mirrors():
-    data = images(3, Window((6, 6), (1, 1)))
-    whole = data.pixels.permute(0, 3, 1, 2)
-    crops = [whole[..., y : y + 6, x : x + 6] for y, x in [(1, 1), (0, 0), (0, 2), (2, 0), (2, 2)]]
-    expected = torch.stack([view for crop in crops for view in (crop, crop.flip(3))], dim=1)
-    for count in (1, 2, 10):
-        assert torch.equal(torch.cat(list(data.views(count))), expected[:, :count])
-
-
-def test_statistics_are_of_the_chosen_rows_only():
-    data = images(30).of_classes([0, 2])
-    assert data.labels.tolist() == [0, 1] * 10
-    values = data.pixels[data.rows].view(-1, 3).float()
-    torch.testing.assert_close(data.statistics(), (values.mean(0), values.std(0, correction=0)))
-
-
+@pytest.mark.parametrize("optimizer", ["muon", "sgd"])
 @pytest.mark.parametrize("compute", COMPUTES.values(), ids=COMPUTES)
-def test_65_images_train_at_batch_64(compute):
-    data, net, told = images(65, device=compute.device), new_net(compute), []
-    schedule = Schedule(epochs=15.5, batch_size=64, lr=0.02, weight_decay=0.1)
-    losses = list(
-        train(net, data, schedule, compute, mirror=True, seed=0, progress=lambda *n: told.append(n))
+def test_65_images_train_at_batch_64(compute, optimizer):
+    schedule, told = Schedule(15.5, None, 64, lr=0.02, weight_decay=0.01, optimizer=optimizer), []
+    found = losses(
+        new_net(compute),
+        images(65, device=compute.device),
+        schedule,
+        compute,
+        progress=lambda *n: told.append(n),
     )
-    assert len(losses) == 16
-    assert losses[-1] < losses[0] / 2
+    assert len(found) == 16
+    assert found[-1] < found[0] / 2
     assert told[-1] == (31 * 64, 31 * 64)
 
 
 def test_training_a_component_leaves_the_shared_layers_and_their_statistics_alone():
-    compute = COMPUTES["float32"]
-    net = new_net(compute).eval()
-    before, component = copy.deepcopy(net.state_dict()), net.rear.narrowed([0, 1])
-    schedule = Schedule(epochs=1, iterations=3, batch_size=8, lr=0.01, weight_decay=0)
-    list(
-        train(
-            component,
-            images(30).of_classes([0, 1]),
-            schedule,
-            compute,
-            mirror=True,
-            seed=0,
-            frozen=net.shared,
-        )
-    )
-    torch.testing.assert_close(net.state_dict(), before, rtol=0, atol=0)
-    assert not torch.equal(component.body[0][0].weight, net.rear.body[0][0].weight)
+    base = new_net(FLOAT32).eval()
+    before, component = copy.deepcopy(base.state_dict()), base.rear.narrowed([0, 1])
+    losses(component, images(30).of_classes([0, 1]), Schedule(1, 3, 8, 0.01, 0), frozen=base.shared)
+    torch.testing.assert_close(base.state_dict(), before, rtol=0, atol=0)
+    assert not torch.equal(component.body[0][0].weight, base.rear.body[0][0].weight)
 
 
 def test_a_nan_loss_is_divergence():
-    compute = COMPUTES["float32"]
     with pytest.raises(DivergedError, match="lower the learning rate"):
-        list(train(new_net(compute), images(64), Schedule(5, 16, 1e12, 0.1), compute, mirror=False, seed=0))
+        losses(new_net(FLOAT32), images(64), Schedule(5, None, 16, 1e12, 0.1))
+
+
+def test_the_rate_runs_one_cycle_or_falls_in_steps():
+    cycle, stepped = Schedule(1, None, 2, 1, 0), Schedule(1, None, 2, 1, 0, decay_at=(0.5, 0.75))
+    assert [cycle.rate(at) for at in (0, 0.05, 0.1, 0.55, 1)] == pytest.approx([0, 0.5, 1, 0.5, 0])
+    assert [stepped.rate(at) for at in (0, 0.49, 0.5, 0.99)] == pytest.approx([1, 1, 0.1, 0.01])
+
+
+def test_calibration_undoes_a_flattening():
+    classifier, features = torch.nn.Linear(4, 5), 4 * torch.randn(5000, 4, generator=seeded())
+    logits = classifier(features).detach()
+    labels = (2 * logits).softmax(1).multinomial(1, generator=seeded()).flatten()
+    calibrate(classifier, logits.softmax(1), labels)
+    torch.testing.assert_close(classifier(features), 2 * logits, rtol=0.06, atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(8, 4, 3, 3), (40, 3, 1, 1)])

@@ -8,7 +8,7 @@ import pytest
 from sweeps.home import Home
 from sweeps.tracking_store import open_client
 from tests.ray_jobs.process import Command, stored
-from tests.samples import pictures, write_data_set, write_parquet
+from tests.samples import OWN_BACKBONE, pictures, write_data_set, write_files, write_parquet
 
 
 @pytest.mark.parametrize(
@@ -23,6 +23,8 @@ from tests.samples import pictures, write_data_set, write_parquet
         ("data: {source: ~nowhere/x}", "data.source: .* does not exist"),
         ("data: {source: pictures, classes: [ant, bees]}", "data.classes: .* did you mean bee"),
         ("data: {source: broken.parquet}", "row 20 of .*broken.parquet"),
+        ("hierarchy: {groups: [[0, 1], [2, 3]]}", "hierarchy.groups: the class '4' and 5 more"),
+        ("model: {backbone: 'nowhere:Net'}", "model.backbone: no module nowhere"),
         (None, "sweep.yaml: no such file"),
     ],
 )
@@ -65,6 +67,25 @@ def test_diverged_and_infeasible_points_neither_stop_nor_win_a_search_that_exhau
     best = rows[summary["best_trial"]]
     assert (best["base.lr"], best["pq"]) == (0.01, '{"k": 8, "s": 4}')
     assert "pq.k: 256 is above the 64 rows" in command.out
+
+
+def test_a_backbone_in_the_current_folder_runs_on_the_workers_with_variants_and_controls(tmp_path):
+    write_files(tmp_path, OWN_BACKBONE)
+    (tmp_path / "own.yaml").write_text("""
+        data: {per_class: 40}
+        model: {backbone: "mine.nets:Net"}
+        base: {epochs: 3, batch_size: 32}
+        variants: {tuned: {finetune.iterations: 2}}
+        controls: [equal_compute, int8]
+    """)
+    command = Command(tmp_path, "run", "own.yaml")
+    assert command.wait() == 0, command.err
+    rows, _, built = stored(tmp_path, "own")
+    assert [row["variant"] for row in rows] == [None, "tuned", "equal_compute", "int8"]
+    assert (built["backbone"], built["base"], built["finetune"]) == (1, 2, 1)
+    for row in rows[1:]:
+        assert re.search(rf"{row['variant']} +{row['val_error']:.2f}% +{row['test_error']:.2f}%", command.out)
+    assert command.calls == {"local"}
 
 
 def test_a_stopped_run_leaves_nothing_behind_and_goes_on(tmp_path):

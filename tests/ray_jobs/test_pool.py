@@ -9,11 +9,12 @@ import pytest
 import ray
 import torch
 
+from hdcnn_core.backbones import Architecture
+from hdcnn_core.schedule import Schedule
 from ray_jobs.api import run
 from ray_jobs.cluster import Capacity, disconnect, start_local
 from ray_jobs.pool import worker_pool
 from sweeps.home import Home
-from sweeps.settings import Model, Training
 from sweeps.stages.data import open_subsets
 from sweeps.stages.specs import BaseSpec
 from sweeps.store import Request
@@ -47,7 +48,9 @@ def test_the_default_uses_every_gpu_or_else_every_core(nodes, expected):
 def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(capacity, tmp_path):
     store = Home.open(tmp_path).store("small")
     data, _ = open_subsets(small())[0].prepared(store)
-    spec = BaseSpec(model=Model(backbone="tiny"), training=Training(iterations=200), flip=False, seed=0)
+    spec = BaseSpec(
+        model=Architecture("tiny", True, 0), training=Schedule(1, 200, 128, 0.016, 0.1), flip=False, seed=0
+    )
     request = Request(spec, {"data": data.digest})
     with worker_pool(store, capacity, str(tmp_path / "scratch")) as pool, ThreadPoolExecutor(8) as threads:
         answers = [threads.submit(pool.build, [request, request]) for _ in range(8)]

@@ -94,7 +94,7 @@ def test_running_it_again_builds_nothing_and_starts_no_ray(extend):
 def test_another_beta_trains_nothing(extend):
     _, rows, built = extend("space.gating.beta=[1, 2, 4, null]")
     assert len(rows) == 32
-    assert built.keys() - {"test"} == {"score"}
+    assert built.keys() - {"test", "timing"} == {"score"}
 
 
 def test_another_K_trains_only_its_components(extend, tmp_path):

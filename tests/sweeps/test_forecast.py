@@ -1,9 +1,9 @@
 import pytest
 
+from sweeps.asking import Outcome
 from sweeps.forecast import Forecast, Running
 from sweeps.records import Record, Trial
 from sweeps.store import Artifact
-from sweeps.study import Outcome
 from tests.sweeps.inline import small
 
 SWEEP = small(
@@ -26,6 +26,6 @@ def test_shared_work_counts_once_and_the_pace_comes_from_what_has_run():
     record = Record(
         trial=0, settings=SWEEP.settings(point), data_digest="", started=0, finished=0, outcome=outcome
     )
-    forecast.trial_finished(Trial(point=point, record=record))
+    forecast.trial_finished(Trial(point=point, settings=record.settings, record=record))
     assert forecast.seconds_left([], 1) == pytest.approx(400, abs=1)
     assert forecast.seconds_left([], 2) == pytest.approx(200, abs=1)

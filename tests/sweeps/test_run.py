@@ -2,30 +2,25 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pyarrow.parquet as pq
 import pytest
 
 from hdcnn_core.errors import InputError
-from sweeps.home import Home
-from sweeps.settings import Training
-from sweeps.stages import builders, specs
-from sweeps.tracking_store import open_client
+from sweeps.stages import learning, specs
+from sweeps.stages.execute import BUILDERS
 from tests.samples import pictures, write_data_set, write_parquet
-from tests.sweeps.inline import built, run_inline, small
+from tests.sweeps.inline import built, mlflow_runs, run_inline, small
 
 SPACE = {"hierarchy.K": [2, 3], "gating.beta": [1, None]}
 
 
-def mlflow_runs(home):
-    client = open_client(Home.open(home))
-    runs = client.search_runs([client.get_experiment_by_name("small").experiment_id])
-    children = [run for run in runs if "mlflow.parentRunId" in run.data.tags]
-    return [run for run in runs if run not in children], children
-
-
 def scores(results):
-    return [{k: v for k, v in row.items() if k != "mlflow_run_id"} for row in results.trials]
+    return [
+        {k: v for k, v in row.items() if k not in ("mlflow_run_id", "latency_ms", "base_latency_ms")}
+        for row in results.trials
+    ]
 
 
 def test_an_interrupted_sweep_ends_as_an_undisturbed_one(tmp_path):
@@ -53,7 +48,7 @@ def test_costs_follow_gating_and_compression(tmp_path):
     assert row[0.01, False, 1]["flops"] == pytest.approx(shared + 2 * rear, rel=0.01)
     assert [row[beta, False, 1]["components_run"] for beta in (0.01, None)] == [1, 2]
     matrices = [(64, 32 * 9), (64, 64 * 9)]
-    saved = 2 * sum(4 * m * n - (4 * 4 * n + m * n // 4) for m, n in matrices)
+    saved = 2 * sum(4 * m * n - (4 * 4 * n + m * n // 4 + 4) for m, n in matrices)
     assert row[None, False, 1]["model_bytes"] - row[None, True, 1]["model_bytes"] == saved
 
 
@@ -146,7 +141,7 @@ def test_a_failed_trial_has_its_cause_and_is_the_only_one_retried(tmp_path, monk
 
     sweep = small(space={"pq": [None, {"s": 2, "k": 4}]})
     with monkeypatch.context() as patch:
-        patch.setitem(builders.BUILDERS, specs.CompressSpec, out_of_memory)
+        patch.setitem(BUILDERS, specs.CompressSpec, out_of_memory)
         first = run_inline(sweep, tmp_path)
     assert {row["cause"] for row in first.trials} == {None, "compress: MemoryError: no room"}
     second = run_inline(sweep, tmp_path)
@@ -179,9 +174,11 @@ def test_a_finalist_whose_stages_were_rebuilt_differently_is_validated_again(tmp
     shutil.rmtree(tmp_path / "store" / "files")
 
     def unrepeatable(spec, inputs):
-        return builders.base(spec.model_copy(update={"training": Training(iterations=1)}), inputs)
+        return learning.base(
+            spec.model_copy(update={"training": replace(spec.training, iterations=1)}), inputs
+        )
 
-    monkeypatch.setitem(builders.BUILDERS, specs.BaseSpec, unrepeatable)
+    monkeypatch.setitem(BUILDERS, specs.BaseSpec, unrepeatable)
     [after] = run_inline(small(), tmp_path).trials
     assert before["base_val_error"] < 30 < min(after["base_val_error"], after["base_test_error"])
 

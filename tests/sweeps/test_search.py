@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sweeps.asking import Outcome
 from sweeps.dotted import canonical
 from sweeps.records import Record, Trial
 from sweeps.search import Search
-from sweeps.study import Outcome
 from tests.sweeps.inline import small
 
 TWELVE = {"hierarchy.K": {"low": 2, "high": 4}, "gating.beta": [1, None], "pq": [None, {"s": 2, "k": 4}]}
@@ -34,7 +34,7 @@ def explore(sweep, earlier=(), stop=None, at_once=1, judge=outcome):
         record = Record(
             trial=0, settings=sweep.settings(point), data_digest="", started=0, finished=0, outcome=found
         )
-        trials.append(Trial(point=point, record=record))
+        trials.append(Trial(point=point, settings=record.settings, record=record))
     return trials
 
 

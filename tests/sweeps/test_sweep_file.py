@@ -49,7 +49,7 @@ def test_files_as_editors_save_them(load, content):
         ("hierarchy: {gama: 2}", "hierarchy.gama: no such field; did you mean hierarchy.gamma?"),
         ("hierarchy: {k: 2}", "hierarchy.k: no such field; did you mean hierarchy.K?"),
         ("serach: {}", "serach: no such field; did you mean search?"),
-        ("epochs: 3", "epochs: no such field; did you mean base.epochs or fine.epochs?"),
+        ("epochs: 3", "epochs: no such field; did you mean base.epochs or fine.epochs or finetune.epochs?"),
         ("base.epochs: 3", "write base: {epochs: ...}"),
         ("space: {gating.betta: [1]}", "space.gating.betta: no such field; did you mean gating.beta?"),
         ("space: {hierachy.K: [2]}", "did you mean hierarchy.K?"),
@@ -70,7 +70,28 @@ def test_files_as_editors_save_them(load, content):
         ("base: {lr: .nan}", "base.lr: nan is not allowed"),
         ("base:\n  lr: 0,01", "base.lr: '0,01' is not allowed; write a decimal with a point"),
         ("fine:", "fine: null is not allowed"),
-        ("finetune: {epochs: 1}", "only null is supported"),
+        ("finetune: {lamda: 1}", "finetune.lamda: no such field; did you mean finetune.lambda?"),
+        ("finetune: {lambda: -1}", "finetune.lambda: -1 is not allowed"),
+        ("finetune: {epochs: 1, iterations: 5}", "keep one of the two"),
+        ("pq: {}", "pq.s: is missing"),
+        ("pq: {layers: {conv2: {s: 2}}}", "as in {conv3: {s: 3, k: 64}}"),
+        ("pq: {layers: {conv2: {s: 2, k: 300}}}", "less than or equal to 256"),
+        ("hierarchy: {groups: [cat, dog]}", "as in {pets: [cat, dog]"),
+        ("model: {pretrained: weights.pth}", "the path of a .safetensors file"),
+        ("model: {backbone: resnet18}", "timm/NAME"),
+        ("score: {views: 5}", "1, 2, 10 or 'dense'"),
+        ("base: {decay_at: [100000]}", "base.decay_at: 100000 is not allowed"),
+        ("controls: [equal-compute]", "'equal_compute'"),
+        ("variants: [a, b]", "as in {no-consistency"),
+        (
+            "variants: {a: {gating.betta: 1}}",
+            "variants.a.gating.betta: no such field; did you mean gating.beta?",
+        ),
+        ("variants: {a: {gating.beta: -1}}", "variants.a.gating.beta: -1 is not allowed"),
+        ("variants: {a: {pq.k: 4}}\nspace: {pq: [{s: 2, k: 8}, null]}", "variants.a.pq.s: is missing"),
+        ("variants: {a: {data.per_class: 4}}", "compared on one data set"),
+        ("variants: {a/b: {}}", "variants: 'a/b' is not allowed"),
+        ("variants: {base: {}}\ncontrols: base", "a control has this name"),
         ("model: {backbone: NIN}", "did you mean nin?"),
         ("name: ../up", "name: '../up' is not allowed"),
         ("name: 2027-01-01", "put it in quotes"),
@@ -146,3 +167,26 @@ def test_a_swept_section_keeps_the_fixed_fields_beside_it(load):
         (0.5, 1),
         (0.5, 2),
     ]
+
+
+def test_a_recipe_fills_in_only_what_the_file_leaves_out(load):
+    sweep = load("recipe: paper\nfine: {epochs: 3}\nspace: {model.backbone: [nin, vgg16], base: [{lr: 0.5}]}")
+    nin, vgg = map(sweep.settings, sweep.space.points())
+    assert (nin.base.iterations, nin.base.batch_size, nin.base.lr) == (130_000, 100, 0.5)
+    assert (vgg.base.iterations, vgg.base.batch_size, vgg.base.lr) == (370_000, 256, 0.5)
+    assert (nin.fine.epochs, nin.fine.iterations, nin.fine.optimizer) == (3, None, "sgd")
+    assert (nin.finetune.consistency, nin.model.zca, vgg.finetune, vgg.augment.scale) == (20, True, None, 2)
+    assert [sweep.point_of(s) for s in (nin, vgg)] == list(sweep.space.points())
+    assert load("recipe: paper\nfinetune: null").settings({}).finetune is None
+    assert load("model: {backbone: timm/resnet18}").settings({}).finetune is None
+
+
+def test_a_variant_is_laid_over_a_point_and_its_length_replaces_the_files(load):
+    sweep = load("base: {iterations: 9}\nspace: {seed: [1, 2]}\nvariants: {short: {base.epochs: 2}}")
+    short = sweep.settings({"seed": 2}, "short")
+    assert (short.seed, short.base.epochs, short.base.iterations) == (2, 2, None)
+
+
+def test_an_override_replaces_a_whole_hierarchy(load):
+    sweep = load("hierarchy: {groups: {a: [x, y], b: [z]}}", "hierarchy.groups={c: [z, 1], d: [y]}")
+    assert sweep.settings({}).hierarchy.groups == (("1", "z"), ("y",))

@@ -1,0 +1,45 @@
+"""What running a model takes, by measurement."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+import torch
+from torch import nn
+from torch.profiler import ProfilerActivity, profile
+
+ROUNDS = 3
+
+
+def median_seconds(runs: Sequence[Callable[[], object]], device: torch.device) -> list[float]:
+    """The runs take turns, so that a busy machine slows them alike. The first round only warms up."""
+
+    def timed(run: Callable[[], object]) -> float:
+        started = time.perf_counter()
+        run()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter() - started
+
+    rounds = [[timed(run) for run in runs] for _ in range(1 + ROUNDS)]
+    return [statistics.median(seconds[1:]) for seconds in zip(*rounds, strict=True)]
+
+
+def resident_bytes(modules: Iterable[nn.Module]) -> int:
+    """Of the weights, codes and statistics that these modules hold. Shared memory counts once."""
+    tensors = (tensor for module in modules for tensor in (*module.parameters(), *module.buffers()))
+    return sum({tensor.data_ptr(): tensor.untyped_storage().nbytes() for tensor in tensors}.values())
+
+
+def peak_allocated_bytes(run: Callable[[], object], device: torch.device) -> int:
+    """The most that torch's allocator holds during `run`, above what it held before."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        run()
+        return torch.cuda.max_memory_allocated(device) - before
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+        run()
+    events = sorted(profiler.profiler.kineto_results.events(), key=lambda event: event.start_ns())
+    return int(max(itertools.accumulate(event.nbytes() for event in events if event.name() == "[memory]")))

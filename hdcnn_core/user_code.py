@@ -1,0 +1,73 @@
+"""A user's own backbone, named as module:function. The module is installed, or lies in the current folder."""
+
+import ast
+import functools
+import hashlib
+import importlib.metadata
+import importlib.util
+import pkgutil
+import sys
+from collections.abc import Iterator
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+from hdcnn_core.errors import InputError
+
+
+def imported(import_path: str) -> Any:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    return pkgutil.resolve_name(import_path)
+
+
+@functools.cache
+def import_unchanged(import_path: str, digest: str) -> None:
+    """Once it is imported, later edits no longer reach this process."""
+    if source_digest(import_path) != digest:
+        raise ImportError(f"the source of {import_path} has changed since the sweep began; run it again")
+    imported(import_path)
+
+
+def source_digest(import_path: str) -> str:
+    """Of the module in module:function, and of all that it imports, however indirectly, from the user's code.
+
+    Installed libraries are left out, unless the module is part of one.
+    """
+    module = import_path.partition(":")[0]
+    libraries = {*sys.stdlib_module_names, *importlib.metadata.packages_distributions(), "hdcnn_core"}
+    libraries.discard(module.partition(".")[0])
+    if not _file(module):
+        raise InputError(f"model.backbone: no module {module} is in {Path.cwd()} or installed")
+    sources: dict[str, bytes] = {}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        waiting += [name.rpartition(".")[0]] if "." in name else []
+        if name not in sources and name.partition(".")[0] not in libraries and (file := _file(name)):
+            sources[name] = file.read_bytes()
+            waiting += _imports(
+                sources[name], file, name if file.stem == "__init__" else name.rpartition(".")[0]
+            )
+    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
+
+
+def _file(module: str) -> Path | None:
+    folders, origin = [*sys.path, str(Path.cwd())], None
+    for part in module.split("."):
+        if not (spec := PathFinder.find_spec(part, folders)):
+            return None
+        folders, origin = list(spec.submodule_search_locations or ()), spec.origin
+    return Path(origin) if origin and origin.endswith(".py") else None
+
+
+def _imports(source: bytes, file: Path, package: str) -> Iterator[str]:
+    try:
+        for node in ast.walk(ast.parse(source, file)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                yield from (f"{origin}.{alias.name}" for alias in node.names)
+    except (SyntaxError, ImportError) as error:
+        raise InputError(f"model.backbone: {file} cannot be imported ({error})") from None

@@ -1,0 +1,63 @@
+"""How a trial asks for stages, and what it reports."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from pydantic import BaseModel
+
+from sweeps.stages.specs import Spec
+from sweeps.store import Artifact, Curves, Request, State, stage_of
+
+Runner = Callable[[Sequence[Request]], list[Artifact]]
+"""Finds or builds stages, in parallel where it can."""
+Files = dict[str, Artifact]
+"""A stage's inputs, by name."""
+
+
+class Outcome(BaseModel):
+    state: State = "complete"
+    cause: str | None = None
+    metrics: dict[str, int | float] = {}
+    curves: Curves = {}
+    stages: list[str] = []
+    """The key of each stage that was asked for."""
+    equal_iterations: int | None = None
+    """How long the base net could train for the operations that all of this trial's training took."""
+
+
+class _Stopped(Exception):
+    """A stage did not complete, so the trial cannot go on."""
+
+
+class Asker:
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self.outcome = runner, Outcome()
+
+    def one(self, spec: Spec, **inputs: Artifact) -> Artifact:
+        return self.each([(0, spec, inputs)])[0]
+
+    def each(self, wanted: Iterable[tuple[int, Spec, Files]]) -> dict[int, Artifact]:
+        requests = {
+            index: Request(spec, {name: artifact.digest for name, artifact in inputs.items()})
+            for index, spec, inputs in wanted
+        }
+        artifacts = self._runner(list(requests.values()))
+        self.take(artifacts)
+        return dict(zip(requests, artifacts, strict=True))
+
+    def take(self, artifacts: Sequence[Artifact]) -> None:
+        self.outcome.stages += [artifact.key for artifact in artifacts]
+        for artifact in artifacts:
+            if artifact.state != "complete":
+                raise _Stopped(artifact)
+
+
+@contextmanager
+def asking(runner: Runner) -> Iterator[Asker]:
+    """The block ends at the first stage that does not complete, and the outcome says why."""
+    ask = Asker(runner)
+    try:
+        yield ask
+    except _Stopped as stopped:
+        [artifact] = stopped.args
+        ask.outcome.state, ask.outcome.cause = artifact.state, f"{stage_of(artifact.key)}: {artifact.cause}"

@@ -1,0 +1,12 @@
+# Table 2 of the HD-CNN paper, for CIFAR100-NIN: error, memory and time on one view.
+data: {source: cifar100}  # override data.source with your copy
+model: {backbone: nin}
+recipe: paper
+hierarchy: {K: 9, gamma: 5, max_size: 80}
+variants:
+  no-shared-layers: {model.shared: 0}
+  conditional: {gating.beta: 6}
+  conditional-compressed:
+    gating.beta: 6
+    pq: {s: 2, k: 64, layers: {conv3: {s: 3, k: 64}}}
+controls: [base, int8]

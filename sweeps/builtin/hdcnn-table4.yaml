@@ -1,0 +1,9 @@
+# Table 4 of the HD-CNN paper: VGG-16, tested densely at three scales.
+data: {source: imagenet, size: 256}  # override data.source with your copy
+model: {backbone: vgg16}
+recipe: paper
+hierarchy: {K: 84, gamma: 5, max_size: 200}
+pq: {layers: {fc6: {s: 14, k: 64}, fc7: {s: 4, k: 256}}}
+gating: {beta: 8}
+score: {views: dense, scales: [1, 1.5, 2]}
+controls: [base, ensemble, equal_compute]

@@ -1,0 +1,45 @@
+"""Which trials are the best."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+from sweeps.dotted import canonical
+from sweeps.records import Trial
+from sweeps.settings import SearchSettings
+
+
+def within_constraints(trial: Trial, search: SearchSettings) -> bool:
+    outcome = trial.record.outcome
+    limits = search.constraints.items()
+    return outcome.state == "complete" and all(outcome.metrics[metric] <= limit for metric, limit in limits)
+
+
+def rank(trials: Iterable[Trial], search: SearchSettings) -> list[Trial]:
+    """Those within the constraints, by their objectives in order. The cheaper wins a tie; a control never."""
+    order = (*search.objectives, "val_error", "flops", "model_bytes")
+    return sorted(
+        (trial for trial in trials if within_constraints(trial, search) and not trial.record.control),
+        key=lambda t: (
+            [t.record.outcome.metrics[m] for m in order],
+            t.record.variant or "",
+            canonical(t.point),
+        ),
+    )
+
+
+def finalists(trials: Collection[Trial], search: SearchSettings) -> list[Trial]:
+    """The best of the search, and every variant and control."""
+    searched = rank((trial for trial in trials if not trial.record.variant), search)
+    named = [trial for trial in trials if trial.record.variant and trial.record.outcome.state == "complete"]
+    return searched[: search.finalists] + named
+
+
+def pareto_front(ranked: Sequence[Trial], search: SearchSettings) -> list[Trial]:
+    """In the order of `rank`, only an earlier trial can dominate a later one."""
+    points = np.array([[trial.record.outcome.metrics[m] for m in search.objectives] for trial in ranked])
+    front: list[int] = []
+    for index, point in enumerate(points):
+        if not ((points[front] <= point).all(axis=1) & (points[front] < point).any(axis=1)).any():
+            front.append(index)
+    return [ranked[index] for index in front]

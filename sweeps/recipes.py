@@ -1,0 +1,49 @@
+"""Fills in what a sweep file leaves out, from its recipe."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import RootModel
+from ruamel.yaml import YAML
+
+from sweeps.dotted import assign
+from sweeps.files import Folder
+from sweeps.settings import LENGTHS, Settings
+
+Tree = dict[str, Any]
+Recipes = dict[str, dict[str, Tree]]
+
+RECIPES: Recipes = YAML(typ="safe", pure=True).load(Path(__file__).with_suffix(".yaml"))
+PIN = "recipes.json"
+
+
+def with_defaults(written: Tree, plain: Settings, recipes: Recipes) -> Tree:
+    """`plain` is what `written` means without any recipe."""
+    recipe, defaults = recipes[plain.recipe], dict[str, Any]()
+    for entry in ("any", plain.model.backbone, *["pretrained"] * bool(plain.model.weights)):
+        for section, fields in recipe.get(entry, {}).items():
+            defaults = assign(defaults, section, fields)
+    if not defaults.pop("finetunes", False) and "finetune" not in written:
+        defaults.pop("finetune", None)
+    for section, fields in written.items():
+        defaults = overlay(defaults, section, fields)
+    return defaults
+
+
+def overlay(tree: Tree, name: str, value: Any) -> Tree:
+    """Like `assign`, but epochs replace iterations, and iterations replace epochs."""
+    section, _, field = name.partition(".")
+    given = {field: value} if field else value
+    if isinstance(given, dict) and isinstance(tree.get(section), dict) and any(map(given.get, LENGTHS)):
+        tree = tree | {section: {key: old for key, old in tree[section].items() if key not in LENGTHS}}
+    return assign(tree, name, value)
+
+
+def pinned_recipes(sweep: Folder) -> Recipes:
+    """A sweep keeps the defaults that it began with, so that an upgrade does not set its trials aside."""
+    if pinned := sweep.load(PIN, RootModel[Recipes]):
+        return RECIPES | pinned.root
+    # Release 0.1 wrote no pin, and its `fast` was the defaults of `Settings`.
+    recipes = RECIPES | {"fast": {}} if (sweep / "pins").names() or (sweep / "trials").names() else RECIPES
+    sweep.save(PIN, RootModel[Recipes](recipes))
+    return recipes

@@ -1,0 +1,36 @@
+# What each recipe gives the fields that a sweep file leaves out, where that differs from `settings.py`.
+# `any` comes first, then the backbone's own entry, then `pretrained`. docs/recipes.md has the reasons.
+fast:
+  any:
+    augment: {alternate: true}
+    base: {label_smoothing: 0.2}
+    fine: {label_smoothing: 0.2}
+    compression: {delta: true}
+  pretrained:
+    base: {epochs: 4, lr: 0.001}
+    fine: {epochs: 1, lr: 0.0005}
+    finetune: {lr: 0.0001}
+
+paper:
+  any:
+    finetunes: true
+    base: {optimizer: sgd, iterations: 130000, batch_size: 100, lr: 0.01, weight_decay: 0.001,
+           decay_at: [0.76923, 0.884615], held_out: true}  # after 100k and 115k
+    fine: {optimizer: sgd, iterations: 25000, batch_size: 100, lr: 0.01, weight_decay: 0.001,
+           decay_at: [0.24, 0.48, 0.72, 0.96], warm_classifier: false}  # every 6k
+    finetune: {optimizer: sgd, iterations: 20000, batch_size: 256, lr: 0.001, weight_decay: 0.001,
+               decay_at: [0.5]}
+  nin: &nin
+    model: {batch_norm: false, dropout: 0.5, zca: true, init: 0.05}
+  nin_double: *nin
+  imagenet_nin:
+    finetunes: false
+    model: {batch_norm: false, dropout: 0.5, init: he}
+    base: {iterations: 450000, batch_size: 128, weight_decay: 0.0005, decay_at: [0.444444, 0.888888]}  # every 200k
+    fine: {iterations: 40000, batch_size: 128, weight_decay: 0.0005, decay_at: [0.375, 0.75]}  # every 15k
+  vgg16:
+    finetunes: false
+    model: {batch_norm: false, dropout: 0.5, init: he}
+    augment: {scale: 2}
+    base: {iterations: 370000, batch_size: 256, weight_decay: 0.0005, decay_at: [0.4, 0.7, 0.9]}
+    fine: {iterations: 12000, batch_size: 256, lr: 0.001, weight_decay: 0.0005, decay_at: [0.333333, 0.666666]}  # every 4k

@@ -1,0 +1,144 @@
+"""The stages that make a model. One function a stage."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hdcnn_core import compression, hierarchy, metrics
+from hdcnn_core.batches import Images
+from hdcnn_core.calibration import calibrate
+from hdcnn_core.finetuning import Complete
+from hdcnn_core.inference import HDCNN
+from hdcnn_core.initialization import initialize
+from hdcnn_core.nets import count_flops, count_parameters
+from hdcnn_core.training import Loss, cross_entropy, require_finite, train
+from hdcnn_core.whitening import ZCA
+from sweeps.stages import specs
+from sweeps.stages.workbench import Built, Inputs, Tensors
+from sweeps.store import Curves
+
+
+def zca(spec: specs.ZCASpec, inputs: Inputs) -> Built:
+    data = inputs.tensors("data")
+    return Built(ZCA.fit(data["images"][rows] for rows in data["fit"].split(1024)).state_dict())
+
+
+def base(spec: specs.BaseSpec, inputs: Inputs) -> Built:
+    images = inputs.images(spec, "fit", *["held_out"] * spec.held_out)
+    validation = inputs.images(spec, "validation")
+    torch.manual_seed(spec.seed)
+    weights = inputs.tensors("backbone") if "backbone" in inputs.digests else {}
+    net = inputs.untrained_net(spec, **{"weights": weights} if weights else {})
+    initialize(net, images, spec.init, weights, standardize="zca" not in inputs.digests)
+    flat = HDCNN(net, {}, inputs.compute)
+    curves: Curves = {"train_loss": [], "val_error": []}
+    for loss in _train(net, cross_entropy(net, spec.training.label_smoothing), images, spec, inputs):
+        [probabilities] = flat.outputs(validation.views(1))
+        curves["train_loss"].append(loss)
+        curves["val_error"].append(metrics.errors(probabilities, validation.labels)["error"])
+    if spec.training.label_smoothing and not spec.held_out:
+        held_out = inputs.images(spec, "held_out")
+        calibrate(net.rear.classifier, flat.outputs(held_out.views(1))[0], held_out.labels)
+    return _trained(net, images.sample(1).centres(), curves)
+
+
+def confusion(spec: specs.ConfusionSpec, inputs: Inputs) -> Built:
+    held_out = inputs.images(spec, "held_out")
+    [probabilities] = inputs.hdcnn(spec).outputs(inputs.batches(held_out, 1))
+    votes, mean = metrics.confusion(probabilities, held_out.labels)
+    return Built({"confusion": votes, "mean_probabilities": mean})
+
+
+def groups(spec: specs.HierarchySpec, inputs: Inputs) -> Built:
+    def found(name: str) -> Any:
+        return inputs.tensors("confusion")[name].cpu().numpy()
+
+    if spec.given:
+        own = [list(group) for group in spec.given]
+    else:
+        own = hierarchy.disjoint_groups(
+            found("confusion"), found("mean_probabilities"), spec.K, spec.seed, spec.max_size
+        )
+    grown = spec.gamma and hierarchy.overlapping_groups(
+        own, found("mean_probabilities"), spec.gamma, spec.max_size
+    )
+    return Built(result={"disjoint": own, "groups": grown or own})
+
+
+def fine(spec: specs.FineSpec, inputs: Inputs) -> Built:
+    images = inputs.images(spec, "fit", "held_out").of_classes(spec.classes)
+    net = inputs.base(spec)
+    component = net.rear.narrowed(spec.classes)
+    torch.manual_seed(spec.seed)
+    if not spec.warm_classifier:
+        component.classifier.reset_parameters()
+    loss = cross_entropy(component, spec.training.label_smoothing, frozen=net.shared)
+    losses = list(_train(component, loss, images, spec, inputs))
+    return _trained(component, net.shared(images.sample(1).centres()).detach(), {"train_loss": losses})
+
+
+def finetune(spec: specs.FinetuneSpec, inputs: Inputs) -> Built:
+    images, model = inputs.images(spec, "fit", "held_out"), inputs.hdcnn(spec)
+    net, components, counts = model.base, dict(model.fine), images.labels.bincount()
+    complete = Complete(net, components, spec.groups, counts, spec.consistency)
+    torch.manual_seed(spec.seed)
+    losses = list(_train(complete, complete, images, spec, inputs))
+    net.cut(None)
+    return Built(
+        result={"share_run": [int(counts[list(group)].sum()) / len(images) for group in spec.groups]},
+        curves={"train_loss": losses},
+        parts={"base": _state(net)} | {str(k): _state(component) for k, component in components.items()},
+    )
+
+
+def compress(spec: specs.CompressSpec, inputs: Inputs) -> Built:
+    pq = spec.pq
+    default = (pq.s, pq.k) if pq and pq.s and pq.k else None
+    layers = {
+        name: (codes.s, codes.k) if codes else None for name, codes in ((pq and pq.layers) or {}).items()
+    }
+    state = compression.compress(
+        inputs.tensors("component"),
+        inputs.base(spec),
+        default,
+        layers,
+        **dict(spec.options),
+        seed=spec.seed,
+    )
+    return Built(state, {"bytes": _bytes(state)})
+
+
+def _train(
+    module: nn.Module, loss: Loss, images: Images, spec: specs.TrainingSpec, inputs: Inputs
+) -> Iterator[float]:
+    return train(
+        module,
+        loss,
+        images,
+        spec.training,
+        inputs.compute,
+        mirror=spec.flip,
+        variation=spec.variation,
+        seed=spec.seed,
+        progress=inputs.progress,
+    )
+
+
+def _trained(module: nn.Module, one_input: Tensor, curves: Curves) -> Built:
+    state = _state(module)
+    costs = {
+        "params": count_parameters(module),
+        "flops": count_flops(module, one_input),
+        "bytes": _bytes(state),
+    }
+    return Built(state, costs, curves)
+
+
+def _state(module: nn.Module) -> Tensors:
+    return {name: require_finite(tensor, "a weight") for name, tensor in module.state_dict().items()}
+
+
+def _bytes(state: Tensors) -> int:
+    return sum(tensor.nbytes for tensor in state.values())

@@ -1,0 +1,102 @@
+"""The stages that measure a model. One function a stage."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from hdcnn_core import costs, metrics
+from hdcnn_core.batches import EVALUATION_PIXELS, Images
+from hdcnn_core.gate import Gate
+from hdcnn_core.gating import Mixture, mix
+from hdcnn_core.nets import count_flops
+from sweeps.stages import specs
+from sweeps.stages.workbench import Built, Inputs
+
+TIMED_BATCHES = 16
+MEMORY_BATCH = 50
+"""Images, as in the paper's Table 2."""
+RESIDENT_BYTES = 2**32
+"""Components that take more than this are timed as they are scored: read one at a time."""
+
+
+def outputs(spec: specs.OutputsSpec, inputs: Inputs) -> Built:
+    """One pass of every component over the validation split, from which any gating can be scored."""
+    model, validation = inputs.hdcnn(spec), inputs.images(spec, "validation")
+    found = model.outputs(inputs.batches(validation, spec.views))
+    tensors = dict(zip(["coarse", *map(str, model.fine)], found, strict=True))
+    if isinstance(spec.views, int):
+        return Built(tensors)
+    # What a whole image costs depends on how the net treats its size, so it is counted.
+    wholes, crop = (
+        [views[0] for views in next(validation.sample(1).views(spec.views))],
+        validation.sample(1).centres(),
+    )
+
+    @torch.no_grad()
+    def in_crops(part: nn.Module, before: Callable[[Tensor], Tensor]) -> float:
+        *dense, single = (count_flops(part, before(pixels)) for pixels in (*wholes, crop))
+        return sum(dense) / single
+
+    net = model.base
+    return Built(tensors, {"base": in_crops(net, torch.clone), "rear": in_crops(net.rear, net.shared)})
+
+
+def score(spec: specs.ScoreSpec, inputs: Inputs) -> Built:
+    stored, labels = inputs.tensors("outputs"), inputs.labels("validation")
+    mixture = mix(stored["coarse"], spec.gate, lambda k, rows: stored[str(k)][rows])
+    inputs.progress(len(labels), len(labels))
+    share_run = [count / len(labels) for count in mixture.executed.sum(dim=0).tolist()]
+    return _scored("val", mixture, labels, spec.keep, share_run=share_run)
+
+
+def final(spec: specs.FinalSpec, inputs: Inputs) -> Built:
+    """The model as it would be deployed, skipping components, on the test split."""
+    test = inputs.images(spec, "test")
+    mixture = inputs.hdcnn(spec).predict(inputs.batches(test, spec.views), spec.gate)
+    return _scored("test", mixture, test.labels, spec.keep)
+
+
+def average(spec: specs.AverageSpec, inputs: Inputs) -> Built:
+    total = sum(inputs.tensors(str(member))["probabilities"] for member in inputs.numbered)
+    errors = _errors(
+        "test" if spec.split == "test" else "val", torch.as_tensor(total), inputs.labels(spec.split)
+    )
+    return Built(result={"errors": errors})
+
+
+def timing(spec: specs.TimingSpec, inputs: Inputs) -> Built:
+    """The gated, compressed model beside its base net, on validation images."""
+    model, validation = inputs.hdcnn(spec), inputs.images(spec, "validation")
+    device = inputs.compute.device
+    if sum(inputs.bench.store.size(inputs.digests[str(k)]) for k in model.fine) <= RESIDENT_BYTES:
+        model = replace(model, fine=dict(model.fine))
+    held = [model.base, *(model.fine.values() if isinstance(model.fine, dict) else ())]
+
+    def predict(images: Images, gate: Gate) -> None:
+        model.predict(inputs.batches(images, spec.views), gate)
+
+    pixels = sum(views.numel() for views in next(validation.sample(1).views(spec.views))) // 3
+    timed = validation.sample(max(1, TIMED_BATCHES * EVALUATION_PIXELS[device.type] // pixels))
+    runs = [lambda: predict(timed, Gate()), lambda: predict(timed, spec.gate)][: 1 + bool(spec.groups)]
+    seconds = costs.median_seconds(runs, device)
+    batch = validation.sample(MEMORY_BATCH)
+    return Built(
+        result={
+            "latency_ms": 1000 * seconds[-1] / len(timed),
+            "base_latency_ms": 1000 * seconds[0] / len(timed),
+            "resident_bytes": costs.resident_bytes(held),
+            "working_bytes": costs.peak_allocated_bytes(lambda: predict(batch, spec.gate), device),
+        }
+    )
+
+
+def _scored(split: str, mixture: Mixture, labels: Tensor, keep: bool, **more: object) -> Built:
+    errors = _errors(split, mixture.probabilities, labels)
+    errors[f"base_{split}_error"] = metrics.errors(mixture.coarse, labels)["error"]
+    return Built({"probabilities": mixture.probabilities} if keep else {}, {"errors": errors, **more})
+
+
+def _errors(split: str, probabilities: Tensor, labels: Tensor) -> dict[str, float]:
+    return {f"{split}_{name}": value for name, value in metrics.errors(probabilities, labels).items()}

@@ -1,0 +1,122 @@
+"""A trial: builds the study's model, or several to average, and adds up what the stages found."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from sweeps.asking import Asker, Outcome, Runner, asking
+from sweeps.settings import Settings
+from sweeps.stages import specs
+from sweeps.store import Artifact, Curves, Origin
+from sweeps.study import History, Model, build
+
+TRAINING_PASSES = 3
+"""A forward and a backward pass, in forward passes."""
+
+
+def run_trial(settings: Settings, origin: Origin, runner: Runner) -> Outcome:
+    """Score these settings on the validation split."""
+    with asking(runner) as ask:
+        members, scores, costs = _members(settings, origin, ask), [], Counter[str]()
+        for member in members:
+            outputs, score = _validate(member.model, settings, ask)
+            scores.append(score)
+            costs.update(_costs(member, settings, outputs, score.result["share_run"]))
+        first = members[0]
+        errors = _errors(scores, "validation", origin, ask)
+        if first.finetune:  # its coarse component is no longer the base net
+            errors["base_val_error"] = _validate(first.flat, settings, ask)[1].result["errors"]["val_error"]
+        batch = min(
+            settings.base.batch_size, sum(origin.data.result["splits"][s] for s in ("fit", "held_out"))
+        )
+        a_step = TRAINING_PASSES * first.flat.base.result["flops"] * batch
+        ask.outcome.metrics, ask.outcome.curves = errors | dict(costs), _curves(first)
+        ask.outcome.equal_iterations = max(1, round(costs["train_flops"] / a_step))
+    return ask.outcome
+
+
+def run_final(settings: Settings, origin: Origin, runner: Runner) -> Outcome:
+    """Score a finalist on the test split, and time it."""
+
+    def test(model: Model) -> Artifact:
+        spec = specs.FinalSpec(**_deployed(model, settings), keep=settings.ensemble > 1)
+        return ask.one(spec, **model.inputs)
+
+    with asking(runner) as ask:
+        members = _members(settings, origin, ask)
+        errors = _errors([test(member.model) for member in members], "test", origin, ask)
+        if members[0].finetune:
+            errors["base_test_error"] = test(members[0].flat).result["errors"]["test_error"]
+        timings = [
+            ask.one(specs.TimingSpec(**_deployed(m.model, settings)), **m.model.inputs).result
+            for m in members
+        ]
+        ask.outcome.metrics = errors | {
+            "latency_ms": sum(timing["latency_ms"] for timing in timings),
+            "base_latency_ms": timings[0]["base_latency_ms"],
+            "peak_memory_bytes": sum(t["resident_bytes"] for t in timings)
+            + max(t["working_bytes"] for t in timings),
+        }
+    return ask.outcome
+
+
+def _members(settings: Settings, origin: Origin, ask: Asker) -> list[History]:
+    seeds = range(settings.seed, settings.seed + settings.ensemble)
+    return [build(settings.model_copy(update={"seed": seed}), origin, ask) for seed in seeds]
+
+
+def _gating(model: Model, settings: Settings) -> dict[str, Any]:
+    return {"groups": model.groups, "beta": None} | (dict(settings.gating) if model.groups else {})
+
+
+def _deployed(model: Model, settings: Settings) -> dict[str, Any]:
+    return model.net | _gating(model, settings) | {"views": settings.viewing}
+
+
+def _validate(model: Model, settings: Settings, ask: Asker) -> tuple[Artifact, Artifact]:
+    outputs = ask.one(specs.OutputsSpec(**model.net, views=settings.viewing), **model.inputs)
+    spec = specs.ScoreSpec(**_gating(model, settings), keep=settings.ensemble > 1)
+    return outputs, ask.one(spec, data=model.images["data"], outputs=outputs)
+
+
+def _errors(
+    scores: Sequence[Artifact], split: Literal["validation", "test"], origin: Origin, ask: Asker
+) -> dict[str, float]:
+    """Of the members' average. The base net is the first member's."""
+    errors = dict(scores[0].result["errors"])
+    if len(scores) > 1:
+        members = {str(number): score for number, score in enumerate(scores)}
+        errors |= ask.one(specs.AverageSpec(split=split), data=origin.data, **members).result["errors"]
+    return errors
+
+
+def _costs(
+    history: History, settings: Settings, outputs: Artifact, share_run: Sequence[float]
+) -> dict[str, Any]:
+    base, fine = history.flat.base.result, {k: part.result for k, part in history.fine.items()}
+
+    def components(shares: Sequence[float]) -> float:
+        return sum(shares[k] * part["flops"] for k, part in fine.items())
+
+    passes = TRAINING_PASSES * sum(net.images * net.result["flops"] for net in history.bases)
+    for part in history.fine.values():  # the shared layers run forward only
+        passes += part.images * (base["flops"] + (TRAINING_PASSES - 1) * part.result["flops"])
+    if tuned := history.finetune:
+        passes += TRAINING_PASSES * tuned.images * (base["flops"] + components(tuned.result["share_run"]))
+    crops = outputs.result or dict.fromkeys(("base", "rear"), settings.viewing)
+    return {
+        "params": sum(part["params"] for part in (base, *fine.values())),
+        "flops": round(crops["base"] * base["flops"] + crops["rear"] * components(share_run)),
+        "model_bytes": base["bytes"] + sum(part.result["bytes"] for part in history.model.fine.values()),
+        "components_run": round(sum(share_run), 10),
+        "train_flops": float(passes),
+    }
+
+
+def _curves(history: History) -> Curves:
+    curves = {f"base.{name}": curve for name, curve in history.flat.base.curves.items()}
+    if losses := [component.curves["train_loss"] for component in history.fine.values()]:
+        curves["fine.train_loss"] = [sum(epoch) / len(epoch) for epoch in zip(*losses, strict=False)]
+    if history.finetune:
+        curves["finetune.train_loss"] = history.finetune.curves["train_loss"]
+    return curves

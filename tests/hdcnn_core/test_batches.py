@@ -1,0 +1,124 @@
+import itertools
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hdcnn_core.batches import Images, Window
+from hdcnn_core.errors import InfeasibleError
+from hdcnn_core.schedule import Variation
+from hdcnn_core.whitening import ZCA, PatchWhitening
+from tests.nets import images, seeded
+
+
+def first_batch(data, size, mirror=False, **variation):
+    return next(data.shuffled(size, mirror, Variation(**variation), seeded()))[0]
+
+
+@given(st.integers(2, 70), st.integers(2, 64))
+def test_an_epoch_shows_every_image_with_its_label_in_full_batches(count, batch_size):
+    data = images(count)
+    stream = data.shuffled(batch_size, False, Variation(), seeded())
+    batches = list(itertools.islice(stream, math.ceil(count / batch_size)))
+    assert {len(labels) for _, labels in batches} == {batch_size}
+
+    def pairs(pixels, labels):
+        return {(image.numpy().tobytes(), int(label)) for image, label in zip(pixels, labels, strict=True)}
+
+    seen = set.union(*(pairs(pixels.permute(0, 2, 3, 1), labels) for pixels, labels in batches))
+    assert seen == pairs(data.pixels, data.labels)
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_augmentation_gives_exactly_the_shifts_of_the_edge_padded_image(mirror):
+    data = images(1, Window((8, 8), (1, 1)))
+    padded = torch.nn.functional.pad(data.pixels.permute(0, 3, 1, 2).float(), (1,) * 4, "replicate")[0].byte()
+    expected = [padded[:, y : y + 8, x : x + 8] for y in range(3) for x in range(3)]
+    expected += [crop.flip(2) for crop in expected if mirror]
+    crops = first_batch(data, 400, mirror)
+    assert crops.is_contiguous(memory_format=torch.channels_last)
+    assert {crop.numpy().tobytes() for crop in crops} == {crop.numpy().tobytes() for crop in expected}
+
+
+def test_alternating_shows_each_image_both_ways_in_two_epochs():
+    stream = images(20).shuffled(20, True, Variation(alternate=True), seeded())
+    assert len({crop.numpy().tobytes() for _ in range(2) for crop in next(stream)[0]}) == 40
+
+
+def test_scale_jitter_covers_its_range_and_stays_inside_the_image():
+    ys, xs = torch.meshgrid(torch.arange(32), torch.arange(64), indexing="ij")
+    ramps = torch.stack([ys, xs, xs], dim=2)[None].byte()
+    data = Images(ramps, torch.zeros(1).long(), torch.zeros(1).long(), Window((28, 56), (2, 4)))
+    crops = first_batch(data, 500, mirror=True, scale=2)
+    down, across = crops[:, 0, 1:-1, 0].diff(), crops[:, 1, 0, 1:-1].diff()
+    # An even slope means that no pixel came from past the edge.
+    torch.testing.assert_close(down, down[:, :1].expand_as(down), atol=1e-3, rtol=0)
+    torch.testing.assert_close(across.abs(), down[:, :1].expand_as(across), atol=1e-3, rtol=0)
+    zoom = 1 / down[:, 0]
+    assert (zoom.min(), zoom.mean(), zoom.max()) == pytest.approx((1, 1.5, 2), abs=0.04)
+    assert 200 < (across[:, 0] < 0).sum() < 300
+    assert (crops[:, 1].min(), crops[:, 1].max()) == pytest.approx((0, 63), abs=0.5)
+
+
+def test_cutout_blanks_one_square():
+    data = images(1)
+    changed = (first_batch(data, 200, cutout=0.5) != data.pixels.permute(0, 3, 1, 2)).any(dim=1)
+    assert changed.sum(dim=(1, 2)).tolist() == [16] * 200
+    assert changed.any(dim=1).sum(dim=1).tolist() == [4] * 200
+    assert changed.any(dim=0).all()
+
+
+def test_ten_views_are_the_centre_and_corners_and_their_mirrors():
+    data = images(3, Window((6, 6), (1, 1)))
+    whole = data.pixels.permute(0, 3, 1, 2)
+    crops = [whole[..., y : y + 6, x : x + 6] for y, x in [(1, 1), (0, 0), (0, 2), (2, 0), (2, 2)]]
+    expected = torch.stack([view for crop in crops for view in (crop, crop.flip(3))], dim=1)
+    for count in (1, 2, 10):
+        [[views]] = data.views(count)
+        assert torch.equal(views, expected[:, :count])
+
+
+def test_dense_views_are_the_whole_image_and_its_mirror_at_each_scale():
+    data = images(3, Window((6, 6), (1, 1)))
+    [[same, larger]] = data.views((1.0, 1.5))
+    whole = data.pixels.permute(0, 3, 1, 2).float()
+    torch.testing.assert_close(same, torch.stack([whole, whole.flip(3)], dim=1))
+    assert larger.shape == (3, 2, 3, 12, 12)
+    torch.testing.assert_close(larger[:, 0], larger[:, 1].flip(3))
+
+
+def test_statistics_are_of_the_chosen_rows_only():
+    data = images(30).of_classes([0, 2])
+    assert data.labels.tolist() == [0, 1] * 10
+    values = data.pixels[data.rows].view(-1, 3).float()
+    torch.testing.assert_close(data.statistics(), (values.mean(0), values.std(0, correction=0)))
+
+
+def test_zca_is_its_equation_ignores_contrast_and_comes_before_the_crop():
+    data = images(500, Window((6, 6), (1, 1)))
+    zca = ZCA.fit(data.pixels.split(128))
+    rows = data.pixels.flatten(1).double()
+    rows -= rows.mean(1, keepdim=True)
+    rows *= 55 / rows.norm(dim=1, keepdim=True)
+    axes, variances, _ = torch.linalg.svd(rows.T.cov(correction=0))
+    expected = ((rows - rows.mean(0)) @ axes / (variances + 0.1).sqrt() @ axes.T).float().view(-1, 8, 8, 3)
+    torch.testing.assert_close(zca(data.pixels / 2 + 9), expected, atol=1e-3, rtol=0)
+    centres = replace(data, preprocess=zca).centres()
+    torch.testing.assert_close(centres, expected.permute(0, 3, 1, 2)[..., 1:7, 1:7], atol=1e-3, rtol=0)
+    assert zca(torch.zeros(1, 8, 8, 3)).isfinite().all()
+    with pytest.raises(InfeasibleError, match="64×64"):
+        ZCA.fit([torch.zeros(1, 65, 64, 3)])
+
+
+def test_a_whitening_layer_gives_uncorrelated_features_of_unit_size():
+    pixels = torch.randn(200, 3, 8, 8, generator=seeded()).cumsum(2).cumsum(3)
+    layer = PatchWhitening(4, stride=2, components=10)
+    layer.fit(pixels)
+    features = layer(pixels).movedim(1, -1).flatten(0, 2)
+    torch.testing.assert_close(features[:, :10], -features[:, 10:])
+    torch.testing.assert_close(
+        features[:, :10].T @ features[:, :10] / len(features), torch.eye(10), atol=0.01, rtol=0
+    )

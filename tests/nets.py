@@ -1,0 +1,26 @@
+"""Small nets and images for the tests of the core."""
+
+import torch
+
+from hdcnn_core.backbones import Architecture
+from hdcnn_core.batches import Images, Window
+from hdcnn_core.device import Compute
+from hdcnn_core.nets import BaseNet
+
+FLOAT32 = Compute(torch.device("cpu"), torch.float32)
+WHOLE = Window((8, 8), (0, 0))
+
+
+def net(backbone="tiny", classes=6, size=(8, 8), batch_norm=True, dropout=0, width=1):
+    return BaseNet(Architecture(backbone, batch_norm, dropout, width), classes, size)
+
+
+def seeded(seed=0):
+    return torch.Generator().manual_seed(seed)
+
+
+def images(count, window=WHOLE, device="cpu"):
+    labels = torch.arange(count) % 3
+    noise = torch.randint(60, (count, 8, 8, 3), generator=seeded())
+    pixels = (noise + 60 * labels.view(-1, 1, 1, 1)).to(device, torch.uint8)
+    return Images(pixels, torch.arange(count, device=device), labels.to(device), window)

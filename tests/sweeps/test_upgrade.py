@@ -1,0 +1,48 @@
+"""A home that an earlier release wrote opens whole. Each archive is such a home, without MLflow's files."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from sweeps import recipes
+from tests.sweeps.inline import built, run_inline, small
+
+SPACE = {"pq": [None, {"s": 2, "k": 8}], "fine": [{"iterations": 3}]}
+FIELDS = {"space": SPACE, "fine": {}, "hierarchy": {"K": 2, "gamma": 2}}
+
+
+@pytest.fixture(params=sorted(Path(__file__).with_name("homes").iterdir()), ids=lambda path: path.name)
+def home(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path, filter="data")
+    return tmp_path
+
+
+def test_its_sweep_has_the_same_results_and_builds_nothing(home):
+    table = home / "sweeps" / "small" / "trials.parquet"
+    before = pq.read_table(table).drop_columns("mlflow_run_id").to_pylist()
+    results = run_inline(small(**FIELDS), home)
+    assert (built(results), results.problems) == ({}, [])
+    for old, new in zip(before, pq.read_table(table).to_pylist(), strict=True):
+        assert json.loads(old.pop("fine")).items() <= json.loads(new["fine"]).items()
+        assert old.items() <= new.items()
+
+
+def test_its_sweep_can_be_extended_from_its_stored_weights(home):
+    fields = FIELDS | {
+        "space": SPACE | {"gating.confidence": [None, 0.01]},
+        "controls": ["int8", "equal_compute"],
+    }
+    results = run_inline(small(**fields), home)
+    assert results.states == {"complete": 6}
+    assert (built(results)["base"], "fine" in built(results)) == (1, False)  # the one is equal_compute's
+    assert {row["base_val_error"] for row in results.trials if row["variant"] != "equal_compute"} == {5}
+
+
+def test_a_sweep_keeps_the_recipe_that_it_began_with_and_a_new_one_gets_todays(tmp_path, monkeypatch):
+    first = run_inline(small(), tmp_path)
+    monkeypatch.setitem(recipes.RECIPES, "fast", {"any": {"base": {"lr": 0.001}}})
+    assert run_inline(small(), tmp_path).trials == first.trials
+    assert built(run_inline(small(name="new"), tmp_path))["base"] == 1
