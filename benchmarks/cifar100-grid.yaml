@@ -3,8 +3,11 @@
 name: cifar100-grid
 data: {source: cifar100}
 model: {backbone: nin}
-base: {epochs: 10}
-fine: {epochs: 2}
+augment: {alternate: false}
+base: {epochs: 10, label_smoothing: 0}
+fine: {epochs: 2, label_smoothing: 0}
+compression: {delta: false}
+gating: {mixture: paper}
 space:
   hierarchy.K: [5, 9]
   hierarchy.gamma: [null, 5]

@@ -1,5 +1,6 @@
 """Where and in what precision the arithmetic runs. None of it is part of a result's identity."""
 
+import platform
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
@@ -24,6 +25,11 @@ class Compute:
             device = torch.device("cpu")
             native = torch.cpu._is_avx512_bf16_supported()
         return cls(device, torch.bfloat16 if native else torch.float32)
+
+    def describe(self) -> str:
+        cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
+        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else cpu
+        return f"{name}, {str(self.dtype).removeprefix('torch.')}"
 
     def place(self, module: Module) -> Module:
         module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -12,5 +13,7 @@ class Gate:
     """A component runs only where its group's weight B is at least 1/(βK)."""
     confidence: float | None = None
     """No component runs where the coarse one gives a class at least this probability."""
-    blend: float = 0
-    """The coarse component's own share of the answer. The paper gives it none."""
+    mixture: Literal["paper", "by_class"] = "paper"
+    """Equation 1 favours a class for lying in many groups. `by_class` does not: each component shares out
+    its group's coarse probability, and a class gets the B-weighted mean over the components that hold it.
+    """

@@ -28,19 +28,22 @@ def mix(coarse: Tensor, gate: Gate, component: Callable[[int, Tensor], Tensor]) 
     groups, beta = gate.groups, gate.beta
     if not groups:
         return Mixture(coarse, coarse, coarse[:, :0].bool())
-    weights = torch.stack([coarse[:, list(group)].sum(dim=1) for group in groups], dim=1)
-    weights /= weights.sum(dim=1, keepdim=True)
+    mass = torch.stack([coarse[:, list(group)].sum(dim=1) for group in groups], dim=1)
+    weights = mass / mass.sum(dim=1, keepdim=True)
     counted = weights >= (1 / (beta * len(groups)) if beta else 0)
     counted.scatter_(1, weights.argmax(dim=1, keepdim=True), True)
-    weights *= counted
-    weights *= (1 - gate.blend) / weights.sum(dim=1, keepdim=True)
     sure = coarse.amax(dim=1, keepdim=True) >= (gate.confidence or torch.inf)
     counted &= ~sure
 
-    probabilities = coarse * torch.where(sure, 1, gate.blend)
+    by_class = gate.mixture == "by_class"
+    votes, voters = torch.zeros_like(coarse), torch.zeros_like(coarse)
     for k, group in enumerate(groups):
-        rows = counted[:, k].nonzero().flatten()
-        if len(rows):
+        if len(rows := counted[:, k].nonzero().flatten()):
             fine = component(k, rows) if len(group) > 1 else 1
-            probabilities[rows[:, None], rows.new_tensor(group)] += weights[rows, k, None] * fine
+            cells, weight = (rows[:, None], rows.new_tensor(group)), weights[rows, k, None]
+            votes[cells] += weight * fine * (mass[rows, k, None] if by_class else 1)
+            voters[cells] += weight
+    if by_class:
+        votes = torch.where(voters > 0, votes / voters, coarse)
+    probabilities = torch.where(sure, coarse, votes / votes.sum(dim=1, keepdim=True))
     return Mixture(probabilities, coarse, counted & counted.new_tensor([len(group) > 1 for group in groups]))

@@ -1,6 +1,6 @@
 """Makes a new base net ready for its first step."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import torch
@@ -11,6 +11,8 @@ from hdcnn_core.batches import Images
 from hdcnn_core.nets import BaseNet, matrix_layers
 from hdcnn_core.whitening import PatchWhitening
 
+Init = float | Literal["he"] | None
+"""A Gaussian's standard deviation, or He's rule. Null leaves torch's own."""
 WHITENING_PIXELS = 2**21
 
 
@@ -18,18 +20,13 @@ WHITENING_PIXELS = 2**21
 def initialize(
     net: BaseNet,
     images: Images,
-    init: float | Literal["he"] | None,
+    init: Init,
     pretrained: Mapping[str, Tensor],
     standardize: bool,
 ) -> None:
-    """`init` is a Gaussian's standard deviation or He's rule, for layers that are not pretrained."""
-    for layer in [*([] if pretrained else matrix_layers(net).values()), net.rear.classifier] if init else ():
-        if isinstance(init, str):
-            nn.init.kaiming_normal_(layer.weight)
-        elif init:
-            layer.weight.normal_(std=init)
-        if layer.bias is not None:
-            layer.bias.zero_()
+    initialize_layers(
+        [net.rear.classifier] if pretrained else [*matrix_layers(net).values(), net.rear.classifier], init
+    )
     if standardize:
         statistics = (pretrained[MEAN], pretrained[STD]) if MEAN in pretrained else images.statistics()
         net.normalize.mean, net.normalize.std = statistics
@@ -37,3 +34,16 @@ def initialize(
         if isinstance(module, PatchWhitening):
             sample = images.sample(max(1, WHITENING_PIXELS // images.pixels[0, ..., 0].numel()))
             module.fit(net.normalize(sample.centres()))
+
+
+@torch.no_grad()
+def initialize_layers(layers: Iterable[nn.Conv2d | nn.Linear], init: Init) -> None:
+    if init is None:
+        return
+    for layer in layers:
+        if isinstance(init, str):
+            nn.init.kaiming_normal_(layer.weight)
+        else:
+            layer.weight.normal_(std=init)
+        if layer.bias is not None:
+            layer.bias.zero_()

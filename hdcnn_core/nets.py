@@ -105,13 +105,17 @@ def _width(layers: nn.Module, size: Sequence[int]) -> int:
     return int(features.shape[1])
 
 
+def classifiers(module: nn.Module) -> list[nn.Linear]:
+    return [part.classifier for part in module.modules() if isinstance(part, Component)]
+
+
 def matrix_layers(module: nn.Module) -> dict[str, nn.Conv2d | nn.Linear]:
     """The convolutions and hidden linear layers, by path. A component's classifier is not among them."""
-    classifiers = [part.classifier for part in module.modules() if isinstance(part, Component)]
+    last = classifiers(module)
     return {
         path: layer
         for path, layer in module.named_modules()
-        if isinstance(layer, nn.Conv2d | nn.Linear) and layer not in classifiers
+        if isinstance(layer, nn.Conv2d | nn.Linear) and layer not in last
     }
 
 

@@ -19,6 +19,8 @@ class Schedule:
     decay_at: tuple[float, ...] | None = None
     """After each of these parts of the steps the rate falls to a tenth. Null: one cycle, up and down."""
     label_smoothing: float = 0
+    classifier_boost: float = 1
+    """Multiplies the classifier's rate. A new one on pretrained layers has far more to learn than they."""
 
     def steps(self, images: int) -> int:
         return self.iterations or math.ceil(self.epochs * math.ceil(images / self.batch_size))

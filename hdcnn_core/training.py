@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,7 @@ from hdcnn_core.batches import Images
 from hdcnn_core.device import Compute
 from hdcnn_core.errors import DivergedError
 from hdcnn_core.muon import Muon
-from hdcnn_core.nets import matrix_layers
+from hdcnn_core.nets import classifiers, matrix_layers
 from hdcnn_core.schedule import Schedule, Variation
 
 Progress = Callable[[int, int], None]
@@ -24,11 +25,18 @@ STEPS_BETWEEN_CHECKS = 100
 
 def make_optimizers(module: nn.Module, schedule: Schedule, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
     """SGD for everything; or Muon for hidden matrices, and AdamW for classifiers, biases and batch norm."""
-    if schedule.optimizer == "sgd":
-        return [torch.optim.SGD(module.parameters(), schedule.lr, 0.9, weight_decay=schedule.weight_decay)]
-    matrices = dict.fromkeys(layer.weight for layer in matrix_layers(module).values())
-    others = [parameter for parameter in module.parameters() if parameter not in matrices]
-    adam = torch.optim.AdamW(others, schedule.lr, weight_decay=0, fused=True)
+    muon = schedule.optimizer == "muon"
+    matrices = dict.fromkeys(layer.weight for layer in matrix_layers(module).values() if muon)
+    last = dict.fromkeys(parameter for layer in classifiers(module) for parameter in layer.parameters())
+    taken = matrices | last
+    others = [parameter for parameter in module.parameters() if parameter not in taken]
+    groups: list[dict[str, Any]] = [
+        {"params": others},
+        {"params": list(last), "boost": schedule.classifier_boost},
+    ]
+    if not muon:
+        return [torch.optim.SGD(groups, schedule.lr, 0.9, weight_decay=schedule.weight_decay)]
+    adam = torch.optim.AdamW(groups, schedule.lr, weight_decay=0, fused=True)
     return [Muon(list(matrices), schedule.lr, schedule.weight_decay, dtype), adam] if matrices else [adam]
 
 
@@ -73,7 +81,8 @@ def train(
                 value = loss(pixels, labels)
             value.backward()
             for optimizer in optimizers:
-                optimizer.param_groups[0]["lr"] = schedule.rate((step - 0.5) / steps)
+                for group in optimizer.param_groups:
+                    group["lr"] = schedule.rate((step - 0.5) / steps) * group.get("boost", 1)
                 optimizer.step()
                 optimizer.zero_grad()
             total += value.detach()

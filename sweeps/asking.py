@@ -21,6 +21,7 @@ class Outcome(BaseModel):
     curves: Curves = {}
     stages: list[str] = []
     """The key of each stage that was asked for."""
+    timed_on: str | None = None
     equal_iterations: int | None = None
     """How long the base net could train for the operations that all of this trial's training took."""
 

@@ -45,7 +45,7 @@ def dimension(name: str, entry: Entry, checked: Callable[[Any], Any]) -> Dimensi
             value = checked(written)
             # A section keeps only the fields that were written: the others depend on the point's recipe.
             kept = {field: value.get(field) for field in written} if isinstance(value, dict) else value
-            distinct.setdefault(canonical(value), kept)
+            distinct.setdefault(canonical(kept), kept)
         return Choices(tuple(distinct.values()))
     span = Range.model_validate(entry)
     low, high = checked(entry["low"]), checked(entry["high"])

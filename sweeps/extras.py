@@ -1,6 +1,5 @@
-"""The rows that follow a search: variants of its best point, and controls for the best HD-CNN."""
+"""The rows that follow a search: variants of its best HD-CNN, and controls for it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,8 +27,15 @@ class Extra:
         return self.trial is not None and self.trial.record.outcome.state != "failed"
 
 
+def leader(sweep: Sweep, ledger: Ledger) -> Trial | None:
+    """The search's best HD-CNN, or else its best flat net. If none is within the constraints, all count."""
+    trials, search = ledger.trials.values(), sweep.search
+    ranked = rank(trials, search) or rank(trials, search.model_copy(update={"constraints": {}}))
+    return min(ranked, key=lambda trial: not trial.settings.hierarchy, default=None)
+
+
 def extras(sweep: Sweep, ledger: Ledger) -> list[Extra]:
-    """As the trials now stand. The controls wait for the variants, since one of those may be the best."""
+    """As the trials now stand."""
 
     def extra(name: str, settings: Settings, control: bool) -> Extra:
         settings = settings if settings.hierarchy else _changed(settings, FLAT)
@@ -37,32 +43,25 @@ def extras(sweep: Sweep, ledger: Ledger) -> list[Extra]:
         point = {field: lookup(tree, field) for field in sweep.space.dimensions}
         return Extra(name, control, settings, point, ledger.extra(name, control, settings, point))
 
-    if not (sweep.variants or sweep.controls) or not (searched := rank(ledger.trials.values(), sweep.search)):
+    if not ((sweep.variants or sweep.controls) and (best := leader(sweep, ledger))):
         return []
-    rows = [extra(name, sweep.settings(searched[0].point, name), False) for name in sweep.variants]
-    if all(row.trial for row in rows):
-        leader = _leader(rank([*searched, *(row.trial for row in rows if row.trial)], sweep.search))
-        rows += [
-            extra(name, _changed(leader.settings, _control(name, leader)), True) for name in sweep.controls
-        ]
-    return rows
+    variants = [extra(name, sweep.settings(best.point, name), False) for name in sweep.variants]
+    return variants + [
+        extra(name, _changed(best.settings, _control(name, best)), True) for name in sweep.controls
+    ]
 
 
-def _leader(ranked: Sequence[Trial]) -> Trial:
-    return next((trial for trial in ranked if trial.settings.hierarchy), ranked[0])
-
-
-def _control(name: Control, leader: Trial) -> dict[str, Any]:
+def _control(name: Control, best: Trial) -> dict[str, Any]:
     base = {"hierarchy": None, "ensemble": 1}
     match name:
         case "base":
             return base
         case "double_width":
-            return base | {"model.width": 2 * leader.settings.model.width}
+            return base | {"model.width": 2 * best.settings.model.width}
         case "ensemble":
             return base | {"ensemble": 2}
         case "equal_compute":  # on all the images that the components saw
-            return base | {"base.iterations": leader.record.outcome.equal_iterations, "base.held_out": True}
+            return base | {"base.iterations": best.record.outcome.equal_iterations, "base.held_out": True}
         case "int8":
             return {"pq": None, "compression.int8": True}
 

@@ -20,8 +20,12 @@ PIN = "recipes.json"
 def with_defaults(written: Tree, plain: Settings, recipes: Recipes) -> Tree:
     """`plain` is what `written` means without any recipe."""
     recipe, defaults = recipes[plain.recipe], dict[str, Any]()
-    for entry in ("any", plain.model.backbone, *["pretrained"] * bool(plain.model.weights)):
+    pretrained = bool(plain.model.weights)
+    for entry in ("any", plain.model.backbone, *["pretrained"] * pretrained):
         for section, fields in recipe.get(entry, {}).items():
+            defaults = assign(defaults, section, fields)
+    for section, fields in recipe.get("pretrained sgd" if pretrained else "sgd", {}).items():
+        if (training := getattr(plain, section)) and training.optimizer == "sgd":
             defaults = assign(defaults, section, fields)
     if not defaults.pop("finetunes", False) and "finetune" not in written:
         defaults.pop("finetune", None)

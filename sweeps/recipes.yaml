@@ -1,15 +1,25 @@
 # What each recipe gives the fields that a sweep file leaves out, where that differs from `settings.py`.
-# `any` comes first, then the backbone's own entry, then `pretrained`. docs/recipes.md has the reasons.
+# `any` comes first, then the backbone's own entry, then `pretrained`, and last, for each stage whose
+# optimizer is set to it, `sgd` or `pretrained sgd`. docs/recipes.md has the reasons.
 fast:
   any:
     augment: {alternate: true}
     base: {label_smoothing: 0.2}
     fine: {label_smoothing: 0.2}
     compression: {delta: true}
+    gating: {mixture: by_class}
   pretrained:
-    base: {epochs: 4, lr: 0.001}
+    base: {epochs: 4, lr: 0.001, classifier_boost: 30}
     fine: {epochs: 1, lr: 0.0005}
     finetune: {lr: 0.0001}
+  sgd:
+    base: {lr: 0.2, weight_decay: 0.0005}
+    fine: {lr: 0.05, weight_decay: 0.0005}
+    finetune: {lr: 0.002, weight_decay: 0.0005}
+  pretrained sgd:
+    base: {lr: 0.02, weight_decay: 0.0001, classifier_boost: 1}
+    fine: {lr: 0.01, weight_decay: 0.0001}
+    finetune: {lr: 0.001, weight_decay: 0.0001}
 
 paper:
   any:

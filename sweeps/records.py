@@ -59,12 +59,12 @@ class Ledger:
         for record in records:
             if record.variant:
                 self._extras[record.trial] = record
-            elif (
-                (settings := self._today(record))
-                and (point := sweep.point_of(settings)) is not None
-                and sources.of(settings).backbone_digest == record.backbone_digest
-            ):
-                self.trials.setdefault(canonical(point), Trial(point=point, settings=settings, record=record))
+            elif settings := self._today(record):
+                for point in sweep.points_of(settings):
+                    same_backbone = sources.of(settings).backbone_digest == record.backbone_digest
+                    if same_backbone and canonical(point) not in self.trials:
+                        self.trials[canonical(point)] = Trial(point=point, settings=settings, record=record)
+                        break
         self.apart = len(records) - len(self.trials) - len(self._extras)
         taken = {record.trial for record in records}
         self._numbers = (number for number in itertools.count() if number not in taken)

@@ -82,7 +82,7 @@ class Results:
         types = {"trial": pa.int64(), "state": pa.string(), "variant": pa.string()}
         types |= dict.fromkeys(self.swept) | METRIC_TYPES
         types |= dict.fromkeys(("control", "within_constraints", "pareto", "finalist"), pa.bool_())
-        types |= dict.fromkeys(("cause", "mlflow_run_id"), pa.string())
+        types |= dict.fromkeys(("timed_on", "cause", "mlflow_run_id"), pa.string())
         return pa.table({name: _column([row[name] for row in self.trials], types[name]) for name in types})
 
 
@@ -106,6 +106,7 @@ def rows(sweep: Sweep, trials: Collection[Trial], run_ids: dict[str, str]) -> li
                 "within_constraints": within_constraints(trial, search),
                 "pareto": record.trial in front,
                 "finalist": record.trial in finals,
+                "timed_on": final and final.timed_on,
                 "cause": record.outcome.cause,
                 "mlflow_run_id": run_ids.get(record.id),
             }

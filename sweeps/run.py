@@ -10,7 +10,7 @@ from functools import partial
 from sweeps import results
 from sweeps.asking import Outcome, Runner
 from sweeps.dotted import canonical
-from sweeps.extras import Extra, extras
+from sweeps.extras import Extra, extras, leader
 from sweeps.files import Folder
 from sweeps.forecast import Forecast, Running
 from sweeps.home import Home
@@ -105,11 +105,16 @@ class SweepRun:
         tested, tried = set[str](), set[int]()
         while True:
             if waiting := [trial for trial in self._untested() if trial.record.id not in tested]:
-                if self._test(waiting[0], runner):
-                    tested.add(waiting[0].record.id)
+                if self._confirm(trial := waiting[0], runner):
+                    self._amend(
+                        trial, final=run_final(trial.settings, self.sources.of(trial.settings), runner)
+                    )
+                    tested.add(trial.record.id)
             elif rows := [
                 e for e in self._unfinished_extras() if not (e.trial and e.trial.record.trial in tried)
             ]:
+                if (best := leader(self.sweep, self.ledger)) and not self._confirm(best, runner):
+                    continue
                 proposals = [self._proposal(row.point, row.settings, row.trial, row) for row in rows]
                 tried.update(proposal.number for proposal in proposals)
                 _run_all(proposals, runner, at_once, self.complete)
@@ -161,22 +166,18 @@ class SweepRun:
         return [extra for extra in extras(self.sweep, self.ledger) if not extra.done]
 
     def _untested(self) -> list[Trial]:
-        def tested(record: Record) -> bool:
-            # A record of release 0.1 lacks the cost of its training, which `equal_compute` needs.
-            complete = record.outcome.equal_iterations or "equal_compute" not in self.sweep.controls
-            return bool(complete and record.final and record.final.state != "failed")
+        chosen = finalists(self.trials, self.sweep.search)
+        return [trial for trial in chosen if not trial.record.final or trial.record.final.state == "failed"]
 
-        return [trial for trial in finalists(self.trials, self.sweep.search) if not tested(trial.record)]
-
-    def _test(self, trial: Trial, runner: Runner) -> bool:
+    def _confirm(self, trial: Trial, runner: Runner) -> bool:
         """A lost stage may be rebuilt as another model, which must first earn its place on validation."""
-        arguments = (trial.settings, self.sources.of(trial.settings), runner)
-        outcome = run_trial(*arguments)
-        same = outcome.stages == trial.record.outcome.stages
-        update = {"final": run_final(*arguments)} if same else {"final": None, "finished": time.time()}
-        record = trial.record.model_copy(update=update | {"outcome": outcome})
-        self._save(trial.model_copy(update={"record": record}))
-        return same
+        outcome = run_trial(trial.settings, self.sources.of(trial.settings), runner)
+        if changed := outcome != trial.record.outcome:
+            self._amend(trial, outcome=outcome, final=None, finished=time.time())
+        return not changed
+
+    def _amend(self, trial: Trial, **fields: object) -> None:
+        self._save(trial.model_copy(update={"record": trial.record.model_copy(update=fields)}))
 
     def _save(self, trial: Trial) -> None:
         self.ledger.save(trial)

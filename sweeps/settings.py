@@ -21,6 +21,7 @@ from hdcnn_core.backbones import BACKBONES, LIBRARIES
 from hdcnn_core.errors import suggestion
 
 MAX_TRIALS = 10_000
+MAX_WIDTH = 8
 TRAINED = ("base", "fine", "finetune")
 LENGTHS = ("epochs", "iterations")
 FOREIGN_BACKBONE = re.compile(rf"({'|'.join(LIBRARIES)})[\w.-]+|\w+(\.\w+)*:\w+")
@@ -86,7 +87,7 @@ class Augment(Frozen):
 class Model(Frozen):
     backbone: Annotated[str, AfterValidator(_known_backbone)] = "nin"
     pretrained: StrictBool | Annotated[str, Field(pattern=r"\.safetensors$")] | None = None
-    width: Annotated[Positive, Field(le=8)] = 1
+    width: Annotated[Positive, Field(le=MAX_WIDTH)] = 1
     shared: Annotated[int, Field(ge=0), BeforeValidator(_no_flag)] | None = None
     batch_norm: bool = True
     dropout: Part = 0
@@ -112,6 +113,7 @@ class Training(Frozen):
 class BaseTraining(Training):
     label_smoothing: Part = 0
     held_out: bool = False
+    classifier_boost: Positive = 1
 
 
 class FineTraining(Training):
@@ -170,7 +172,7 @@ class Compression(Frozen):
 class Gating(Frozen):
     beta: Positive | None = None
     confidence: Annotated[Positive, Field(le=1)] | None = None
-    blend: Part = 0
+    mixture: Literal["paper", "by_class"] = "paper"
 
 
 class Score(Frozen):

@@ -56,7 +56,7 @@ def build(s: Settings, origin: Origin, ask: Asker) -> History:
     weights = {"backbone": origin.backbone} if origin.backbone and origin.backbone.digest else {}
     spec = specs.BaseSpec(**net, **training, training=_schedule(s.base), init=s.model.init)
     learned = bool(s.hierarchy and (s.hierarchy.gamma or not s.hierarchy.groups))
-    wanted = dict.fromkeys([s.base.held_out, *[False] * learned])
+    wanted = sorted({s.base.held_out, False}) if learned else [s.base.held_out]
     bases = ask.each((seen, spec.model_copy(update={"held_out": seen}), images | weights) for seen in wanted)
     flat = Model(net, images, bases[s.base.held_out])
     history = History(flat, flat, list(bases.values()))
@@ -71,9 +71,9 @@ def build(s: Settings, origin: Origin, ask: Asker) -> History:
     # Step 1.2.
     if s.model.shared != backbone_of(s.model.backbone).shared:
         net = net | {"shared": s.model.shared}
-    fine: dict[str, Any] = (
-        net | training | {"training": _schedule(s.fine), "warm_classifier": s.fine.warm_classifier}
-    )
+    fine: dict[str, Any] = net | training | {"training": _schedule(s.fine)}
+    if not s.fine.warm_classifier:
+        fine |= {"warm_classifier": False, "init": s.model.init}
     history.fine = ask.each(
         (k, specs.FineSpec(classes=group, **fine), flat.inputs)
         for k, group in enumerate(groups)

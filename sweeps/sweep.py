@@ -11,7 +11,7 @@ from hdcnn_core.errors import InputError
 from sweeps.dimensions import FIELDS, dimension, first_value, swept_fields
 from sweeps.dotted import assign, lookup, within
 from sweeps.recipes import RECIPES, Recipes, Tree, overlay, with_defaults
-from sweeps.settings import MAX_TRIALS, TRAINED, Control, Data, SearchSettings, Settings, SweepFile
+from sweeps.settings import MAX_TRIALS, MAX_WIDTH, TRAINED, Control, Data, SearchSettings, Settings, SweepFile
 from sweeps.space import Choices, Point, Space, ends
 from sweeps.validation import unknown_field, validate
 
@@ -81,13 +81,12 @@ class Sweep:
             tree = overlay(tree, name, value)
         return _resolved(tree, self.recipes, f"variants.{variant}.")
 
-    def point_of(self, settings: Settings) -> Point | None:
-        """The point of this sweep that gives exactly these settings, if there is one."""
+    def points_of(self, settings: Settings) -> Iterator[Point]:
+        """The points that give exactly these settings. Two may, where one spells out a default."""
         tree, dimensions = settings.model_dump(mode="json"), self.space.dimensions
         for values in itertools.product(*(d.matches(lookup(tree, name)) for name, d in dimensions.items())):
             if self.settings(point := dict(zip(dimensions, values, strict=True))) == settings:
-                return point
-        return None
+                yield point
 
     def data_sets(self) -> list[Data]:
         return [self.settings(point).data for point in self._within("data").points()]
@@ -109,6 +108,10 @@ class Sweep:
         return Space({name: d for name, d in self.space.dimensions.items() if within(name, section)})
 
     def _check_variants(self) -> None:
+        if "double_width" in self.controls and any(
+            2 * s.model.width > MAX_WIDTH for s in self.extremes("model")
+        ):
+            raise InputError(f"controls: double_width needs a model.width of at most {MAX_WIDTH // 2}")
         for variant, changes in self.variants.items():
             _check_name("variants", variant)
             if variant in self.controls:

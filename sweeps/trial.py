@@ -51,6 +51,7 @@ def run_final(settings: Settings, origin: Origin, runner: Runner) -> Outcome:
             ask.one(specs.TimingSpec(**_deployed(m.model, settings)), **m.model.inputs).result
             for m in members
         ]
+        ask.outcome.timed_on = timings[0]["hardware"]
         ask.outcome.metrics = errors | {
             "latency_ms": sum(timing["latency_ms"] for timing in timings),
             "base_latency_ms": timings[0]["base_latency_ms"],
@@ -103,7 +104,8 @@ def _costs(
         passes += part.images * (base["flops"] + (TRAINING_PASSES - 1) * part.result["flops"])
     if tuned := history.finetune:
         passes += TRAINING_PASSES * tuned.images * (base["flops"] + components(tuned.result["share_run"]))
-    crops = outputs.result or dict.fromkeys(("base", "rear"), settings.viewing)
+    dense = settings.score.views == "dense"
+    crops: dict[str, Any] = outputs.result if dense else dict.fromkeys(("base", "rear"), settings.score.views)
     return {
         "params": sum(part["params"] for part in (base, *fine.values())),
         "flops": round(crops["base"] * base["flops"] + crops["rear"] * components(share_run)),

@@ -56,10 +56,10 @@ class Net(nn.Module):
     def __init__(self, num_classes):
         super().__init__()
         self.body = nn.Sequential(block(3, 16), block(16, 32), block(32, 32))
-        self.out = nn.Linear(32, num_classes)
+        self.out = nn.Linear(32 * 2 * 2, num_classes)
 
     def forward(self, x):
-        return self.out(self.body(x).mean((2, 3)))
+        return self.out(self.body(x).view(x.size(0), -1)).softmax(1)
 """,
 }
 

@@ -1,17 +1,54 @@
 """Finds the blocks of a net that was written elsewhere."""
 
-from collections.abc import Iterator
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from torch import fx, nn
+import torch
+from torch import Tensor, fx, nn
+from torch.overrides import TorchFunctionMode
 
 from hdcnn_core.backbones.layers import Blocks
 
 
+class End(nn.Module):
+    """Takes the place of a net's classifier. What comes in is the features, and nothing after it runs."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        raise _Ended(features)
+
+
+class _Ended(Exception):
+    pass
+
+
+class _ViewsMayCopy(TorchFunctionMode):
+    """Images are channels-last here, where the usual `x.view(len(x), -1)` would raise."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is Tensor.view and args[1:] and not isinstance(args[1], torch.dtype):
+            func = Tensor.reshape
+        return func(*args, **kwargs or {})
+
+
+class _Block(nn.Sequential):
+    def forward(self, features: Tensor) -> Any:
+        try:
+            with _ViewsMayCopy():
+                return functools.reduce(lambda passed, part: part(passed), self, features)
+        except _Ended as ended:
+            return ended.args[0]
+
+
 class _Outline(fx.Tracer):
-    """Follows a net's own `forward` and its plain sequences, and leaves every other module whole."""
+    """Follows a net's plain sequences and the `forward`s that lead to its end. Other modules stay whole."""
 
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        return module_qualified_name != "0" and type(m).forward is not nn.Sequential.forward
+        on_the_way = module_qualified_name == "0" or any(isinstance(inner, End) for inner in m.modules())
+        return isinstance(m, End) or not (on_the_way or type(m).forward is nn.Sequential.forward)
 
 
 def cut_into_blocks(net: nn.Module) -> Blocks:
@@ -19,21 +56,37 @@ def cut_into_blocks(net: nn.Module) -> Blocks:
 
     A net whose outline depends on its input, or on whether it is training, stays one block.
     """
-    root = nn.Sequential(
-        net
-    )  # which calls it with an image alone, so that other arguments keep their defaults
+    root = nn.Sequential(net)  # which calls it with an image alone, so other arguments keep their defaults
     try:
-        training, evaluating = (_Outline().trace(root.train(mode)) for mode in (True, False))
+        training, evaluating = (_outline(root.train(mode)) for mode in (True, False))
     except (ValueError, TypeError, RuntimeError, AssertionError):  # as code fails on symbolic tensors
-        return [[net]]
+        return [[_Block(net)]]
+    for pair in zip(list(training.nodes), list(evaluating.nodes), strict=False):
+        if [node.kwargs.get("training") for node in pair] == [True, False]:  # as in functional dropout
+            for node in pair:
+                with node.graph.inserting_before(node):
+                    node.update_kwarg("training", node.graph.create_node("get_attr", "training"))
     if str(training) != str(evaluating):
-        return [[net]]
-    blocks: Blocks = [[]]
+        return [[_Block(net)]]
+    blocks: list[list[nn.Module]] = [[]]
     for part in _parts(root, evaluating):
         if _has_matrix(part) and any(map(_has_matrix, blocks[-1])):
             blocks.append([])
         blocks[-1].append(part)
-    return blocks
+    return [[_Block(*parts)] for parts in blocks]
+
+
+def _outline(root: nn.Module) -> fx.Graph:
+    def before_the_end(node: fx.Node) -> bool:
+        return not (node.op == "call_module" and isinstance(root.get_submodule(str(node.target)), End))
+
+    graph = _Outline().trace(root)
+    *after, output = list(itertools.dropwhile(before_the_end, graph.nodes)) or list(graph.nodes)[-1:]
+    if after:
+        output.args = after[0].args
+    for node in reversed(after):
+        graph.erase_node(node)
+    return graph
 
 
 def _has_matrix(part: nn.Module) -> bool:

@@ -8,12 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from hdcnn_core.backbones import Architecture
-from hdcnn_core.backbones.cutting import cut_into_blocks
+from hdcnn_core.backbones.cutting import End, cut_into_blocks
 from hdcnn_core.backbones.layers import Blocks
 from hdcnn_core.errors import InfeasibleError, InputError, suggestion
 from hdcnn_core.user_code import imported
 
-PROBE_CLASSES = 1000
+IMAGENET_CLASSES = 1000
+PROBE_CLASSES = 1009
+"""No hidden layer has this width, so it gives a user's classifier away."""
 MEAN, STD = "normalize.mean", "normalize.std"
 """Where pretrained weights keep the pixel statistics that they expect."""
 
@@ -23,14 +25,16 @@ def blocks(architecture: Architecture, weights: Mapping[str, Tensor] | None = No
         raise InfeasibleError("model.width and model.batch_norm can change only a built-in backbone")
     net = headless(architecture.backbone)
     if weights:
-        net.load_state_dict({name: weights[name] for name in net.state_dict()})
+        state = net.state_dict()  # it carries the layers' versions
+        state.update({name: weights[name] for name in state})
+        net.load_state_dict(state)
     found = cut_into_blocks(net)
     found[-1].append(nn.Dropout(architecture.dropout))
     return found
 
 
 def headless(backbone: str, download: bool = False) -> nn.Module:
-    """The net without its classifier, so that it gives a flat vector of features."""
+    """The net without its classifier. Its blocks give a flat vector of features."""
     library, _, name = backbone.partition("/")
     if library == "timm":
         import timm  # takes seconds
@@ -48,8 +52,10 @@ def headless(backbone: str, download: bool = False) -> nn.Module:
             raise InputError(
                 f"model.backbone: torchvision has no {name}; {suggestion(name, known, 'torchvision/')}"
             )
-        return _without_classifier(models.get_model(name, weights="DEFAULT" if download else None), backbone)
-    return _without_classifier(imported(backbone)(num_classes=PROBE_CLASSES), backbone)
+        return _without_classifier(
+            models.get_model(name, weights="DEFAULT" if download else None), IMAGENET_CLASSES, backbone
+        )
+    return _without_classifier(imported(backbone)(num_classes=PROBE_CLASSES), PROBE_CLASSES, backbone)
 
 
 def pretrained_weights(backbone: str, file: Path | None) -> dict[str, Tensor]:
@@ -77,10 +83,10 @@ def pretrained_weights(backbone: str, file: Path | None) -> dict[str, Tensor]:
     return weights | {MEAN: 255 * torch.tensor(expected["mean"]), STD: 255 * torch.tensor(expected["std"])}
 
 
-def _without_classifier(net: nn.Module, backbone: str) -> nn.Module:
+def _without_classifier(net: nn.Module, classes: int, backbone: str) -> nn.Module:
     layers = [(name, m) for name, m in net.named_modules() if isinstance(m, nn.Linear)]
-    classifiers = [name for name, layer in layers if layer.out_features == PROBE_CLASSES]
+    classifiers = [name for name, layer in layers if layer.out_features == classes]
     if not classifiers:
         raise InputError(f"model.backbone: {backbone} must end in an nn.Linear that gives a logit a class")
-    net.set_submodule(classifiers[-1], nn.Identity())
+    net.set_submodule(classifiers[-1], End())
     return net

@@ -3,10 +3,10 @@ data: {source: cifar100}  # override data.source with your copy
 model: {backbone: nin}
 recipe: paper
 hierarchy: {K: 9, gamma: 5, max_size: 80}
+gating: {beta: 6}
+pq: {s: 2, k: 64, layers: {conv3: {s: 3, k: 64}}}
 variants:
-  no-shared-layers: {model.shared: 0}
-  conditional: {gating.beta: 6}
-  conditional-compressed:
-    gating.beta: 6
-    pq: {s: 2, k: 64, layers: {conv3: {s: 3, k: 64}}}
+  uncompressed: {pq: null}
+  ungated: {pq: null, gating.beta: null}
+  no-shared-layers: {pq: null, gating.beta: null, model.shared: 0}
 controls: [base, int8]

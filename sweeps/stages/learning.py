@@ -11,7 +11,7 @@ from hdcnn_core.batches import Images
 from hdcnn_core.calibration import calibrate
 from hdcnn_core.finetuning import Complete
 from hdcnn_core.inference import HDCNN
-from hdcnn_core.initialization import initialize
+from hdcnn_core.initialization import initialize, initialize_layers
 from hdcnn_core.nets import count_flops, count_parameters
 from hdcnn_core.training import Loss, cross_entropy, require_finite, train
 from hdcnn_core.whitening import ZCA
@@ -74,14 +74,15 @@ def fine(spec: specs.FineSpec, inputs: Inputs) -> Built:
     torch.manual_seed(spec.seed)
     if not spec.warm_classifier:
         component.classifier.reset_parameters()
+        initialize_layers([component.classifier], spec.init)
     loss = cross_entropy(component, spec.training.label_smoothing, frozen=net.shared)
     losses = list(_train(component, loss, images, spec, inputs))
     return _trained(component, net.shared(images.sample(1).centres()).detach(), {"train_loss": losses})
 
 
 def finetune(spec: specs.FinetuneSpec, inputs: Inputs) -> Built:
-    images, model = inputs.images(spec, "fit", "held_out"), inputs.hdcnn(spec)
-    net, components, counts = model.base, dict(model.fine), images.labels.bincount()
+    images, model = inputs.images(spec, "fit", "held_out"), inputs.hdcnn(spec, resident=True)
+    net, components, counts = model.base, model.fine, images.labels.bincount()
     complete = Complete(net, components, spec.groups, counts, spec.consistency)
     torch.manual_seed(spec.seed)
     losses = list(_train(complete, complete, images, spec, inputs))

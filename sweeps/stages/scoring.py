@@ -1,46 +1,31 @@
 """The stages that measure a model. One function a stage."""
 
-from collections.abc import Callable
-from dataclasses import replace
-
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from hdcnn_core import costs, metrics
-from hdcnn_core.batches import EVALUATION_PIXELS, Images
+from hdcnn_core.batches import EVALUATION_PIXELS, Images, Viewing
+from hdcnn_core.errors import InfeasibleError
 from hdcnn_core.gate import Gate
 from hdcnn_core.gating import Mixture, mix
-from hdcnn_core.nets import count_flops
+from hdcnn_core.nets import BaseNet, count_flops
 from sweeps.stages import specs
 from sweeps.stages.workbench import Built, Inputs
 
-TIMED_BATCHES = 16
+TIMED_BATCHES = 48
+"""Enough images that each component gets full batches, as it does on a test split."""
 MEMORY_BATCH = 50
 """Images, as in the paper's Table 2."""
-RESIDENT_BYTES = 2**32
+RESIDENT_BYTES = 2**33
 """Components that take more than this are timed as they are scored: read one at a time."""
 
 
 def outputs(spec: specs.OutputsSpec, inputs: Inputs) -> Built:
     """One pass of every component over the validation split, from which any gating can be scored."""
     model, validation = inputs.hdcnn(spec), inputs.images(spec, "validation")
+    dense = {} if isinstance(spec.views, int) else _dense_costs(model.base, validation.sample(1), spec.views)
     found = model.outputs(inputs.batches(validation, spec.views))
-    tensors = dict(zip(["coarse", *map(str, model.fine)], found, strict=True))
-    if isinstance(spec.views, int):
-        return Built(tensors)
-    # What a whole image costs depends on how the net treats its size, so it is counted.
-    wholes, crop = (
-        [views[0] for views in next(validation.sample(1).views(spec.views))],
-        validation.sample(1).centres(),
-    )
-
-    @torch.no_grad()
-    def in_crops(part: nn.Module, before: Callable[[Tensor], Tensor]) -> float:
-        *dense, single = (count_flops(part, before(pixels)) for pixels in (*wholes, crop))
-        return sum(dense) / single
-
-    net = model.base
-    return Built(tensors, {"base": in_crops(net, torch.clone), "rear": in_crops(net.rear, net.shared)})
+    return Built(dict(zip(["coarse", *map(str, model.fine)], found, strict=True)), dense)
 
 
 def score(spec: specs.ScoreSpec, inputs: Inputs) -> Built:
@@ -68,11 +53,14 @@ def average(spec: specs.AverageSpec, inputs: Inputs) -> Built:
 
 def timing(spec: specs.TimingSpec, inputs: Inputs) -> Built:
     """The gated, compressed model beside its base net, on validation images."""
-    model, validation = inputs.hdcnn(spec), inputs.images(spec, "validation")
-    device = inputs.compute.device
-    if sum(inputs.bench.store.size(inputs.digests[str(k)]) for k in model.fine) <= RESIDENT_BYTES:
-        model = replace(model, fine=dict(model.fine))
-    held = [model.base, *(model.fine.values() if isinstance(model.fine, dict) else ())]
+    validation, device = inputs.images(spec, "validation"), inputs.compute.device
+    stored = sum(inputs.bench.store.size(inputs.digests[str(k)]) for k in inputs.numbered)
+    if stored <= RESIDENT_BYTES:
+        model = inputs.hdcnn(spec, resident=True)
+        held = costs.resident_bytes([model.base, *model.fine.values()])
+    else:
+        model = inputs.hdcnn(spec)
+        held = costs.resident_bytes([model.base]) + stored
 
     def predict(images: Images, gate: Gate) -> None:
         model.predict(inputs.batches(images, spec.views), gate)
@@ -86,10 +74,23 @@ def timing(spec: specs.TimingSpec, inputs: Inputs) -> Built:
         result={
             "latency_ms": 1000 * seconds[-1] / len(timed),
             "base_latency_ms": 1000 * seconds[0] / len(timed),
-            "resident_bytes": costs.resident_bytes(held),
+            "resident_bytes": held,
+            "hardware": inputs.compute.describe(),
             "working_bytes": costs.peak_allocated_bytes(lambda: predict(batch, spec.gate), device),
         }
     )
+
+
+@torch.no_grad()
+def _dense_costs(net: BaseNet, image: Images, scales: Viewing) -> dict[str, float]:
+    """In crops, for the base net and its rear. They are counted, since some nets resize what they get."""
+    seen = [*(views[0] for views in next(image.views(scales))), image.centres()]
+    try:
+        flops = {"base": [count_flops(net, pixels) for pixels in seen]}
+    except (RuntimeError, AssertionError) as error:
+        raise InfeasibleError(f"score.views: this backbone cannot take dense views ({error})") from None
+    flops["rear"] = [count_flops(net.rear, net.shared(pixels)) for pixels in seen]
+    return {part: sum(counts[:-1]) / counts[-1] for part, counts in flops.items()}
 
 
 def _scored(split: str, mixture: Mixture, labels: Tensor, keep: bool, **more: object) -> Built:

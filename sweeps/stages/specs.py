@@ -12,6 +12,7 @@ from hdcnn_core.schedule import Schedule, Variation
 from sweeps.settings import PQ, Compression, Frozen
 
 Groups = tuple[tuple[int, ...], ...]
+Init = float | Literal["he"] | None
 
 
 class Spec(Frozen):
@@ -61,7 +62,7 @@ class TrainingSpec(NetSpec):
 class BaseSpec(TrainingSpec):
     stage, version = "base", 1
     held_out: bool = False
-    init: float | Literal["he"] | None = None
+    init: Init = None
 
 
 class ConfusionSpec(NetSpec):
@@ -83,6 +84,7 @@ class FineSpec(TrainingSpec):
     stage, version = "fine", 1
     classes: tuple[int, ...]
     warm_classifier: bool = True
+    init: Init = None
 
 
 class FinetuneSpec(TrainingSpec):
@@ -107,11 +109,11 @@ class GatedSpec(Spec):
     groups: Groups
     beta: float | None
     confidence: float | None = None
-    blend: float = 0
+    mixture: Literal["paper", "by_class"] = "paper"
 
     @property
     def gate(self) -> Gate:
-        return Gate(self.groups, self.beta, self.confidence, self.blend)
+        return Gate(self.groups, self.beta, self.confidence, self.mixture)
 
 
 class ScoreSpec(GatedSpec):

@@ -97,20 +97,29 @@ class Inputs:
         base.cut(spec.shared)
         return base.eval()
 
-    def hdcnn(self, spec: NetSpec) -> HDCNN:
+    def hdcnn(self, spec: NetSpec, resident: bool = False) -> HDCNN:
         base = self.base(spec)
-        return HDCNN(base, _OnDemand(self, base), self.compute)
+        if resident:
+            return HDCNN(base, {k: self.component(base, k) for k in self.numbered}, self.compute)
+        return HDCNN(base, _OneAtATime(self, base), self.compute)
+
+    def component(self, base: BaseNet, k: int) -> Component:
+        return load_component(base, self.tensors(str(k)))
 
 
-@dataclass(frozen=True)
-class _OnDemand(Mapping[int, Component]):
-    """Reads a component each time that it is asked for, and keeps none."""
+@dataclass
+class _OneAtATime(Mapping[int, Component]):
+    """Asking for a component reads it, and empties the one before."""
 
     inputs: Inputs
     base: BaseNet
+    last: Component | None = None
 
     def __getitem__(self, k: int) -> Component:
-        return load_component(self.base, self.inputs.tensors(str(k)))
+        if self.last:
+            self.last.to("meta")  # dropping it is not enough: some modules are held by reference cycles
+        self.last = self.inputs.component(self.base, k)
+        return self.last
 
     def __iter__(self) -> Iterator[int]:
         return iter(self.inputs.numbered)

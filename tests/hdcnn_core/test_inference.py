@@ -16,10 +16,10 @@ GROUPS = [[0, 1, 2], [2, 3], [4], [1, 4, 5]]
     st.integers(0, 999),
     st.none() | st.floats(0.01, 20),
     st.none() | st.floats(0.3, 1),
-    st.sampled_from([0, 0.3]),
+    st.sampled_from(["paper", "by_class"]),
 )
-def test_the_mixture_is_equation_1_over_the_components_above_the_threshold(seed, beta, confidence, blend):
-    gate = Gate(GROUPS, beta, confidence, blend)
+def test_the_mixture_is_equation_1_over_the_components_above_the_threshold(seed, beta, confidence, form):
+    gate = Gate(GROUPS, beta, confidence, form)
     torch.manual_seed(seed)
     coarse = (3 * torch.randn(9, 6)).softmax(1)
     fine = [torch.randn(9, len(group)).softmax(1) for group in GROUPS]
@@ -35,8 +35,24 @@ def test_the_mixture_is_equation_1_over_the_components_above_the_threshold(seed,
         expected = torch.zeros(6)
         for k in kept:
             expected[GROUPS[k]] += B[k] * fine[k][i] / sum(B[k] for k in kept)
-        torch.testing.assert_close(mixture.probabilities[i], expected.lerp(coarse[i], blend))
+        for j in range(6) if form == "by_class" else ():
+            held = [k for k in kept if j in GROUPS[k]]
+            said = sum(B[k] * coarse[i, GROUPS[k]].sum() * fine[k][i, GROUPS[k].index(j)] for k in held)
+            expected[j] = said / sum(B[k] for k in held) if held else coarse[i, j]
+        torch.testing.assert_close(mixture.probabilities[i], expected / expected.sum())
         assert mixture.executed[i].nonzero().flatten().tolist() == [k for k in kept if k != 2]
+
+
+def test_by_class_leaves_the_answer_alone_when_the_components_agree_with_the_coarse_one():
+    coarse = torch.randn(9, 6).softmax(1)
+
+    def agreeing(k, rows):
+        return torch.nn.functional.normalize(coarse[rows][:, GROUPS[k]], p=1)
+
+    torch.testing.assert_close(
+        mix(coarse, Gate(GROUPS, 1, mixture="by_class"), agreeing).probabilities, coarse
+    )
+    assert not torch.allclose(mix(coarse, Gate(GROUPS), agreeing).probabilities, coarse, atol=0.01)
 
 
 @pytest.mark.parametrize(

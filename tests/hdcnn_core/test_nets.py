@@ -1,10 +1,13 @@
+import copy
+
 import pytest
+import timm
 import torch
+import torchvision
 from torch import nn
 
-from hdcnn_core.backbones import BACKBONES
-from hdcnn_core.backbones.cutting import cut_into_blocks
-from hdcnn_core.backbones.foreign import headless
+from hdcnn_core.backbones import BACKBONES, Architecture, foreign
+from hdcnn_core.backbones.cutting import End, cut_into_blocks
 from hdcnn_core.batches import Window
 from hdcnn_core.errors import InfeasibleError
 from hdcnn_core.nets import count_flops, count_parameters, matrix_layers
@@ -106,39 +109,56 @@ def test_at_every_cut_a_component_starts_as_the_base_net_on_its_classes(name):
     assert list(base.state_dict()) == names
 
 
+def joined(blocks):
+    return nn.Sequential(*(part for block in blocks for part in block))
+
+
 @pytest.mark.parametrize(
-    ("name", "side", "blocks"),
+    ("name", "side", "count"),
     [
         ("timm/resnet18", 32, 9),
-        ("timm/test_vit2", 160, 9),
+        ("timm/vit_tiny_patch16_224", 224, 13),
         ("timm/test_convnext", 32, 5),
-        ("torchvision/mobilenet_v3_small", 32, 14),
+        ("torchvision/mnasnet0_5", 32, 20),
     ],
 )
-def test_a_librarys_net_is_cut_into_blocks_that_compute_the_same(name, side, blocks):
-    whole, pixels = headless(name), torch.randn(2, 3, side, side, generator=seeded())
-    found = cut_into_blocks(whole)
-    pieces = nn.Sequential(*(part for block in found for part in block))
-    torch.testing.assert_close(pieces.eval()(pixels), whole.eval()(pixels))
-    assert (len(found), count_parameters(pieces)) == (blocks, count_parameters(whole))
+def test_a_librarys_net_is_cut_into_blocks_that_compute_its_features(name, side, count):
+    library, _, model = name.partition("/")
+    whole = timm.create_model(model) if library == "timm" else torchvision.models.get_model(model)
+    features, pixels = [], torch.randn(2, 3, side, side, generator=seeded())
+    classifier = [layer for layer in whole.modules() if isinstance(layer, nn.Linear)][-1]
+    classifier.register_forward_pre_hook(lambda _, inputs: features.extend(inputs))
+    whole.eval()(pixels)
+    found = foreign.blocks(Architecture(name, True, 0), dict(whole.state_dict()))
+    torch.testing.assert_close(joined(found).eval()(pixels), features[0])
+    assert (len(found), count_parameters(joined(found))) == (
+        count,
+        count_parameters(whole) - count_parameters(classifier),
+    )
 
 
 @pytest.mark.parametrize(
-    "between",
+    ("between", "count"),
     [
-        lambda self, x: nn.functional.dropout(x, training=self.training),
-        lambda self, x: x if x.sum() > 0 else -x,
+        (lambda self, x: nn.functional.dropout(x, 1.0, self.training), 2),
+        (lambda self, x: 0 * x if self.training else x, 1),
+        (lambda self, x: x * (not self.training) if x.sum() else x, 1),
     ],
-    ids=["mode", "input"],
+    ids=["dropout", "mode", "input"],
 )
-def test_a_net_whose_outline_varies_stays_whole(between):
-    class Varying(nn.Module):
+def test_a_users_net_keeps_its_modes_and_ends_at_its_classifier(between, count):
+    class Own(nn.Module):
         def __init__(self):
             super().__init__()
-            self.first, self.second = nn.Linear(2, 2), nn.Linear(2, 2)
+            self.first, self.second, self.classifier = nn.Conv2d(3, 2, 1), nn.Linear(8, 3), End()
 
         def forward(self, x):
-            return self.second(between(self, self.first(x)))
+            x = between(self, self.first(x))
+            return self.classifier(self.second(x.view(x.size(0), -1))).softmax(1), x
 
-    whole = Varying()
-    assert cut_into_blocks(whole) == [[whole]]
+    own, pixels = Own(), torch.randn(5, 3, 2, 2).contiguous(memory_format=torch.channels_last)
+    found = cut_into_blocks(own)
+    pieces = copy.deepcopy(joined(found))
+    torch.testing.assert_close(pieces.eval()(pixels), own.second(own.first(pixels).flatten(1)))
+    torch.testing.assert_close(pieces.train()(pixels), own.second.bias.expand(5, 3))
+    assert len(found) == count

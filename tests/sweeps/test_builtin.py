@@ -27,7 +27,7 @@ REDUCED = {
     "hdcnn-table2-imagenet-nin": (
         [
             *IMAGENET_NIN,
-            "variants.conditional-compressed.pq.layers={conv4: {s: 3, k: 8}, cccp7: {s: 2, k: 8}}",
+            "pq.layers={conv4: {s: 3, k: 8}, cccp7: {s: 2, k: 8}}",
         ],
         5,
     ),

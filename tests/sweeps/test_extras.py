@@ -38,6 +38,7 @@ def test_each_control_is_what_it_says_and_is_tested_and_timed(tmp_path):
     for row in [best, *rows.values()]:
         assert row["test_error"] is not None
         assert row["latency_ms"] > 0
+        assert "CPU" in row["timed_on"]
         assert row["peak_memory_bytes"] > row["model_bytes"]
 
     again = run_inline(sweep, tmp_path)
@@ -71,11 +72,19 @@ def test_a_variant_can_win_and_a_control_cannot(tmp_path):
     results = run_inline(small(space=SPACE, variants=variants, controls=["base", "int8"], **fields), tmp_path)
     rows = named(results)
     assert results.best is rows["gated"]
-    assert rows["base"]["flops"] < rows["gated"]["flops"] == pytest.approx(rows["int8"]["flops"], rel=0.01)
+    assert rows["base"]["flops"] < rows["gated"]["flops"] < rows["int8"]["flops"]
     assert not rows["base"]["pareto"]
     assert (rows["impossible"]["state"], rows["impossible"]["finalist"]) == ("infeasible", False)
     searched = [row for row in results.trials if not row["variant"]]
     assert [row["test_error"] is not None for row in searched].count(True) == 1
+
+
+def test_a_variant_may_meet_a_constraint_that_the_search_does_not(tmp_path):
+    fields = {
+        "variants": {"small": {"pq": {"s": 4, "k": 4}}},
+        "search": {"constraints": {"model_bytes": 5e5}},
+    }
+    assert run_inline(small(**fields), tmp_path).best["variant"] == "small"
 
 
 def test_they_follow_the_best_point_when_it_changes(tmp_path):

@@ -48,7 +48,7 @@ def test_a_pretrained_net_tells_real_photographs_apart_after_a_few_steps(tmp_pat
         "source": str(real_data / "cifar10-10k"),
         "classes": ["frog", "truck"],
         "per_class": 50,
-        "size": 48,
+        "size": 64,
     }
     sweep = small(
         data=data,
@@ -132,6 +132,9 @@ def test_a_backbone_that_cannot_be_had_is_refused_before_training(own, model, me
         run_inline(small(model=model), own / "home")
 
 
-def test_a_width_that_cannot_be_changed_is_not_ignored(own):
-    results = run_inline(small(model={"backbone": "mine.nets:Net"}, controls=["double_width"]), own / "home")
-    assert [row["state"] for row in results.trials] == ["complete", "infeasible"]
+def test_what_a_net_cannot_do_is_infeasible_and_not_ignored(own):
+    dense = {"dense": {"score": {"views": "dense", "scales": [2]}}}
+    results = run_inline(
+        small(model={"backbone": "mine.nets:Net"}, controls=["double_width"], variants=dense), own / "home"
+    )
+    assert [row["state"] for row in results.trials] == ["complete", "infeasible", "infeasible"]

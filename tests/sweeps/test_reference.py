@@ -30,16 +30,16 @@ PLAIN = {
 VARIED = {
     "data": PLAIN["data"],
     "zca": (1, [2903.2]),
-    "base": (1, [70545, 2.5421, 2.4718, 574848, 1011456, 139626]),
+    "base": (1, [70545, 2.5421, 2.4718, 574850, 1011500, 139630]),
     "confusion": (1, [6.8546]),
     "hierarchy": (1, [0, 0, 1, 5, 7, 9, 2, 3, 4, 6, 8, 0, 1, 2, 3, 5, 6, 7, 8, 9, 0, 1, 2, 3, 4, 5, 6, 8, 9]),
-    "fine": (1, [9390.6, 2.2469, 505684, 470400, 125513]),
+    "fine": (1, [9390.6, 2.2469, 505680, 470400, 125510]),
     "finetune": (1, [91505, 2.3188, 0.9, 0.9]),
-    "compress": (1, [9569200, 77164]),
-    "outputs": (1, [18.377, 8.3508, 9.7586]),
-    "score": (1, [4.8657, 75, 70, 70, 22.5, 1, 1]),
-    "average": (1, [0, 67.5, 67.5, 12.5]),
-    "test": (1, [4.6098, 75, 80, 80, 20]),
+    "compress": (1, [9572000, 77164]),
+    "outputs": (1, [18.394, 8.3508, 9.7586]),
+    "score": (1, [5.7418, 75, 82.5, 82.5, 20, 1, 1]),
+    "average": (1, [0, 70, 70, 17.5]),
+    "test": (1, [5.329, 75, 82.5, 82.5, 22.5]),
 }
 OPTIONS = {
     "augment": {"flip": True, "alternate": True, "scale": 1.2, "cutout": 0.25},
@@ -47,7 +47,7 @@ OPTIONS = {
     "base": {"epochs": 2, "batch_size": 32, "label_smoothing": 0.2},
     "finetune": {"iterations": 4, "batch_size": 32, "optimizer": "sgd", "lr": 0.01, "decay_at": [0.5]},
     "compression": {"delta": True, "shared_centres": True},
-    "gating": {"beta": 2, "confidence": 0.9, "blend": 0.3},
+    "gating": {"beta": 2, "confidence": 0.9, "mixture": "by_class"},
     "score": {"views": "dense"},
     "ensemble": 2,
 }

@@ -188,3 +188,9 @@ def test_a_moved_home_leaves_its_old_place_alone(tmp_path):
     moved = run_inline(small(), shutil.move(tmp_path / "old", tmp_path / "new"))
     assert (moved.trials, moved.problems) == (first.trials, [])
     assert not (tmp_path / "old").exists()
+
+
+def test_two_points_with_the_same_settings_are_each_tried_once(tmp_path):
+    sweep = small(space={"gating": [{}, {"beta": None}]})
+    for _ in range(2):
+        assert [row["trial"] for row in run_inline(sweep, tmp_path).trials] == [0, 1]

@@ -100,7 +100,7 @@ def test_scoring_holds_one_component_at_a_time(tmp_path, monkeypatch):
 
     def counted(*arguments):
         alive.add(component := load(*arguments))
-        counts.append(len(alive))
+        counts.append(sum(not held.classifier.bias.is_meta for held in alive))
         return component
 
     monkeypatch.setattr(workbench, "load_component", counted)

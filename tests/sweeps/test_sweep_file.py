@@ -82,6 +82,7 @@ def test_files_as_editors_save_them(load, content):
         ("score: {views: 5}", "1, 2, 10 or 'dense'"),
         ("base: {decay_at: [100000]}", "base.decay_at: 100000 is not allowed"),
         ("controls: [equal-compute]", "'equal_compute'"),
+        ("model: {width: 5}\ncontrols: [double_width]", "model.width of at most 4"),
         ("variants: [a, b]", "as in {no-consistency"),
         (
             "variants: {a: {gating.betta: 1}}",
@@ -158,7 +159,7 @@ def test_a_dimension_has_each_value_once_and_knows_it_again(load, entry, values)
     sweep = load(f"space:\n  {entry}")
     points = list(sweep.space.points())
     assert [value for point in points for value in point.values()] == values
-    assert [sweep.point_of(sweep.settings(point)) for point in points] == points
+    assert [found for point in points for found in sweep.points_of(sweep.settings(point))] == points
 
 
 def test_a_swept_section_keeps_the_fixed_fields_beside_it(load):
@@ -176,7 +177,7 @@ def test_a_recipe_fills_in_only_what_the_file_leaves_out(load):
     assert (vgg.base.iterations, vgg.base.batch_size, vgg.base.lr) == (370_000, 256, 0.5)
     assert (nin.fine.epochs, nin.fine.iterations, nin.fine.optimizer) == (3, None, "sgd")
     assert (nin.finetune.consistency, nin.model.zca, vgg.finetune, vgg.augment.scale) == (20, True, None, 2)
-    assert [sweep.point_of(s) for s in (nin, vgg)] == list(sweep.space.points())
+    assert [*sweep.points_of(nin), *sweep.points_of(vgg)] == list(sweep.space.points())
     assert load("recipe: paper\nfinetune: null").settings({}).finetune is None
     assert load("model: {backbone: timm/resnet18}").settings({}).finetune is None
 
@@ -190,3 +191,19 @@ def test_a_variant_is_laid_over_a_point_and_its_length_replaces_the_files(load):
 def test_an_override_replaces_a_whole_hierarchy(load):
     sweep = load("hierarchy: {groups: {a: [x, y], b: [z]}}", "hierarchy.groups={c: [z, 1], d: [y]}")
     assert sweep.settings({}).hierarchy.groups == (("1", "z"), ("y",))
+
+
+def test_sgd_does_not_take_muons_rate_and_decay(load):
+    sweep = load("space: {base.optimizer: [muon, sgd]}")
+    muon, sgd = map(sweep.settings, sweep.space.points())
+    assert (sgd.base.lr, sgd.base.weight_decay, sgd.fine) == (0.2, 0.0005, muon.fine)
+
+
+def test_sections_that_agree_under_one_recipe_stay_apart_under_another(load):
+    sweep = load("space: {recipe: [fast, paper], base: [{}, {optimizer: muon}]}")
+    assert [sweep.settings(point).base.optimizer for point in sweep.space.points()] == [
+        "muon",
+        "muon",
+        "sgd",
+        "muon",
+    ]
