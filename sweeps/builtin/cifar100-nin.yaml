@@ -1,4 +1,4 @@
-# The paper's CIFAR100-NIN HD-CNN, in well under an hour on two cores. The controls take about as long again.
+# The paper's CIFAR100-NIN HD-CNN, in half an hour on two cores. The controls take about as long again.
 data: {source: cifar100}  # override data.source with your copy
 model: {backbone: nin}
 base: {epochs: 14}
