@@ -19,8 +19,9 @@ from hdcnn_core.backbones import BACKBONES, Architecture
 from hdcnn_core.batches import Images, Window
 from hdcnn_core.device import Compute
 from hdcnn_core.nets import BaseNet
+from hdcnn_core.optimizers import make_optimizers
 from hdcnn_core.schedule import Schedule
-from hdcnn_core.training import cross_entropy, make_optimizers, train
+from hdcnn_core.training import supervised, train
 
 CLASSES, SIDE = 100, 32
 SCHEDULE = Schedule(epochs=2, iterations=None, batch_size=128, lr=0.001, weight_decay=0.1)
@@ -64,7 +65,9 @@ def plain_epochs(net, pixels, labels, window, compute):
 def tuned_epochs(net, pixels, labels, window, compute):
     pixels, labels = torch.tensor(pixels, device=compute.device), torch.tensor(labels, device=compute.device)
     images = Images(pixels, torch.arange(len(labels), device=compute.device), labels, window)
-    return train(compute.place(net), cross_entropy(net, 0), images, SCHEDULE, compute, mirror=True, seed=0)
+    return train(
+        compute.place(net), supervised([net], SCHEDULE), images, SCHEDULE, compute, mirror=True, seed=0
+    )
 
 
 def images_a_second(loop, backbone, count):

@@ -93,8 +93,11 @@ class Images:
             plan = torch.stack([order, down, right, flip]).to(self.pixels.device)
             for batch in plan.split(batch_size, dim=1):
                 whole = self.preprocess(self.pixels[self.rows[batch[0]]])
-                if variation.scale > 1:
-                    crops = self._zoomed(whole, batch[3], variation.scale, generator)
+                if variation.vertical:
+                    over = torch.randint(2, (batch_size, 1, 1, 1), generator=generator).to(whole.device)
+                    whole = torch.where(over.bool(), whole.flip(1), whole)
+                if variation.scale > 1 or variation.rotate:
+                    crops = self._warped(whole, batch[3], variation, generator)
                 else:
                     crops = self._crop(whole, torch.arange(batch_size, device=plan.device), batch[1:])
                 yield _cut_out(crops, variation.cutout, generator), self.labels[batch[0]]
@@ -137,18 +140,25 @@ class Images:
         xs = torch.where(flip.bool(), xs.flip(1), xs)
         return whole[rows[:, None, None], ys[:, :, None], xs[:, None, :]].permute(0, 3, 1, 2)
 
-    def _zoomed(self, whole: Tensor, flip: Tensor, most: float, generator: torch.Generator) -> Tensor:
-        """A random crop of each image once it is enlarged, without making the enlarged image."""
+    def _warped(
+        self, whole: Tensor, flip: Tensor, variation: Variation, generator: torch.Generator
+    ) -> Tensor:
+        """A random crop of each image once it is enlarged and turned, without making that image."""
         draws = torch.rand(len(whole), 3, generator=generator).to(whole.device)
         # Each is (horizontal, vertical), as grids are.
         side, size, reach = (
             draws.new_tensor(list(pair)[::-1])
             for pair in (whole.shape[1:3], self.window.size, self.window.reach)
         )
-        span = size / (1 + (most - 1) * draws[:, :1])
+        span = size / (1 + (variation.scale - 1) * draws[:, :1])
         shift = (2 * draws[:, 1:] - 1) * (2 * reach + size - span)
         span[:, 0] *= 1 - 2 * flip
-        theta = torch.cat([(span / side).diag_embed(), (shift / side)[:, :, None]], dim=2)
+        axes = span.diag_embed()
+        if variation.rotate:
+            angle = (2 * torch.rand(len(whole), generator=generator) - 1) * math.radians(variation.rotate)
+            turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], dim=1).view(-1, 2, 2)
+            axes = turn.to(whole.device) @ axes
+        theta = torch.cat([axes, shift[:, :, None]], dim=2) / side[:, None]
         grid = nn.functional.affine_grid(theta, [len(whole), 3, *self.window.size], align_corners=False)
         images = whole.permute(0, 3, 1, 2).float()
         crops = nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=False)

@@ -1,18 +1,17 @@
 """Makes a new base net ready for its first step."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from hdcnn_core.backbones.foreign import MEAN, STD
 from hdcnn_core.batches import Images
+from hdcnn_core.heads import head_matrices
 from hdcnn_core.nets import BaseNet, matrix_layers
+from hdcnn_core.schedule import Init
 from hdcnn_core.whitening import PatchWhitening
 
-Init = float | Literal["he"] | None
-"""A Gaussian's standard deviation, or He's rule. Null leaves torch's own."""
 WHITENING_PIXELS = 2**21
 
 
@@ -24,9 +23,8 @@ def initialize(
     pretrained: Mapping[str, Tensor],
     standardize: bool,
 ) -> None:
-    initialize_layers(
-        [net.rear.classifier] if pretrained else [*matrix_layers(net).values(), net.rear.classifier], init
-    )
+    new = head_matrices(net) if pretrained else matrix_layers(net).values()
+    initialize_layers([*new, net.rear.classifier], init)
     if standardize:
         statistics = (pretrained[MEAN], pretrained[STD]) if MEAN in pretrained else images.statistics()
         net.normalize.mean, net.normalize.std = statistics

@@ -12,6 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from hdcnn_core.backbones import Architecture, backbone_of
 from hdcnn_core.errors import InfeasibleError
+from hdcnn_core.heads import hidden_layers
 
 
 class Normalize(nn.Module):
@@ -61,30 +62,39 @@ class BaseNet(nn.Module):
         super().__init__()
         backbone = backbone_of(architecture.backbone)
         blocks = pkgutil.resolve_name(f"hdcnn_core.backbones.{backbone.blocks}")(architecture, **options)
-        self._cuts = [0, *itertools.accumulate(map(len, blocks))]
-        self._layer_names = backbone.layers
+        self._own_cut = backbone.shared or len(blocks) - max(1, len(blocks) // 4)
         layers = nn.Sequential(*itertools.chain(*blocks))
+        features, head = _width(layers, size), architecture.head
+        self.depth = len(matrix_layers(layers))
+        """The backbone's convolutions and linear layers."""
+        self._layer_names = [
+            *(backbone.layers or (f"layer{n + 1}" for n in range(self.depth))),
+            *(f"head{n + 1}" for n in range(len(head))),
+        ]
+        self._cuts = [0, *itertools.accumulate([*map(len, blocks), *[1] * len(head)])]
+        layers.extend(hidden_layers(features, head, architecture.head_dropout))
         self.normalize = Normalize()
         self.trunk = nn.Sequential()
-        self.rear = Component(layers, nn.Linear(_width(layers, size), classes))
-        self._own_cut = backbone.shared or len(blocks) - max(1, len(blocks) // 4)
+        self.rear = Component(layers, nn.Linear([features, *head][-1], classes))
         self.cut(None)
+
+    @property
+    def blocks(self) -> int:
+        """The backbone's, and one for each layer of the head."""
+        return len(self._cuts) - 1
 
     def cut(self, shared: int | None) -> None:
         """Make the first `shared` blocks the trunk; null is the backbone's own cut. No output changes."""
         shared = self._own_cut if shared is None else shared
-        if shared >= len(self._cuts):
-            raise InfeasibleError(
-                f"model.shared: {shared} is above this backbone's {len(self._cuts) - 1} blocks"
-            )
+        if shared > self.blocks:
+            raise InfeasibleError(f"model.shared: {shared} is above this backbone's {self.blocks} blocks")
         layers, at = [*self.trunk, *self.rear.body], self._cuts[shared]
         self.trunk, self.rear.body = nn.Sequential(*layers[:at]), nn.Sequential(*layers[at:])
 
     def rear_layers(self) -> dict[str, str]:
         """For each of the `matrix_layers` after the cut, the user's name for it and its path in `rear`."""
-        first, paths = len(matrix_layers(self.trunk)), list(matrix_layers(self.rear))
-        names = self._layer_names or [f"layer{n + 1}" for n in range(first + len(paths))]
-        return dict(zip(names[first:], paths, strict=True))
+        names = self._layer_names[len(matrix_layers(self.trunk)) :]
+        return dict(zip(names, matrix_layers(self.rear), strict=True))
 
     def shared(self, pixels: Tensor) -> Tensor:
         features: Tensor = self.trunk(self.normalize(pixels))

@@ -1,8 +1,6 @@
 """The one training loop."""
 
-import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +8,7 @@ from torch import Tensor, nn
 from hdcnn_core.batches import Images
 from hdcnn_core.device import Compute
 from hdcnn_core.errors import DivergedError
-from hdcnn_core.muon import Muon
-from hdcnn_core.nets import classifiers, matrix_layers
+from hdcnn_core.optimizers import make_optimizers
 from hdcnn_core.schedule import Schedule, Variation
 
 Progress = Callable[[int, int], None]
@@ -23,32 +20,20 @@ STEPS_BETWEEN_CHECKS = 100
 """Looking at the loss makes a GPU wait, so it is done this rarely, and at each epoch's end."""
 
 
-def make_optimizers(module: nn.Module, schedule: Schedule, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
-    """SGD for everything; or Muon for hidden matrices, and AdamW for classifiers, biases and batch norm."""
-    muon = schedule.optimizer == "muon"
-    matrices = dict.fromkeys(layer.weight for layer in matrix_layers(module).values() if muon)
-    last = dict.fromkeys(parameter for layer in classifiers(module) for parameter in layer.parameters())
-    taken = matrices | last
-    others = [parameter for parameter in module.parameters() if parameter not in taken]
-    groups: list[dict[str, Any]] = [
-        {"params": others},
-        {"params": list(last), "boost": schedule.classifier_boost},
-    ]
-    if not muon:
-        return [torch.optim.SGD(groups, schedule.lr, 0.9, weight_decay=schedule.weight_decay)]
-    adam = torch.optim.AdamW(groups, schedule.lr, weight_decay=0, fused=True)
-    return [Muon(list(matrices), schedule.lr, schedule.weight_decay, dtype), adam] if matrices else [adam]
-
-
-def cross_entropy(
-    module: nn.Module, smoothing: float, frozen: Callable[[Tensor], Tensor] | None = None
+def supervised(
+    nets: Iterable[nn.Module], schedule: Schedule, frozen: Callable[[Tensor], Tensor] | None = None
 ) -> Loss:
-    """Of `module`, on what any `frozen` layers make of the images."""
+    """The schedule's loss, summed over `nets`, on what any `frozen` layers make of the images."""
+
+    def of(logits: Tensor, labels: Tensor) -> Tensor:
+        if schedule.loss == "hinge":
+            return nn.functional.multi_margin_loss(logits, labels)
+        return nn.functional.cross_entropy(logits, labels, label_smoothing=schedule.label_smoothing)
 
     def loss(pixels: Tensor, labels: Tensor) -> Tensor:
         with torch.no_grad():
             inputs = frozen(pixels) if frozen else pixels
-        return nn.functional.cross_entropy(module(inputs), labels, label_smoothing=smoothing)
+        return torch.stack([of(net(inputs), labels) for net in nets]).sum()
 
     return loss
 
@@ -67,7 +52,7 @@ def train(
 ) -> Iterator[float]:
     """Lower the `loss` by changing `module`. Yields each epoch's mean, with the module in evaluation mode."""
     batch_size = min(schedule.batch_size, len(images))
-    per_epoch, steps = math.ceil(len(images) / batch_size), schedule.steps(len(images))
+    per_epoch, steps = schedule.steps_an_epoch(len(images)), schedule.steps(len(images))
     optimizers = make_optimizers(module, schedule, compute.dtype)
     batches = images.shuffled(batch_size, mirror, variation, torch.Generator().manual_seed(seed))
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rich import box
@@ -13,7 +13,7 @@ from rich.table import Table
 from ray_jobs.terminal import duration
 from sweeps.dotted import brief, short_names
 from sweeps.home import Home
-from sweeps.results import Results
+from sweeps.results import Results, best_of_each
 from sweeps.sweep import Sweep
 
 TRIALS_SHOWN = 5
@@ -29,10 +29,14 @@ COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "params": ("params", "{:,}".format),
     "components_run": ("components", "{:.2f}".format),
     "test_error": ("test error", PERCENT),
+    "test_error_mean": ("test mean", PERCENT),
+    "test_error_low": ("from", PERCENT),
+    "test_error_high": ("to", PERCENT),
     "test_top5_error": ("test top-5", PERCENT),
     "latency_ms": ("ms an image", "{:.2f}".format),
     "peak_memory_bytes": ("memory", decimal),
 }
+SEED_COLUMNS = ("test_error_mean", "test_error_low", "test_error_high")
 FINALIST_COLUMNS = (
     "val_error",
     "test_error",
@@ -57,42 +61,65 @@ def print_results(results: Results, sweep: Sweep, home: Home) -> None:
     if best := results.best:
         console.print(_best_trials(results, sweep))
         if sweep.variants or sweep.controls:
-            console.print(_finalists(results))
-        say(f"Best: trial {best['trial']}" + (f" ({best['variant']})" if best["variant"] else ""))
-        for split, name in (("val", "validation"), ("test", "test")):
-            if (error := best[f"{split}_error"]) is not None:
-                say(f"  {name} error {PERCENT(error)}; base net {PERCENT(best[f'base_{split}_error'])}")
+            console.print(_finalists(results, sweep))
+        if not sweep.per:
+            say(f"Best: trial {best['trial']}" + (f" ({best['variant']})" if best["variant"] else ""))
+            for line in _errors(best, flat=bool(results.report)):
+                say(f"  {line}")
     else:
         say(
             "No best trial: "
             + ("none meets search.constraints" if results.states["complete"] else "none completed")
         )
 
-    causes = Counter((row["state"], row["cause"]) for row in results.trials if row["cause"])
+    for number, found in enumerate(results.report.verdicts if results.report else (), 1):
+        say(f"Conclusion {number} is {found['verdict']}: {found['claim']}")
+
+    unexpected = (row for row in results.trials if row["cause"] and row["state"] != "pruned")
+    causes = Counter((row["state"], row["cause"]) for row in unexpected)
     for (state, cause), count in causes.most_common(CAUSES_SHOWN):
         say(f"{count} {state} in {cause}")
     for problem in results.problems:
         say(f"Run it again: {problem}")
     used = {stage: count for stage, count in results.stages.items() if count.built or count.reused}
     say("Stages built (reused): " + ", ".join(f"{stage} {n.built} ({n.reused})" for stage, n in used.items()))
-    say(f"Results: {results.folder} (trials.parquet, summary.json, ray.log)")
+    say(f"Results: {results.folder} ({', '.join(results.files)}, ray.log)")
     say(f"MLflow:  hdsweep ui --home {shlex.quote(str(home.path))}")
 
 
+def _errors(best: dict[str, Any], flat: bool) -> Iterator[str]:
+    for split, name in (("val", "validation"), ("test", "test")):
+        if (error := best[f"{split}_error"]) is not None:
+            line = f"{name} error {PERCENT(error)}"
+            if not flat:
+                line += f"; base net {PERCENT(best[f'base_{split}_error'])}"
+            if best[f"{split}_error_mean"] is not None:
+                mean, low, high = (PERCENT(best[f"{split}_error_{end}"]) for end in ("mean", "low", "high"))
+                line += f"; over {best['seeds']} seeds {mean} ({low} to {high})"
+            yield line
+
+
 def _best_trials(results: Results, sweep: Sweep) -> Table:
+    """The few best of one search, or the best of each of several."""
     search = sweep.search
-    metrics = dict.fromkeys([*search.objectives, "val_error", "flops", "model_bytes", *search.constraints])
     searched = {row["trial"]: row for row in results.trials if not row["variant"]}
     rows = [searched[number] for number in results.ranking if number in searched]
-    return _table(rows[:TRIALS_SHOWN], results.swept, list(metrics))
+    if not sweep.per:
+        metrics: list[str] = [*search.objectives, "val_error", "flops", "model_bytes", *search.constraints]
+        return _table(rows[:TRIALS_SHOWN], results.swept, metrics)
+    tested = SEED_COLUMNS if search.seeds > 1 else ["test_error"]
+    metrics = [*search.objectives, "val_error", *search.constraints, *tested]
+    return _table(list(best_of_each(rows).values()), results.swept, metrics)
 
 
-def _finalists(results: Results) -> Table:
+def _finalists(results: Results, sweep: Sweep) -> Table:
     rows = [row | {"variant": row["variant"] or ""} for row in results.trials if row["finalist"]]
-    return _table(rows, ["variant"], FINALIST_COLUMNS)
+    metrics = [*FINALIST_COLUMNS, *SEED_COLUMNS * (sweep.search.seeds > 1)]
+    return _table(sorted(rows, key=lambda row: row["search"] or ""), [*sweep.per, "variant"], metrics)
 
 
 def _table(rows: Sequence[dict[str, Any]], fields: Sequence[str], metrics: Sequence[str]) -> Table:
+    metrics = list(dict.fromkeys(metrics))
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading in ("trial", *short_names(fields), *(COLUMNS[metric][0] for metric in metrics)):
         table.add_column(heading, justify="right", overflow="fold")

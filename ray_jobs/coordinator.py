@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from sweeps.forecast import Running
+from sweeps.halving import Halving
 from sweeps.store import Artifact, Request, Store
 
 logger = logging.getLogger(__name__)
@@ -31,6 +32,8 @@ class _Job:
     request: Request
     result: asyncio.Future[Artifact] = field(default_factory=asyncio.Future)
     attempts: int = 0
+    races: set[str] = field(default_factory=set)
+    """Those of all who wait for it."""
 
 
 @dataclass
@@ -46,7 +49,10 @@ class _Group:
 class Coordinator:
     """`launch(number)` runs a worker group, which calls `take` and `finish` until `take` gives it nothing."""
 
-    def __init__(self, store: Store, max_groups: int, launch: Callable[[int], Awaitable[None]]) -> None:
+    def __init__(
+        self, store: Store, max_groups: int, launch: Callable[[int], Awaitable[None]], halving: Halving
+    ) -> None:
+        self._halving = halving
         self._store, self._max_groups, self._launch = store, max_groups, launch
         self._jobs: dict[str, _Job] = {}
         self._queue: deque[_Job] = deque()
@@ -65,8 +71,13 @@ class Coordinator:
                     job.result.set_result(stored)
                 else:
                     self._queue.append(job)
+            self._jobs[request.key].races.add(request.race)
+        results = [self._jobs[request.key].result for request in requests]
         self._dispatch()
-        return [await asyncio.shield(self._jobs[request.key].result) for request in requests]
+        artifacts = [await asyncio.shield(result) for result in results]
+        for request, artifact in zip(requests, artifacts, strict=True):
+            self._halving.enter_finished(request, artifact)
+        return artifacts
 
     async def warm_up(self) -> None:
         """Start a group ahead of the first request, while Tune is still starting."""
@@ -88,6 +99,16 @@ class Coordinator:
         """Whether the stage is still wanted."""
         self._groups[number].progress = progress
         return not self._closed
+
+    async def judge(self, number: int, errors: list[float], epochs: int) -> bool:
+        """Whether a stage goes on after this epoch. It does while anyone who waits for it would have it."""
+        if not (job := self._groups[number].job):
+            return False
+        key = job.request.key
+        verdicts = [not race or self._halving.passes(race, key, errors, epochs) for race in job.races]
+        if not any(verdicts) and self._jobs.get(key) is job:
+            del self._jobs[key]  # whoever asks from now on gets a new start
+        return any(verdicts)
 
     async def finish(self, number: int, artifact: Artifact) -> None:
         group = self._groups[number]

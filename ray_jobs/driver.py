@@ -20,13 +20,13 @@ def drive(run: SweepRun, terminal: Terminal) -> None:
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         stack.enter_context(terminal.live())
         capacity = stack.enter_context(connected())
-        pool = stack.enter_context(worker_pool(run.store, capacity, str(scratch)))
+        pool = stack.enter_context(worker_pool(run.store, capacity, str(scratch), run.halving))
         stack.enter_context(_following(run, pool, terminal))
-        if run.wanted:
+        if run.is_searching:
             from ray_jobs.tuning import run_trials  # slow to import, and the first worker is starting
 
             run_trials(run, pool, capacity.groups, str(scratch))
-        run.conclude(pool.build, at_once=capacity.groups)
+        run.conclusion.run(pool.build, at_once=capacity.groups)
 
 
 @contextmanager

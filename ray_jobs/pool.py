@@ -10,6 +10,7 @@ import ray
 
 from ray_jobs.cluster import Capacity
 from ray_jobs.coordinator import Coordinator, Status
+from sweeps.halving import Halving
 from sweeps.store import Artifact, Request, Store
 
 HEAD = "node:__internal_head__"
@@ -45,10 +46,12 @@ class CoordinatorActor(Coordinator):
 
 
 @contextmanager
-def worker_pool(store: Store, capacity: Capacity, scratch: str) -> Iterator[Pool]:
+def worker_pool(store: Store, capacity: Capacity, scratch: str, halving: Halving) -> Iterator[Pool]:
     """The job owns the groups, and no trial does: a stage outlives the trial that first asked for it."""
     actor = ray.remote(CoordinatorActor).options(num_cpus=0, resources={HEAD: 0.001}, max_concurrency=10_000)
-    coordinator: Any = actor.remote(store, capacity.groups, partial(_launch, store, capacity, scratch))
+    coordinator: Any = actor.remote(
+        store, capacity.groups, partial(_launch, store, capacity, scratch), halving
+    )
     try:
         coordinator.warm_up.remote()
         yield Pool(coordinator)

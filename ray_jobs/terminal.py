@@ -15,6 +15,7 @@ from ray_jobs.coordinator import Status
 from sweeps.ranking import rank
 from sweeps.recipes import RECIPES
 from sweeps.run import SweepRun
+from sweeps.search_plan import IN_ROUNDS
 from sweeps.store import stage_of
 
 LINE_SECONDS = (5, 60)
@@ -57,7 +58,8 @@ class Terminal:
                     f"{repeats:,} copies of validation or test images are left out of the splits before them"
                 )
         done = sum(trial.record.outcome.state != "failed" for trial in run.ledger.trials.values())
-        self.say(f"{run.wanted} trials to run ({run.sweep.sampler}), {done} already done")
+        more = " at first" if run.wanted and run.sweep.sampler in IN_ROUNDS else ""
+        self.say(f"{run.wanted} trials to run{more} ({run.sweep.sampler}), {done} already done")
         if named := [*run.sweep.variants, *run.sweep.controls]:
             self.say(f"after them, from the best: {', '.join(named)}")
         if run.sweep.recipes != RECIPES:
@@ -81,7 +83,7 @@ class Terminal:
         left = run.seconds_left(status.running, len(status.running))
         notes = [f"{run.finished}/{run.wanted}", f"{duration(elapsed)} so far"]
         notes.append("estimating the time left" if left is None else f"about {duration(left)} left")
-        if ranked := rank(list(run.ledger.trials.values()), run.sweep.search):
+        if not run.sweep.per and (ranked := rank(list(run.ledger.trials.values()), run.sweep.search)):
             notes.append(f"best {ranked[0].record.outcome.metrics['val_error']:.2f}%")
         rows = [("trials", run.finished, run.wanted, ", ".join(notes))]
         for stage in status.running[:STAGES_SHOWN]:

@@ -9,12 +9,11 @@ from ray.tune.search import Searcher
 
 from ray_jobs.pool import HEAD, Pool
 from sweeps.asking import Outcome
-from sweeps.settings import Settings
-from sweeps.store import Origin
-from sweeps.trial import run_trial
+from sweeps.orders import Order
 
 if TYPE_CHECKING:
-    from sweeps.run import Proposal, SweepRun
+    from sweeps.proposals import Proposal
+    from sweeps.run import SweepRun
 
 TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the records and MLflow are the log
@@ -25,18 +24,17 @@ MAX_DRIVERS = 64
 
 
 @dataclass(frozen=True, repr=False)
-class _Order:
+class _Task:
     """One object, since Tune would pick dictionaries apart."""
 
-    settings: Settings
-    origin: Origin
+    order: Order
     pool: Pool
 
 
 class TrialDriver(tune.Trainable):
     def step(self) -> dict[str, Any]:
-        order = self.config["order"]
-        outcome = run_trial(order.settings, order.origin, order.pool.build)
+        task = self.config["task"]
+        outcome = task.order.run(task.pool.build)
         return {"outcome": outcome.model_dump_json(), "done": True}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -53,10 +51,12 @@ class _Searcher(Searcher):
         self._lost = False
 
     def suggest(self, trial_id: str) -> Any:
-        if self._lost or not (proposal := self._run.propose()):
+        if self._lost or not self._run.is_searching:
             return Searcher.FINISHED
+        if not (proposal := self._run.propose()):
+            return None  # Tune asks again
         self._open[trial_id] = proposal
-        return {"order": _Order(proposal.settings, proposal.origin, self._pool)}
+        return {"task": _Task(proposal.order, self._pool)}
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
@@ -85,7 +85,7 @@ def run_trials(run: "SweepRun", pool: Pool, groups: int, scratch: str) -> None:
         tune.with_resources(TrialDriver, tune.PlacementGroupFactory([share])),
         tune_config=tune.TuneConfig(
             search_alg=_Searcher(run, pool),
-            num_samples=run.wanted,
+            num_samples=-1,
             max_concurrent_trials=drivers,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
@@ -94,7 +94,7 @@ def run_trials(run: "SweepRun", pool: Pool, groups: int, scratch: str) -> None:
             "trials", scratch, checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False), verbose=0
         ),
     ).fit()
-    if run.finished < run.wanted:  # `fit` also returns normally when it has given up
+    if run.is_searching:  # `fit` also returns normally when it has given up
         raise ChildProcessError(
             f"Ray gave up after {run.finished} of {run.wanted} trials; see ray.log in {run.folder}"
         )

@@ -17,7 +17,7 @@ from ray_jobs.cluster import Capacity
 from ray_jobs.coordinator import ATTEMPTS
 from sweeps.forecast import Running
 from sweeps.stages.execute import execute
-from sweeps.stages.workbench import Workbench
+from sweeps.stages.workbench import Judge, Workbench
 from sweeps.store import Store
 
 REPORT_SECONDS = 1.0
@@ -61,12 +61,17 @@ def _serve(number: int, coordinator: Any, store: Store, cpus: int) -> None:
     bench = Workbench(store, Compute.best())
     try:
         while request := ray.get(coordinator.take.remote(number)):
-            artifact = execute(request, bench, _reporter(number, coordinator, request.key))
+            reporter = _reporter(number, coordinator, request.key)
+            artifact = execute(request, bench, reporter, _judge(number, coordinator, request.race))
             if bench.compute.device.type == "cuda":
                 torch.cuda.synchronize()  # raises after a lasting CUDA fault, so Train replaces us
             ray.get(coordinator.finish.remote(number, artifact))
     except _Unwanted:
         return
+
+
+def _judge(number: int, coordinator: Any, race: str) -> Judge:
+    return lambda errors, epochs: not race or bool(ray.get(coordinator.judge.remote(number, errors, epochs)))
 
 
 def _reporter(number: int, coordinator: Any, key: str) -> Progress:

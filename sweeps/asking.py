@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from pydantic import BaseModel
 
+from sweeps.settings import SearchSettings
 from sweeps.stages.specs import Spec
 from sweeps.store import Artifact, Curves, Request, State, stage_of
 
@@ -24,6 +25,18 @@ class Outcome(BaseModel):
     timed_on: str | None = None
     equal_iterations: int | None = None
     """How long the base net could train for the operations that all of this trial's training took."""
+    planned_epochs: int | None = None
+    """Of a trial that was stopped early."""
+
+    @property
+    def screened_out(self) -> bool:
+        return self.state == "pruned" and not self.planned_epochs
+
+    def stands(self, search: SearchSettings) -> bool:
+        """Whether a search that wants this trial trained has its answer."""
+        if self.state == "pruned":
+            return bool(search.early_stopping) and not self.screened_out
+        return self.state != "failed"
 
 
 class _Stopped(Exception):
@@ -62,3 +75,9 @@ def asking(runner: Runner) -> Iterator[Asker]:
     except _Stopped as stopped:
         [artifact] = stopped.args
         ask.outcome.state, ask.outcome.cause = artifact.state, f"{stage_of(artifact.key)}: {artifact.cause}"
+        if artifact.state == "pruned":
+            ask.outcome.curves, ask.outcome.planned_epochs = named_curves(artifact), artifact.result["epochs"]
+
+
+def named_curves(artifact: Artifact) -> Curves:
+    return {f"{stage_of(artifact.key)}.{name}": curve for name, curve in artifact.curves.items()}

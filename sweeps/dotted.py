@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -31,7 +32,7 @@ def brief(value: Any) -> str:
 
 def short_names(names: Collection[str]) -> list[str]:
     """K for hierarchy.K: the paper's symbols need no section."""
-    return [name.removeprefix("hierarchy.").removeprefix("gating.") for name in names]
+    return [re.sub(r"^(hierarchy\.|gating\.|model\.(?=head$|backbone$))", "", name) for name in names]
 
 
 def within(name: str, section: str) -> bool:
@@ -56,6 +57,12 @@ def assign(tree: Any, name: str, value: Any) -> dict[str, Any]:
     else:
         copy[head] = value
     return copy
+
+
+def assign_all(tree: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    for name, value in values.items():
+        tree = assign(tree, name, value)
+    return tree
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

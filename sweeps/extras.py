@@ -1,12 +1,13 @@
 """The rows that follow a search: variants of its best HD-CNN, and controls for it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sweeps.dotted import assign, lookup
-from sweeps.ranking import rank
+from sweeps.dotted import assign_all, lookup
+from sweeps.ranking import by_search, rank
 from sweeps.records import Ledger, Trial
-from sweeps.settings import Control, Gating, Settings
+from sweeps.settings import MAX_HEAD_WIDTH, Control, Gating, Settings
 from sweeps.space import Point
 from sweeps.sweep import Sweep
 
@@ -20,6 +21,7 @@ class Extra:
     settings: Settings
     point: Point
     """What it has in the swept fields."""
+    leader: Trial
     trial: Trial | None
 
     @property
@@ -27,28 +29,31 @@ class Extra:
         return self.trial is not None and self.trial.record.outcome.state != "failed"
 
 
-def leader(sweep: Sweep, ledger: Ledger) -> Trial | None:
-    """The search's best HD-CNN, or else its best flat net. If none is within the constraints, all count."""
-    trials, search = ledger.trials.values(), sweep.search
-    ranked = rank(trials, search) or rank(trials, search.model_copy(update={"constraints": {}}))
-    return min(ranked, key=lambda trial: not trial.settings.hierarchy, default=None)
-
-
 def extras(sweep: Sweep, ledger: Ledger) -> list[Extra]:
-    """As the trials now stand."""
+    """Of each search, as the trials now stand."""
+    found: list[Extra] = []
+    for best in _leaders(sweep, ledger) if sweep.variants or sweep.controls else ():
+        rows = {name: sweep.settings(best.point, name) for name in sweep.variants}
+        rows |= {name: _changed(best.settings, _control(name, best)) for name in sweep.controls}
+        for name, given in rows.items():
+            settings, control = given if given.hierarchy else _changed(given, FLAT), name in sweep.controls
+            if any((name, settings) == (other.name, other.settings) for other in found):
+                continue  # it sets the very field in which two searches differ
+            tree, record = settings.model_dump(mode="json"), ledger.extra(name, control, settings)
+            point = {field: lookup(tree, field) for field in sweep.space.dimensions}
+            trial = (
+                Trial(point=point, settings=settings, record=record, search=best.search) if record else None
+            )
+            found.append(Extra(name, control, settings, point, best, trial))
+    return found
 
-    def extra(name: str, settings: Settings, control: bool) -> Extra:
-        settings = settings if settings.hierarchy else _changed(settings, FLAT)
-        tree = settings.model_dump(mode="json")
-        point = {field: lookup(tree, field) for field in sweep.space.dimensions}
-        return Extra(name, control, settings, point, ledger.extra(name, control, settings, point))
 
-    if not ((sweep.variants or sweep.controls) and (best := leader(sweep, ledger))):
-        return []
-    variants = [extra(name, sweep.settings(best.point, name), False) for name in sweep.variants]
-    return variants + [
-        extra(name, _changed(best.settings, _control(name, best)), True) for name in sweep.controls
-    ]
+def _leaders(sweep: Sweep, ledger: Ledger) -> Iterator[Trial]:
+    """Each search's best HD-CNN, or else its best flat net. If none is within the constraints, all count."""
+    free = sweep.search.model_copy(update={"constraints": {}})
+    for _, trials in sorted(by_search(ledger.trials.values()).items()):
+        if ranked := rank(trials, sweep.search) or rank(trials, free):
+            yield min(ranked, key=lambda trial: not trial.settings.hierarchy)
 
 
 def _control(name: Control, best: Trial) -> dict[str, Any]:
@@ -57,7 +62,8 @@ def _control(name: Control, best: Trial) -> dict[str, Any]:
         case "base":
             return base
         case "double_width":
-            return base | {"model.width": 2 * best.settings.model.width}
+            head = [min(2 * width, MAX_HEAD_WIDTH) for width in best.settings.model.head]
+            return base | {"model.width": 2 * best.settings.model.width, "model.head": head}
         case "ensemble":
             return base | {"ensemble": 2}
         case "equal_compute":  # on all the images that the components saw
@@ -67,7 +73,4 @@ def _control(name: Control, best: Trial) -> dict[str, Any]:
 
 
 def _changed(settings: Settings, changes: dict[str, Any]) -> Settings:
-    tree = settings.model_dump(mode="json")
-    for name, value in changes.items():
-        tree = assign(tree, name, value)
-    return Settings.model_validate(tree)
+    return Settings.model_validate(assign_all(settings.model_dump(mode="json"), changes))

@@ -52,8 +52,8 @@ class Forecast:
         self, sweep: Sweep, data: Mapping[Data, Artifact], earlier: Collection[Trial], left: int
     ) -> None:
         self._sweep, self._data = sweep, data
-        done = {canonical(t.point): t.point for t in earlier if t.record.outcome.state != "failed"}
-        if sweep.budget == sweep.space.size:
+        done = {canonical(t.point): t.point for t in earlier if t.record.outcome.stands(sweep.search)}
+        if sweep.is_exhaustive:
             points = {name: p for p in sweep.space.points() if (name := canonical(p)) not in done}
         else:  # random points stand in for what the sampler will choose
             random = Random(0)

@@ -28,11 +28,19 @@ def rank(trials: Iterable[Trial], search: SearchSettings) -> list[Trial]:
     )
 
 
+def by_search(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
+    """Each search's trials, in the order given."""
+    found: dict[str, list[Trial]] = {}
+    for trial in trials:
+        found.setdefault(trial.search, []).append(trial)
+    return found
+
+
 def finalists(trials: Collection[Trial], search: SearchSettings) -> list[Trial]:
-    """The best of the search, and every variant and control."""
+    """The best of each search, and every variant and control."""
     searched = rank((trial for trial in trials if not trial.record.variant), search)
     named = [trial for trial in trials if trial.record.variant and trial.record.outcome.state == "complete"]
-    return searched[: search.finalists] + named
+    return [trial for best in by_search(searched).values() for trial in best[: search.finalists]] + named
 
 
 def pareto_front(ranked: Sequence[Trial], search: SearchSettings) -> list[Trial]:

@@ -19,7 +19,8 @@ PIN = "recipes.json"
 
 def with_defaults(written: Tree, plain: Settings, recipes: Recipes) -> Tree:
     """`plain` is what `written` means without any recipe."""
-    recipe, defaults = recipes[plain.recipe], dict[str, Any]()
+    recipe = recipes.get(f"{plain.recipe} {plain.study}", recipes[plain.recipe])
+    defaults: Tree = {"hierarchy": None} if plain.study == "fc" else {}
     pretrained = bool(plain.model.weights)
     for entry in ("any", plain.model.backbone, *["pretrained"] * pretrained):
         for section, fields in recipe.get(entry, {}).items():
@@ -36,18 +37,24 @@ def with_defaults(written: Tree, plain: Settings, recipes: Recipes) -> Tree:
 
 def overlay(tree: Tree, name: str, value: Any) -> Tree:
     """Like `assign`, but epochs replace iterations, and iterations replace epochs."""
+    return assign(without_length(tree, name, value), name, value)
+
+
+def without_length(tree: Tree, name: str, value: Any) -> Tree:
+    """If this value gives a section its length, the tree without the length that the section had."""
     section, _, field = name.partition(".")
     given = {field: value} if field else value
     if isinstance(given, dict) and isinstance(tree.get(section), dict) and any(map(given.get, LENGTHS)):
-        tree = tree | {section: {key: old for key, old in tree[section].items() if key not in LENGTHS}}
-    return assign(tree, name, value)
+        return tree | {section: {key: old for key, old in tree[section].items() if key not in LENGTHS}}
+    return tree
 
 
 def pinned_recipes(sweep: Folder) -> Recipes:
     """A sweep keeps the defaults that it began with, so that an upgrade does not set its trials aside."""
     if pinned := sweep.load(PIN, RootModel[Recipes]):
-        return RECIPES | pinned.root
-    # Release 0.1 wrote no pin, and its `fast` was the defaults of `Settings`.
-    recipes = RECIPES | {"fast": {}} if (sweep / "pins").names() or (sweep / "trials").names() else RECIPES
+        recipes = RECIPES | pinned.root
+    else:  # Release 0.1 wrote no pin, and its `fast` was the defaults of `Settings`.
+        begun = (sweep / "pins").names() or (sweep / "trials").names()
+        recipes = RECIPES | {"fast": {}} if begun else RECIPES
     sweep.save(PIN, RootModel[Recipes](recipes))
     return recipes

@@ -1,6 +1,7 @@
 # What each recipe gives the fields that a sweep file leaves out, where that differs from `settings.py`.
 # `any` comes first, then the backbone's own entry, then `pretrained`, and last, for each stage whose
 # optimizer is set to it, `sgd` or `pretrained sgd`. docs/recipes.md has the reasons.
+# A study takes the recipe `RECIPE STUDY`, where there is one.
 fast:
   any:
     augment: {alternate: true}
@@ -8,6 +9,8 @@ fast:
     fine: {label_smoothing: 0.2}
     compression: {delta: true}
     gating: {mixture: by_class}
+  cnn1:  # its classifier has tens of thousands of inputs
+    {base: {fan_in: 256}, fine: {fan_in: 256}, finetune: {fan_in: 256}}
   pretrained:
     base: {epochs: 4, lr: 0.001, classifier_boost: 30}
     fine: {epochs: 1, lr: 0.0005}
@@ -21,6 +24,17 @@ fast:
     fine: {lr: 0.01, weight_decay: 0.0001}
     finetune: {lr: 0.001, weight_decay: 0.0001}
 
+paper fc:
+  any: &fc
+    augment: {rotate: 15, vertical: true}
+    model: {dropout: 0.5, head_dropout: 0.5}
+    base: {optimizer: sgd, nesterov: true, epochs: 250, iterations: null, batch_size: 128, lr: 0.1,
+           weight_decay: 0.001, held_out: true, decay_factor: 0.5,
+           decay_at: [0.08, 0.16, 0.24, 0.32, 0.4, 0.48, 0.56, 0.64, 0.72, 0.8, 0.88, 0.96]}  # every 20 epochs
+  cnn1: &cnn1
+    <<: *fc
+    model: {dropout: 0.4, head_dropout: 0.5}
+
 paper:
   any:
     finetunes: true
@@ -33,6 +47,9 @@ paper:
   nin: &nin
     model: {batch_norm: false, dropout: 0.5, zca: true, init: 0.05}
   nin_double: *nin
+  cnn1: *cnn1
+  cnn2: *fc
+  cnn3: *fc
   imagenet_nin:
     finetunes: false
     model: {batch_norm: false, dropout: 0.5, init: he}

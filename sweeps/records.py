@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from sweeps.asking import Outcome
 from sweeps.dotted import canonical
+from sweeps.fc.screening import Screening
 from sweeps.files import Folder
 from sweeps.settings import Settings
 from sweeps.sources import Sources
@@ -32,6 +33,16 @@ class Record(BaseModel):
     outcome: Outcome
     final: Outcome | None = None
     """On the test split, if the trial has been a finalist."""
+    repeats: dict[int, Outcome] = {}
+    """Of a finalist, on both splits, with its second seed (1), its third (2), and so on."""
+    screening: Screening | None = None
+    screened: Outcome | None = None
+    """What that screening made of its head. It is no figure of the trial's own."""
+
+    @property
+    def stages(self) -> set[str]:
+        outcomes = filter(None, [self.outcome, self.final, self.screened, *self.repeats.values()])
+        return {key for outcome in outcomes for key in outcome.stages}
 
 
 class Trial(BaseModel):
@@ -41,6 +52,8 @@ class Trial(BaseModel):
     settings: Settings
     """The record's, but for the data's path, which may have changed."""
     record: Record
+    search: str = "{}"
+    """The search that it competes in. A variant or control has that of the trial that it came from."""
 
 
 class Ledger:
@@ -63,7 +76,9 @@ class Ledger:
                 for point in sweep.points_of(settings):
                     same_backbone = sources.of(settings).backbone_digest == record.backbone_digest
                     if same_backbone and canonical(point) not in self.trials:
-                        self.trials[canonical(point)] = Trial(point=point, settings=settings, record=record)
+                        self.trials[canonical(point)] = Trial(
+                            point=point, settings=settings, record=record, search=sweep.search_of(point)
+                        )
                         break
         self.apart = len(records) - len(self.trials) - len(self._extras)
         taken = {record.trial for record in records}
@@ -72,14 +87,14 @@ class Ledger:
     def next_number(self) -> int:
         return next(self._numbers)
 
-    def extra(self, name: str, control: bool, settings: Settings, point: Point) -> Trial | None:
+    def extra(self, name: str, control: bool, settings: Settings) -> Record | None:
         """The variant or control of this name, if it has been run with these settings."""
         wanted = (name, control, self._sources.of(settings).backbone_digest)
         for record in self._extras.values():
             if (record.variant, record.control, record.backbone_digest) == wanted and self._today(
                 record
             ) == settings:
-                return Trial(point=point, settings=settings, record=record)
+                return record
         return None
 
     def save(self, trial: Trial) -> None:

@@ -1,8 +1,8 @@
-"""Writes a sweep's `trials.parquet` and `summary.json`."""
+"""Writes a sweep's `trials.parquet`, `summary.json` and any `report.html`."""
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sweeps import seeds
 from sweeps.dotted import lookup, text
+from sweeps.fc.report import Report
 from sweeps.files import Folder
-from sweeps.ranking import finalists, pareto_front, rank, within_constraints
+from sweeps.ranking import by_search, finalists, pareto_front, rank, within_constraints
 from sweeps.records import Trial
 from sweeps.stages.specs import VERSIONS
 from sweeps.store import Artifact, stage_of
@@ -25,7 +27,8 @@ METRIC_TYPES = {
     **dict.fromkeys(("components_run", "train_flops"), pa.float64()),
     **{name.format("test"): pa.float64() for name in ERRORS},
     **dict.fromkeys(("latency_ms", "base_latency_ms"), pa.float64()),
-    "peak_memory_bytes": pa.int64(),
+    **dict.fromkeys(("peak_memory_bytes", "backbone_layers", "seeds"), pa.int64()),
+    **dict.fromkeys((*seeds.COLUMNS, "screened_val_error"), pa.float64()),
 }
 
 
@@ -34,6 +37,8 @@ class StageCount:
     built: int = 0
     reused: int = 0
     """How often a trial of the table took the stage without its being built for it in this run."""
+    stopped: int = 0
+    """Begun and stopped early. Their time and images count."""
     seconds: float = 0
     images: int = 0
 
@@ -53,6 +58,11 @@ class Results:
     mlflow_run_id: str | None
     problems: list[str]
     """What went wrong outside the trials. Running the sweep again tries it again."""
+    report: Report | None = None
+
+    @property
+    def files(self) -> list[str]:
+        return ["trials.parquet", "summary.json", *["report.html"] * bool(self.report)]
 
     @property
     def best(self) -> dict[str, Any] | None:
@@ -70,16 +80,30 @@ class Results:
         summary = {
             "name": self.name,
             "best_trial": self.best and self.best["trial"],
+            "searches": self._searches(),
+            "verdicts": self.report.verdicts if self.report else [],
             "trials": self.states,
             "wall_seconds": self.wall_seconds,
             "stages": {stage: asdict(count) for stage, count in self.stages.items()},
             "mlflow_run_id": self.mlflow_run_id,
         }
         folder.write("summary.json", json.dumps(summary, indent=2).encode() + b"\n")
+        if self.report:
+            folder.write("report.html", self.report.page.encode())
+        else:
+            (self.folder / "report.html").unlink(missing_ok=True)
+
+    def _searches(self) -> list[dict[str, Any]]:
+        by_number = {row["trial"]: row for row in self.trials}
+        smallest = self.report.smallest if self.report else {}
+        return [
+            {"per": json.loads(search), "best_trial": row["trial"], "smallest_head": smallest.get(search)}
+            for search, row in best_of_each([by_number[number] for number in self.ranking]).items()
+        ]
 
     def _table(self) -> Any:
         """The types are given, since a column with no value in it would have none."""
-        types = {"trial": pa.int64(), "state": pa.string(), "variant": pa.string()}
+        types = {"trial": pa.int64(), "state": pa.string(), "variant": pa.string(), "search": pa.string()}
         types |= dict.fromkeys(self.swept) | METRIC_TYPES
         types |= dict.fromkeys(("control", "within_constraints", "pareto", "finalist"), pa.bool_())
         types |= dict.fromkeys(("timed_on", "cause", "mlflow_run_id"), pa.string())
@@ -88,18 +112,22 @@ class Results:
 
 def rows(sweep: Sweep, trials: Collection[Trial], run_ids: dict[str, str]) -> list[dict[str, Any]]:
     search = sweep.search
-    front = {trial.record.trial for trial in pareto_front(rank(trials, search), search)}
+    ranked = by_search(rank(trials, search)).values()
+    front = {trial.record.trial for rivals in ranked for trial in pareto_front(rivals, search)}
     finals = {trial.record.trial: trial.record.final for trial in finalists(trials, search)}
     table = []
     for trial in sorted(trials, key=lambda trial: trial.record.trial):
         record, settings = trial.record, trial.settings.model_dump(mode="json")
         final = finals.get(record.trial)
-        metrics = record.outcome.metrics | (final.metrics if final else {})
+        metrics = record.outcome.metrics | (record.screened.metrics if record.screened else {})
+        if final:
+            metrics |= final.metrics | seeds.seed_metrics(record, search.seeds)
         table.append(
             {
                 "trial": record.trial,
                 "state": record.outcome.state,
                 "variant": record.variant,
+                "search": trial.search if sweep.per else None,
                 **{name: lookup(settings, name) for name in trial.point},
                 **{name: metrics.get(name) for name in METRIC_TYPES},
                 "control": record.control,
@@ -114,15 +142,20 @@ def rows(sweep: Sweep, trials: Collection[Trial], run_ids: dict[str, str]) -> li
     return table
 
 
+def best_of_each(ranked: Sequence[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """The first of these rows for each search."""
+    return dict(sorted({row["search"] or "{}": row for row in reversed(ranked)}.items()))
+
+
 def count_stages(trials: Iterable[Trial], built: Iterable[Artifact]) -> dict[str, StageCount]:
     uses: Counter[str] = Counter()
     for trial in trials:
-        final = trial.record.final
-        uses.update({*trial.record.outcome.stages, *(final.stages if final else ())})
+        uses.update(trial.record.stages)
     counts = {stage: StageCount() for stage in VERSIONS}
     for artifact in built:
         count = counts[stage_of(artifact.key)]
-        count.built += 1
+        count.built += artifact.state != "pruned"
+        count.stopped += artifact.state == "pruned"
         count.seconds += artifact.seconds
         count.images += artifact.images
         uses[artifact.key] -= 1

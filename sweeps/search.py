@@ -13,7 +13,7 @@ from optuna.trial import TrialState
 from sweeps.asking import Outcome
 from sweeps.dotted import canonical
 from sweeps.records import Trial
-from sweeps.space import Choices, Dimension, Point, Steps
+from sweeps.space import Choices, Heads, Interval, Point, Steps
 from sweeps.sweep import Sweep
 
 REPEATS = 5
@@ -21,7 +21,7 @@ REPEATS = 5
 
 
 class Search:
-    """The study lives in memory, and is rebuilt from the `earlier` trials. Those that failed come first."""
+    """The study lives in memory, and is rebuilt from the `earlier` trials. Those to be redone come first."""
 
     def __init__(self, sweep: Sweep, earlier: Collection[Trial] = ()) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -31,12 +31,13 @@ class Search:
         self._random = Random(seed)
         directions = [optuna.study.StudyDirection.MINIMIZE] * len(sweep.search.objectives)
         self.study = optuna.create_study(sampler=_sampler(sweep, seed), directions=directions)
-        self._distributions = {name: _distribution(d) for name, d in sweep.space.dimensions.items()}
+        self._distributions = {
+            name: _distribution(d) for name, d in sweep.space.dimensions.items() if not isinstance(d, Heads)
+        }
         self._open: dict[str, optuna.Trial] = {}
         self._tried = {canonical(trial.point) for trial in earlier}
-        self._retries = [trial.point for trial in earlier if trial.record.outcome.state == "failed"]
+        self._retries = [trial.point for trial in earlier if not trial.record.outcome.stands(sweep.search)]
         for trial in earlier if sweep.sampler != "grid" else ():  # a grid learns nothing from results
-            self._open[canonical(trial.point)] = self._ask_for(trial.point)
             self.tell(trial.point, trial.record.outcome)
 
     @property
@@ -49,8 +50,7 @@ class Search:
             return None
         if self._retries:
             return self._retries.pop(0)
-        asked = self._ask_untried()
-        point = self._sweep.space.point(asked.params)
+        asked, point = self._ask_untried()
         self._tried.add(canonical(point))
         self._open[canonical(point)] = asked
         return point
@@ -58,31 +58,50 @@ class Search:
     def tell(self, point: Point, outcome: Outcome) -> None:
         """A point that diverged or cannot be built counts as the worst, so that samplers avoid it."""
         if not (asked := self._open.pop(canonical(point), None)):
-            if self._sweep.sampler == "grid":
+            if self._sweep.sampler == "grid" or None in self._sweep.space.codes(point).values():
                 return
             asked = self._ask_for(point)
-        if outcome.state == "failed":
+        search = self._sweep.search
+        if not outcome.stands(search):
             self.study.tell(asked, state=TrialState.FAIL)
             return
-        search = self._sweep.search
+        if outcome.state == "pruned":
+            for epoch, error in enumerate(outcome.curves["base.val_error"], 1):
+                asked.report(error, epoch)
+            self.study.tell(asked, state=TrialState.PRUNED)
+            return
         for metric, limit in search.constraints.items():
             asked.set_constraint(metric, (outcome.metrics.get(metric, math.inf) - limit) / (abs(limit) or 1))
         self.study.tell(asked, [outcome.metrics.get(metric, math.inf) for metric in search.objectives])
 
-    def _ask_untried(self) -> optuna.Trial:
+    def _ask_untried(self) -> tuple[optuna.Trial, Point]:
         space = self._sweep.space
         for _ in range(len(self._tried) + 1 if self._sweep.sampler == "grid" else REPEATS):
-            asked = self.study.ask(self._distributions)
-            if canonical(space.point(asked.params)) not in self._tried:
-                return asked
+            asked, point = self._ask()
+            if canonical(point) not in self._tried:
+                return asked, point
             self.study.tell(asked, state=TrialState.FAIL)
         while canonical(point := space.sample(self._random)) in self._tried:
             pass
-        return self._ask_for(point)
+        return self._ask_for(point), point
+
+    def _ask(self) -> tuple[optuna.Trial, Point]:
+        """A head is a depth, and then a width for each layer that it has, counted from the classifier."""
+        asked = self.study.ask(self._distributions)
+        codes = asked.params
+        for name, heads in self._sweep.space.dimensions.items():
+            if isinstance(heads, Heads):
+                layers = range(asked.suggest_int("depth", 0, heads.max_depth))
+                codes[name] = [asked.suggest_int(f"width{n}", 0, len(heads.widths) - 1) for n in layers][::-1]
+        return asked, self._sweep.space.point(codes)
 
     def _ask_for(self, point: Point) -> optuna.Trial:
-        self.study.enqueue_trial(self._sweep.space.codes(point))
-        asked = self.study.ask(self._distributions)
+        codes = self._sweep.space.codes(point)
+        for name in codes.keys() - self._distributions.keys():
+            layers = codes.pop(name)[::-1]
+            codes |= {"depth": len(layers)} | {f"width{n}": code for n, code in enumerate(layers)}
+        self.study.enqueue_trial(codes)
+        asked, _ = self._ask()
         if isinstance(sampler := self.study.sampler, NSGAIISampler):
             # A trial that it did not sample has no generation, and could never become a parent.
             sampler.get_trial_generation(self.study, self.study.get_trials(deepcopy=False)[asked.number])
@@ -106,7 +125,7 @@ def _sampler(sweep: Sweep, seed: int) -> BaseSampler:
     return NSGAIISampler(population_size=min(50, max(4, sweep.budget // 5)), seed=seed)
 
 
-def _distribution(dimension: Dimension) -> BaseDistribution:
+def _distribution(dimension: Choices | Steps | Interval) -> BaseDistribution:
     if isinstance(dimension, Choices):
         return CategoricalDistribution(dimension.codes)
     if isinstance(dimension, Steps):

@@ -22,6 +22,7 @@ from hdcnn_core.errors import suggestion
 
 MAX_TRIALS = 10_000
 MAX_WIDTH = 8
+MAX_HEAD_WIDTH, MAX_HEAD_DEPTH = 16_384, 8
 TRAINED = ("base", "fine", "finetune")
 LENGTHS = ("epochs", "iterations")
 FOREIGN_BACKBONE = re.compile(rf"({'|'.join(LIBRARIES)})[\w.-]+|\w+(\.\w+)*:\w+")
@@ -43,6 +44,10 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _widths(value: Any) -> Any:
+    return [] if value is None else [value] if isinstance(value, int) else value
+
+
 def _known_backbone(name: str) -> str:
     if name not in BACKBONES and not FOREIGN_BACKBONE.fullmatch(name):
         raise ValueError(f"{suggestion(name, BACKBONES)} (or timm/NAME, torchvision/NAME, module:function)")
@@ -54,6 +59,9 @@ Positive = Annotated[float, Field(gt=0), BeforeValidator(_no_flag)]
 Part = Annotated[Number, Field(ge=0, lt=1)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_no_flag)]
 Seed = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_no_flag)]
+HeadWidth = Annotated[Count, Field(le=MAX_HEAD_WIDTH)]
+Head = tuple[int, ...]
+"""The widths of the hidden layers, from the features to the classifier."""
 
 
 class Frozen(BaseModel):
@@ -82,6 +90,8 @@ class Augment(Frozen):
     alternate: bool = False
     scale: Annotated[Number, Field(ge=1, le=4)] = 1
     cutout: Part = 0
+    rotate: Annotated[Number, Field(ge=0, le=180)] = 0
+    vertical: bool = False
 
 
 class Model(Frozen):
@@ -93,6 +103,8 @@ class Model(Frozen):
     dropout: Part = 0
     zca: bool = False
     init: Positive | Literal["he"] | None = None
+    head: Annotated[tuple[HeadWidth, ...], Field(max_length=MAX_HEAD_DEPTH), BeforeValidator(_widths)] = ()
+    head_dropout: Part = 0.1
 
     @property
     def weights(self) -> bool | str:
@@ -108,12 +120,16 @@ class Training(Frozen):
     weight_decay: Annotated[Number, Field(ge=0)] = 0.1
     optimizer: Literal["muon", "sgd"] = "muon"
     decay_at: tuple[Part, ...] | None = None
+    decay_factor: Annotated[Positive, Field(le=1)] = 0.1
+    nesterov: bool = False
+    fan_in: Count | None = None
 
 
 class BaseTraining(Training):
     label_smoothing: Part = 0
     held_out: bool = False
     classifier_boost: Positive = 1
+    loss: Literal["cross_entropy", "hinge"] = "cross_entropy"
 
 
 class FineTraining(Training):
@@ -183,7 +199,7 @@ class Score(Frozen):
 class Settings(Frozen):
     """Everything that decides one trial's result. Any of it can be swept."""
 
-    study: Literal["hdcnn"] = "hdcnn"
+    study: Literal["hdcnn", "fc"] = "hdcnn"
     recipe: Literal["fast", "paper"] = "fast"
     seed: Seed = 0
     data: Data = Data()
@@ -199,6 +215,9 @@ class Settings(Frozen):
     gating: Gating = Gating()
     score: Score = Score()
     ensemble: Annotated[Count, Field(le=16)] = 1
+
+    def with_head(self, head: Head) -> Self:
+        return self.model_copy(update={"model": self.model.model_copy(update={"head": head})})
 
     @property
     def viewing(self) -> int | tuple[float, ...]:
@@ -216,14 +235,39 @@ class Range(Frozen):
     step: Positive | None = None
 
 
+class EarlyStopping(Frozen):
+    reduction: Annotated[Count, Field(ge=2)] = 3
+    grace: Annotated[Number, Field(ge=0.001, le=0.5)] = 0.1
+
+
+class ScreeningSettings(Frozen):
+    share: Annotated[Positive, Field(le=1)] = 0.25
+    keep: Count = 1
+
+
 class SearchSettings(Frozen):
-    sampler: Literal["grid", "random", "tpe", "nsga2"] | None = None
+    sampler: Literal["grid", "random", "tpe", "nsga2", "greedy", "screen"] | None = None
     trials: Annotated[Count, Field(le=MAX_TRIALS)] | None = None
     objectives: Annotated[tuple[Metric, ...], Field(min_length=1), BeforeValidator(_listed)] = ("val_error",)
     constraints: dict[Metric, Number] = Field(default_factory=dict)
     """The most that each of these metrics may be."""
     finalists: Count = 1
     seed: Seed = 0
+    seeds: Annotated[Count, Field(le=100)] = 1
+    per: Annotated[tuple[str, ...], BeforeValidator(_listed)] | None = None
+    max_width: HeadWidth = 4096
+    max_depth: Annotated[Count, Field(le=MAX_HEAD_DEPTH)] | None = None
+    early_stopping: EarlyStopping | None = None
+    screening: ScreeningSettings = ScreeningSettings()
+
+    @field_validator("early_stopping", mode="before")
+    @classmethod
+    def _switch(cls, value: Any) -> Any:
+        return {} if value is True or value in ("asha", "ASHA") else None if value is False else value
+
+    @property
+    def by_error_alone(self) -> bool:
+        return self.objectives == ("val_error",) and not self.constraints
 
 
 class SweepFile(Settings):

@@ -2,22 +2,35 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
 Point = dict[str, Any]
 """A value for each swept field, by dotted name."""
+HEAD = "model.head"
+
+
+class _Listed:
+    """A dimension whose codes a grid can visit."""
+
+    codes: range
+
+    @property
+    def size(self) -> float:
+        return len(self.codes)
+
+    def draw(self, random: Random) -> int:
+        return random.choice(self.codes)
 
 
 @dataclass(frozen=True)
-class Choices:
+class Choices(_Listed):
     values: tuple[Any, ...]
 
-    @property
-    def codes(self) -> range:
-        return range(len(self.values))
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "codes", range(len(self.values)))
 
     def value(self, code: Any) -> Any:
         return self.values[code]
@@ -33,7 +46,7 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class Steps:
+class Steps(_Listed):
     """Evenly spaced numbers: origin + code × step."""
 
     codes: range
@@ -60,6 +73,10 @@ class Interval:
     low: float
     high: float
     log: bool = False
+    size = math.inf
+
+    def draw(self, random: Random) -> float:
+        return random.uniform(self.low, self.high)
 
     def value(self, code: Any) -> Any:
         return float(code)
@@ -71,13 +88,47 @@ class Interval:
         return [] if self.code(value) is None else [value]
 
 
-Dimension = Choices | Steps | Interval
+@dataclass(frozen=True)
+class Heads:
+    """Any depth, and any of the FC paper's widths in each layer. A code lists indices into `widths`."""
+
+    max_width: int
+    max_depth: int
+    classes: int = 1
+    """Known only once the data is open."""
+
+    @property
+    def widths(self) -> list[int]:
+        """The number of classes, and each power of two above it."""
+        powers = (2**n for n in range(self.classes.bit_length(), self.max_width.bit_length()))
+        return [self.classes, *powers]
+
+    @property
+    def size(self) -> float:
+        return float(sum(len(self.widths) ** depth for depth in range(self.max_depth + 1)))
+
+    def draw(self, random: Random) -> list[int]:
+        return random.choices(range(len(self.widths)), k=random.randint(0, self.max_depth))
+
+    def value(self, code: Any) -> Any:
+        return [self.widths[index] for index in code]
+
+    def code(self, value: Any) -> list[int] | None:
+        return [self.widths.index(width) for width in value] if set(value) <= set(self.widths) else None
+
+    def matches(self, value: Any) -> list[Any]:
+        return [value] if len(value) <= self.max_depth and max(value, default=0) <= self.max_width else []
+
+
+Dimension = Choices | Steps | Interval | Heads
 
 
 def ends(dimension: Dimension) -> list[Any]:
     """The values that, if they are all valid, make the whole dimension valid."""
     if isinstance(dimension, Interval):
         return [dimension.low, dimension.high]
+    if isinstance(dimension, Heads):
+        return [[], [dimension.max_width] * dimension.max_depth]
     codes = dimension.codes if isinstance(dimension, Choices) else (dimension.codes[0], dimension.codes[-1])
     return [dimension.value(code) for code in codes]
 
@@ -88,12 +139,18 @@ class Space:
 
     @property
     def size(self) -> float:
-        sizes = (math.inf if isinstance(d, Interval) else len(d.codes) for d in self.dimensions.values())
-        return math.prod(sizes)
+        return math.prod(dimension.size for dimension in self.dimensions.values())
+
+    @property
+    def is_grid(self) -> bool:
+        return self.grid().keys() == self.dimensions.keys()
+
+    def only(self, names: Container[str]) -> "Space":
+        return Space({name: dimension for name, dimension in self.dimensions.items() if name in names})
 
     def grid(self) -> dict[str, range]:
-        """The codes of each dimension that has a finite number of them."""
-        return {name: d.codes for name, d in self.dimensions.items() if not isinstance(d, Interval)}
+        """The codes of each dimension that a grid can visit."""
+        return {name: d.codes for name, d in self.dimensions.items() if isinstance(d, _Listed)}
 
     def point(self, codes: dict[str, Any]) -> Point:
         return {name: dimension.value(codes[name]) for name, dimension in self.dimensions.items()}
@@ -103,17 +160,11 @@ class Space:
         return {name: dimension.code(point[name]) for name, dimension in self.dimensions.items()}
 
     def points(self) -> Iterator[Point]:
-        """All points of a finite space."""
+        """All points of a space that is a grid."""
         grid = self.grid()
         return (
             self.point(dict(zip(grid, codes, strict=True))) for codes in itertools.product(*grid.values())
         )
 
     def sample(self, random: Random) -> Point:
-        """A uniformly random point."""
-        return {
-            name: d.value(
-                random.uniform(d.low, d.high) if isinstance(d, Interval) else random.choice(d.codes)
-            )
-            for name, d in self.dimensions.items()
-        }
+        return {name: d.value(d.draw(random)) for name, d in self.dimensions.items()}

@@ -12,7 +12,7 @@ from sweeps.dotted import fingerprint
 from sweeps.files import Folder
 from sweeps.stages.specs import Spec
 
-State = Literal["complete", "diverged", "infeasible", "failed"]
+State = Literal["complete", "pruned", "diverged", "infeasible", "failed"]
 Curves = dict[str, list[float]]
 """A value an epoch, by name."""
 
@@ -68,6 +68,8 @@ class Request:
     spec: Spec
     inputs: dict[str, str] = field(default_factory=dict)
     """The digest of each input's content."""
+    race: str = ""
+    """If the stage may be stopped early, the search whose other trials it must keep up with."""
 
     @cached_property
     def key(self) -> str:

@@ -11,6 +11,9 @@ from sweeps.settings import Compression, Hierarchy, Settings, Training
 from sweeps.stages import specs
 from sweeps.store import Artifact, Origin
 
+HEAD_FAN_IN = 256
+"""The `fan_in` of a net that has a head, unless it is set. Wide heads would otherwise lose by their rate."""
+
 
 @dataclass(frozen=True)
 class Model:
@@ -46,15 +49,11 @@ def build(s: Settings, origin: Origin, ask: Asker) -> History:
     images = {"data": origin.data}
     if s.model.zca:
         images["zca"] = ask.one(specs.ZCASpec(), **images)
-    architecture = Architecture(s.model.backbone, s.model.batch_norm, s.model.dropout, s.model.width)
-    net: dict[str, Any] = {"model": architecture, "code": origin.code}
-    flip = origin.data.result["mirror"] if s.augment.flip is None else s.augment.flip
-    variation = Variation(flip and s.augment.alternate, s.augment.scale, s.augment.cutout)
-    training: dict[str, Any] = {"flip": flip, "variation": variation, "seed": s.seed}
+    net, training, headed = net_fields(s, origin), batch_fields(s, origin), bool(s.model.head)
 
     # Step 1.1. The hierarchy needs a net that has not seen the held-out images.
     weights = {"backbone": origin.backbone} if origin.backbone and origin.backbone.digest else {}
-    spec = specs.BaseSpec(**net, **training, training=_schedule(s.base), init=s.model.init)
+    spec = specs.BaseSpec(**net, **training, training=schedule(s.base, headed), init=s.model.init)
     learned = bool(s.hierarchy and (s.hierarchy.gamma or not s.hierarchy.groups))
     wanted = sorted({s.base.held_out, False}) if learned else [s.base.held_out]
     bases = ask.each((seen, spec.model_copy(update={"held_out": seen}), images | weights) for seen in wanted)
@@ -71,7 +70,7 @@ def build(s: Settings, origin: Origin, ask: Asker) -> History:
     # Step 1.2.
     if s.model.shared != backbone_of(s.model.backbone).shared:
         net = net | {"shared": s.model.shared}
-    fine: dict[str, Any] = net | training | {"training": _schedule(s.fine)}
+    fine: dict[str, Any] = net | training | {"training": schedule(s.fine, headed)}
     if not s.fine.warm_classifier:
         fine |= {"warm_classifier": False, "init": s.model.init}
     history.fine = ask.each(
@@ -85,7 +84,8 @@ def build(s: Settings, origin: Origin, ask: Asker) -> History:
     if s.finetune:
         loss = {"groups": groups, "consistency": s.finetune.consistency}
         tuned = history.finetune = ask.one(
-            specs.FinetuneSpec(**net, **training, **loss, training=_schedule(s.finetune)), **model.inputs
+            specs.FinetuneSpec(**net, **training, **loss, training=schedule(s.finetune, headed)),
+            **model.inputs,
         )
         model = replace(
             model,
@@ -104,6 +104,20 @@ def build(s: Settings, origin: Origin, ask: Asker) -> History:
     return history
 
 
+def net_fields(s: Settings, origin: Origin) -> dict[str, Any]:
+    m = s.model
+    dropout = m.head_dropout if m.head else 0
+    architecture = Architecture(m.backbone, m.batch_norm, m.dropout, m.width, m.head, dropout)
+    return {"model": architecture, "code": origin.code}
+
+
+def batch_fields(s: Settings, origin: Origin) -> dict[str, Any]:
+    a = s.augment
+    flip = origin.data.result["mirror"] if a.flip is None else a.flip
+    variation = Variation(flip and a.alternate, a.scale, a.cutout, a.rotate, flip and a.vertical)
+    return {"flip": flip, "variation": variation, "seed": s.seed}
+
+
 def _hierarchy(hierarchy: Hierarchy, data: Artifact, seed: int) -> specs.HierarchySpec:
     given = given_groups(hierarchy, data.result["classes"])
     K = len(given) if given else hierarchy.K
@@ -112,7 +126,9 @@ def _hierarchy(hierarchy: Hierarchy, data: Artifact, seed: int) -> specs.Hierarc
     )
 
 
-def _schedule(training: Training) -> Schedule:
+def schedule(training: Training, headed: bool) -> Schedule:
     """Where iterations take the place of epochs, the epochs must not reach a key."""
     given: dict[str, Any] = dict(training) | ({"epochs": 1.0} if training.iterations else {})
+    if headed and training.optimizer == "muon":
+        given["fan_in"] = training.fan_in or HEAD_FAN_IN
     return Schedule(**{f.name: given[f.name] for f in fields(Schedule) if f.name in given})

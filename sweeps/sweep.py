@@ -2,16 +2,17 @@
 
 import itertools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
 from hdcnn_core.errors import InputError
 from sweeps.dimensions import FIELDS, dimension, first_value, swept_fields
-from sweeps.dotted import assign, lookup, within
+from sweeps.dotted import assign_all, canonical, lookup, within
 from sweeps.recipes import RECIPES, Recipes, Tree, overlay, with_defaults
-from sweeps.settings import MAX_TRIALS, MAX_WIDTH, TRAINED, Control, Data, SearchSettings, Settings, SweepFile
+from sweeps.search_plan import IN_ROUNDS, planned
+from sweeps.settings import MAX_WIDTH, TRAINED, Control, Data, SearchSettings, Settings, SweepFile
 from sweeps.space import Choices, Point, Space, ends
 from sweeps.validation import unknown_field, validate
 
@@ -27,6 +28,7 @@ class Sweep:
     """Settings as they were written. A point's values are laid over them."""
     space: Space
     search: SearchSettings
+    """With its sampler chosen, and `per` as names of dimensions."""
     variants: dict[str, Point]
     """For each, the fields in which it differs from the best point."""
     controls: tuple[Control, ...]
@@ -37,7 +39,7 @@ class Sweep:
         """Check a sweep file's content, down to every listed value, without reading any data."""
         swept = swept_fields(raw.get("space", {}))
         first = {name: first_value(name, entry) for name, entry in swept.items()}
-        file = validate(SweepFile, _laid_over(raw, first))
+        file = validate(SweepFile, assign_all(raw, first))
         _check_name("name", file.name)
         for name in TRAINED:
             training = getattr(file, name)
@@ -50,31 +52,51 @@ class Sweep:
         fixed = {name: value for name, value in raw.items() if name in Settings.model_fields}
 
         def checked(name: str, value: Any) -> Any:
-            settings = _resolved(_laid_over(fixed, {**first, name: value}), RECIPES, "space.")
+            settings = _resolved(assign_all(fixed, {**first, name: value}), RECIPES, "space.")
             return lookup(settings.model_dump(mode="json"), name)
 
         space = Space({name: dimension(name, entry, partial(checked, name)) for name, entry in swept.items()})
+        space, search = planned(file, space)
         controls = tuple(dict.fromkeys(file.controls or ()))
-        sweep = cls(file.name, fixed, space, file.search, file.variants or {}, controls)
-        sweep._check_size()
+        sweep = cls(file.name, fixed, space, search, file.variants or {}, controls)
+        if sweep._within("data").size > MAX_DATA_SETS:
+            raise InputError(f"space: the data fields give over {MAX_DATA_SETS} data sets; list fewer values")
+        sweep.settings({})
         sweep._check_variants()
         return sweep
 
     @property
     def sampler(self) -> str:
-        listed = all(isinstance(dimension, Choices) for dimension in self.space.dimensions.values())
-        return self.search.sampler or ("grid" if listed else "tpe")
+        return str(self.search.sampler)
+
+    @property
+    def per(self) -> tuple[str, ...]:
+        return self.search.per or ()
 
     @property
     def budget(self) -> int:
-        """How many trials the finished sweep has."""
+        """How many trials the finished sweep has, if its sampler is one of Optuna's."""
         default = self.space.size if self.sampler == "grid" else DEFAULT_TRIALS
-        return int(min(self.search.trials or default, self.space.size))
+        return int(min((self.search.trials or default) * self.space.only(self.per).size, self.space.size))
+
+    @property
+    def is_exhaustive(self) -> bool:
+        return self.sampler not in IN_ROUNDS and self.space.is_grid and self.budget == self.space.size
+
+    def search_of(self, point: Point) -> str:
+        """Names the search that a point belongs to. Trials compete only within one."""
+        return canonical({name: point[name] for name in self.per})
+
+    def parts(self, names: Collection[str]) -> Iterator[Self]:
+        """For each combination of these fields' values, the sweep with only that one."""
+        for point in self.space.only(names).points():
+            held = {name: Choices((value,)) for name, value in point.items()}
+            yield replace(self, space=Space(self.space.dimensions | held))
 
     def settings(self, point: Point, variant: str | None = None) -> Settings:
         """The fields that `point` leaves out take the first value of their dimension."""
         rest = {name: ends(d)[0] for name, d in self.space.dimensions.items() if name not in point}
-        tree = _laid_over(self.fixed, rest | point)
+        tree = assign_all(self.fixed, rest | point)
         if variant is None:
             return _resolved(tree, self.recipes)
         for name, value in self.variants[variant].items():
@@ -99,8 +121,7 @@ class Sweep:
 
     def backbones(self) -> list[tuple[str, bool | str]]:
         """Each pair of a backbone and its pretrained weights that a row can have."""
-        names = ("model", "model.backbone", "model.pretrained")
-        points = Space({name: d for name, d in self.space.dimensions.items() if name in names}).points()
+        points = self.space.only(("model", "model.backbone", "model.pretrained")).points()
         found = itertools.starmap(self.settings, itertools.product(points, [None, *self.variants]))
         return list(dict.fromkeys((s.model.backbone, s.model.weights) for s in found))
 
@@ -125,29 +146,15 @@ class Sweep:
                     )
                 list(self.extremes(name.partition(".")[0]))  # any point may turn out to be the best
 
-    def _check_size(self) -> None:
-        if self.sampler == "grid":
-            for name in self.space.dimensions.keys() - self.space.grid().keys():
-                raise InputError(
-                    f"space.{name}: a grid needs a step here; add one, or use search.sampler: tpe"
-                )
-            if self.space.size > MAX_TRIALS:
-                raise InputError(
-                    f"space: this grid has {self.space.size:,} points, and the limit is {MAX_TRIALS:,}; "
-                    "shrink it, or set search.sampler to random or tpe"
-                )
-        if self._within("data").size > MAX_DATA_SETS:
-            raise InputError(f"space: the data fields give over {MAX_DATA_SETS} data sets; list fewer values")
-
-
-def _laid_over(tree: dict[str, Any], point: Point) -> dict[str, Any]:
-    for name, value in point.items():
-        tree = assign(tree, name, value)
-    return tree
-
 
 def _resolved(written: Tree, recipes: Recipes, prefix: str = "") -> Settings:
-    return Settings.model_validate(with_defaults(written, validate(Settings, written, prefix), recipes))
+    settings = Settings.model_validate(with_defaults(written, validate(Settings, written, prefix), recipes))
+    for name in ("hierarchy", "finetune", "pq") if settings.study == "fc" else ():
+        if getattr(settings, name):
+            raise InputError(
+                f"{prefix}{name}: an fc study trains flat nets; leave it out, or set study: hdcnn"
+            )
+    return settings
 
 
 def _check_name(field: str, name: str) -> None:

@@ -12,12 +12,12 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from hdcnn_core.errors import InputError, suggestion
 from hdcnn_core.paths import user_path
 from sweeps.dotted import assign, within
-from sweeps.settings import LENGTHS
+from sweeps.recipes import without_length
 from sweeps.sweep import Sweep
 
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "builtin").glob("*.yaml"))}
 MAX_BYTES = 2**20
-LISTS = ("classes", "groups", "decay_at", "scales")
+LISTS = ("classes", "groups", "decay_at", "scales", "head")
 """Fields of which a list is one value."""
 
 
@@ -63,13 +63,11 @@ def _override(raw: dict[str, Any], override: str) -> dict[str, Any]:
     space = raw.get("space", {})
     if name in ("space", "variants") or not isinstance(space, dict):
         return raw | {name: value}
-    section, _, field = name.removeprefix("space.").partition(".")
-    if field in LENGTHS and value is not None and isinstance(raw.get(section), dict):
-        raw = raw | {section: {key: old for key, old in raw[section].items() if key not in LENGTHS}}
+    raw, field = without_length(raw, name.removeprefix("space."), value), name.partition(".")[2]
     if name.startswith("space.") or (name in space and isinstance(value, list) and field not in LISTS):
         return raw | {"space": space | {name.removeprefix("space."): value}}
-    for swept in space:
-        if name != swept and within(name, swept):
+    for swept, entry in space.items():
+        if name != swept and within(name, swept) and not _all_leave_out(entry, field):
             raise InputError(f"{name}: the sweep varies {swept} as a whole; set {swept} or space.{swept}")
     pinned = [f"{name}.{field}" for field in value] if isinstance(value, dict) else [name]
     still_swept = {
@@ -78,3 +76,8 @@ def _override(raw: dict[str, Any], override: str) -> dict[str, Any]:
         if swept != name and not any(within(swept, field) for field in pinned)
     }
     return assign(raw | {"space": still_swept}, name, value)
+
+
+def _all_leave_out(entry: Any, field: str) -> bool:
+    """Whether each listed value of a section would keep a fixed value of this field."""
+    return isinstance(entry, list) and all(isinstance(value, dict) and field not in value for value in entry)

@@ -10,12 +10,14 @@ from sweeps.dotted import brief, fingerprint, flatten, lookup, short_names, text
 from sweeps.home import Home
 from sweeps.records import Record, Trial
 from sweeps.results import Results
+from sweeps.seeds import seed_metrics
 from sweeps.space import ends
 from sweeps.sweep import Sweep
 from sweeps.tracking_store import artifact_root, open_client
 
 PARENT = "mlflow.parentRunId"
 SWEEP, RECORD, REVISION = "hdsweep.sweep", "hdsweep.record", "hdsweep.revision"
+STATUS = {"complete": "FINISHED", "pruned": "KILLED"}
 
 
 class Tracker:
@@ -53,15 +55,16 @@ class Tracker:
 
     def log_trial(self, trial: Trial) -> None:
         record = trial.record
-        outcome = record.outcome
+        outcome, seeds = record.outcome, self._sweep.search.seeds
         tags = {
             PARENT: self.parent,
             "mlflow.runName": _name(trial),
             "state": outcome.state,
             **({"variant": record.variant} if record.variant else {}),
+            **({"search": trial.search[:5000]} if self._sweep.per else {}),
             "cause": (outcome.cause or "")[:5000],
             "data.digest": record.data_digest,
-            REVISION: fingerprint([record.model_dump(mode="json"), sorted(trial.point), self.parent]),
+            REVISION: fingerprint([record.model_dump(mode="json"), sorted(trial.point), self.parent, seeds]),
         }
         seen = self._children.pop(record.id, None)
         if seen and seen.data.tags.get(REVISION) == tags[REVISION] and seen.info.status != "RUNNING":
@@ -72,18 +75,20 @@ class Tracker:
         params = flatten(settings) | {name: lookup(settings, name) for name in trial.point}
         logged = seen.data.params if seen else {}  # MLflow lets no parameter change
         params = {name: value for name, value in params.items() if name not in logged}
-        self._log(self.run_ids[record.id], _metrics(record), record.finished, params, tags)
-        status = "FINISHED" if outcome.state == "complete" else "FAILED"
+        self._log(self.run_ids[record.id], _metrics(record, seeds), record.finished, params, tags)
+        status = STATUS.get(outcome.state, "FAILED")
         self._client.set_terminated(self.run_ids[record.id], status, int(record.finished * 1000))
 
     def finish(self, results: Results, status: str) -> None:
         best = results.best or {}
         metrics = [(f"best.{name}", math.nan if best.get(name) is None else best[name], 0) for name in _BEST]
         tags = {"best_trial": text(best.get("trial")), "trials": text(results.states)}
+        for number, found in enumerate(results.report.verdicts if results.report else (), 1):
+            tags[f"conclusion.{number}"] = found["verdict"]
         self._log(self.parent, metrics, time.time(), tags=tags)
         # The database of a home that was moved or copied still points to the old place: leave that alone.
         if self._client.get_run(self.parent).info.artifact_uri.startswith(self._root):
-            for name in ("trials.parquet", "summary.json"):
+            for name in results.files:
                 self._client.log_artifact(self.parent, str(results.folder / name))
         self._client.set_terminated(self.parent, status)
 
@@ -132,8 +137,10 @@ def _name(trial: Trial) -> str:
     )[:250]
 
 
-def _metrics(record: Record) -> list[tuple[str, float, int]]:
-    finals = record.outcome.metrics | (record.final.metrics if record.final else {})
+def _metrics(record: Record, seeds: int) -> list[tuple[str, float, int]]:
+    finals = record.outcome.metrics | seed_metrics(record, seeds)
+    for outcome in filter(None, (record.screened, record.final)):
+        finals |= outcome.metrics
     curves = record.outcome.curves.items()
     points = [(name, value, epoch) for name, curve in curves for epoch, value in enumerate(curve, 1)]
     return [(name, value, 0) for name, value in finals.items()] + points

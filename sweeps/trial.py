@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from sweeps.asking import Asker, Outcome, Runner, asking
+from sweeps.asking import Asker, Outcome, Runner, asking, named_curves
 from sweeps.settings import Settings
 from sweeps.stages import specs
 from sweeps.store import Artifact, Curves, Origin
-from sweeps.study import History, Model, build
+from sweeps.study import History, Model, build, net_fields
 
 TRAINING_PASSES = 3
 """A forward and a backward pass, in forward passes."""
@@ -26,6 +26,9 @@ def run_trial(settings: Settings, origin: Origin, runner: Runner) -> Outcome:
         errors = _errors(scores, "validation", origin, ask)
         if first.finetune:  # its coarse component is no longer the base net
             errors["base_val_error"] = _validate(first.flat, settings, ask)[1].result["errors"]["val_error"]
+        if settings.study == "fc":
+            depth = ask.one(specs.DepthSpec(**net_fields(settings.with_head(()), origin)), data=origin.data)
+            costs["backbone_layers"] = depth.result["layers"]
         batch = min(
             settings.base.batch_size, sum(origin.data.result["splits"][s] for s in ("fit", "held_out"))
         )
@@ -35,7 +38,18 @@ def run_trial(settings: Settings, origin: Origin, runner: Runner) -> Outcome:
     return ask.outcome
 
 
-def run_final(settings: Settings, origin: Origin, runner: Runner) -> Outcome:
+def run_repeat(settings: Settings, origin: Origin, runner: Runner) -> Outcome:
+    """Score a finalist with another seed, on both splits."""
+    outcome = run_trial(settings, origin, runner)
+    if outcome.state != "complete":
+        return outcome
+    final = run_final(settings, origin, runner, timed=False)
+    return final.model_copy(
+        update={"metrics": outcome.metrics | final.metrics, "stages": outcome.stages + final.stages}
+    )
+
+
+def run_final(settings: Settings, origin: Origin, runner: Runner, timed: bool = True) -> Outcome:
     """Score a finalist on the test split, and time it."""
 
     def test(model: Model) -> Artifact:
@@ -47,12 +61,15 @@ def run_final(settings: Settings, origin: Origin, runner: Runner) -> Outcome:
         errors = _errors([test(member.model) for member in members], "test", origin, ask)
         if members[0].finetune:
             errors["base_test_error"] = test(members[0].flat).result["errors"]["test_error"]
+        ask.outcome.metrics = errors
+        if not timed:
+            return ask.outcome
         timings = [
             ask.one(specs.TimingSpec(**_deployed(m.model, settings)), **m.model.inputs).result
             for m in members
         ]
         ask.outcome.timed_on = timings[0]["hardware"]
-        ask.outcome.metrics = errors | {
+        ask.outcome.metrics |= {
             "latency_ms": sum(timing["latency_ms"] for timing in timings),
             "base_latency_ms": timings[0]["base_latency_ms"],
             "peak_memory_bytes": sum(t["resident_bytes"] for t in timings)
@@ -116,9 +133,9 @@ def _costs(
 
 
 def _curves(history: History) -> Curves:
-    curves = {f"base.{name}": curve for name, curve in history.flat.base.curves.items()}
+    curves = named_curves(history.flat.base)
     if losses := [component.curves["train_loss"] for component in history.fine.values()]:
         curves["fine.train_loss"] = [sum(epoch) / len(epoch) for epoch in zip(*losses, strict=False)]
     if history.finetune:
-        curves["finetune.train_loss"] = history.finetune.curves["train_loss"]
+        curves |= named_curves(history.finetune)
     return curves

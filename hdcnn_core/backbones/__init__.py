@@ -14,7 +14,10 @@ class Architecture:
     batch_norm: bool
     dropout: float
     width: float = 1
-    """Multiplies the width of every layer."""
+    """Multiplies the width of every layer of the backbone."""
+    head: tuple[int, ...] = ()
+    """The widths of the hidden layers that follow the backbone."""
+    head_dropout: float = 0
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from hdcnn_core.data.splits import SPLITS
 from hdcnn_core.errors import InputError
 from sweeps.given_groups import check_groups
 from sweeps.settings import Data
+from sweeps.space import HEAD, Heads
 from sweeps.stages.specs import DataSpec
 from sweeps.store import Artifact, Request, Store
 from sweeps.sweep import Sweep
@@ -59,6 +60,11 @@ def open_subsets(sweep: Sweep) -> list[Subset]:
     """A K that no data set can serve is a mistake; one that only some can serve is infeasible elsewhere."""
     subsets = [Subset.open(data) for data in sweep.data_sets()]
     classes = max(len(subset.classes) for subset in subsets)
+    if isinstance(sweep.space.dimensions.get(HEAD), Heads) and sweep.search.max_width < classes:
+        raise InputError(
+            f"search.max_width: {sweep.search.max_width} is below the {classes} classes of the data, "
+            f"where the widths start; use {classes} or more, or list the heads in space.{HEAD}"
+        )
     known = [name for subset in subsets for name in subset.source.classes]
     for hierarchy in filter(None, (settings.hierarchy for settings in sweep.extremes("hierarchy"))):
         if not hierarchy.groups and classes < hierarchy.K:

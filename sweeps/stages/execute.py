@@ -10,7 +10,7 @@ import safetensors.torch
 from hdcnn_core.errors import DivergedError, InfeasibleError
 from hdcnn_core.training import Progress
 from sweeps.stages import learning, scoring, specs
-from sweeps.stages.workbench import Built, Inputs, Tensors, Workbench
+from sweeps.stages.workbench import Built, Inputs, Judge, Tensors, Workbench
 from sweeps.store import Artifact, Request
 
 logger = logging.getLogger(__name__)
@@ -18,6 +18,8 @@ logger = logging.getLogger(__name__)
 BUILDERS: dict[type[specs.Spec], Callable[[Any, Inputs], Built]] = {
     specs.ZCASpec: learning.zca,
     specs.BaseSpec: learning.base,
+    specs.DepthSpec: learning.depth,
+    specs.ScreenSpec: learning.screen,
     specs.ConfusionSpec: learning.confusion,
     specs.HierarchySpec: learning.groups,
     specs.FineSpec: learning.fine,
@@ -31,10 +33,17 @@ BUILDERS: dict[type[specs.Spec], Callable[[Any, Inputs], Built]] = {
 }
 
 
-def execute(request: Request, bench: Workbench, progress: Progress = lambda done, total: None) -> Artifact:
-    """Diverging and being infeasible are results, and are stored. A failure is not, so it is tried again."""
+def execute(
+    request: Request,
+    bench: Workbench,
+    progress: Progress = lambda done, total: None,
+    judge: Judge = lambda errors, epochs: True,
+) -> Artifact:
+    """Diverging and being infeasible are results, and are stored. A failure or an early stop is not."""
     try:
-        artifact, built = _build(request, bench, progress)
+        artifact, built = _build(request, bench, progress, judge)
+        if artifact.state == "pruned":
+            return artifact
         parts = ((name, _file(tensors)) for name, tensors in built.parts.items())
         return bench.store.publish(artifact, _file(built.tensors), parts)
     except Exception as error:
@@ -42,7 +51,7 @@ def execute(request: Request, bench: Workbench, progress: Progress = lambda done
         return request.artifact(state="failed", cause=f"{type(error).__name__}: {error}")
 
 
-def _build(request: Request, bench: Workbench, progress: Progress) -> tuple[Artifact, Built]:
+def _build(request: Request, bench: Workbench, progress: Progress, judge: Judge) -> tuple[Artifact, Built]:
     artifact, built = request.artifact(), Built()
 
     def counted(done: int, total: int) -> None:
@@ -51,10 +60,12 @@ def _build(request: Request, bench: Workbench, progress: Progress) -> tuple[Arti
 
     started = time.perf_counter()
     try:
-        built = BUILDERS[type(request.spec)](request.spec, Inputs(bench, request.inputs, counted))
+        built = BUILDERS[type(request.spec)](request.spec, Inputs(bench, request.inputs, counted, judge))
     except (DivergedError, InfeasibleError) as error:
         artifact.state = "diverged" if isinstance(error, DivergedError) else "infeasible"
         artifact.cause = str(error)
+    if built.stopped:
+        artifact.state, artifact.cause = "pruned", built.stopped
     artifact.result, artifact.curves = built.result, built.curves
     artifact.seconds = time.perf_counter() - started
     return artifact, built

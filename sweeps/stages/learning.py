@@ -10,10 +10,11 @@ from hdcnn_core import compression, hierarchy, metrics
 from hdcnn_core.batches import Images
 from hdcnn_core.calibration import calibrate
 from hdcnn_core.finetuning import Complete
+from hdcnn_core.heads import hidden_layers
 from hdcnn_core.inference import HDCNN
 from hdcnn_core.initialization import initialize, initialize_layers
-from hdcnn_core.nets import count_flops, count_parameters
-from hdcnn_core.training import Loss, cross_entropy, require_finite, train
+from hdcnn_core.nets import Component, count_flops, count_parameters
+from hdcnn_core.training import Loss, require_finite, supervised, train
 from hdcnn_core.whitening import ZCA
 from sweeps.stages import specs
 from sweeps.stages.workbench import Built, Inputs, Tensors
@@ -34,14 +35,38 @@ def base(spec: specs.BaseSpec, inputs: Inputs) -> Built:
     initialize(net, images, spec.init, weights, standardize="zca" not in inputs.digests)
     flat = HDCNN(net, {}, inputs.compute)
     curves: Curves = {"train_loss": [], "val_error": []}
-    for loss in _train(net, cross_entropy(net, spec.training.label_smoothing), images, spec, inputs):
+    epochs = spec.training.epochs_begun(len(images))
+    for epoch, loss in enumerate(_train(net, supervised([net], spec.training), images, spec, inputs), 1):
         [probabilities] = flat.outputs(validation.views(1))
         curves["train_loss"].append(loss)
         curves["val_error"].append(metrics.errors(probabilities, validation.labels)["error"])
-    if spec.training.label_smoothing and not spec.held_out:
+        if not inputs.judge(curves["val_error"], epochs):
+            return Built({}, {"epochs": epochs}, curves, stopped=f"stopped after epoch {epoch} of {epochs}")
+    if (spec.training.label_smoothing or spec.training.loss == "hinge") and not spec.held_out:
         held_out = inputs.images(spec, "held_out")
         calibrate(net.rear.classifier, flat.outputs(held_out.views(1))[0], held_out.labels)
     return _trained(net, images.sample(1).centres(), curves)
+
+
+def depth(spec: specs.DepthSpec, inputs: Inputs) -> Built:
+    return Built(result={"layers": inputs.untrained_net(spec).depth})
+
+
+def screen(spec: specs.ScreenSpec, inputs: Inputs) -> Built:
+    images = inputs.images(spec, "fit", *["held_out"] * spec.held_out)
+    validation, trunk = inputs.images(spec, "validation"), inputs.base(spec)
+    width, classes = trunk.rear.classifier.in_features, trunk.rear.classifier.out_features
+    trunk.cut(trunk.blocks)
+    rivals: dict[int, Component] = {}
+    torch.manual_seed(spec.seed)
+    for number, head in enumerate(spec.heads):
+        hidden = nn.Sequential(*hidden_layers(width, head, spec.head_dropout))
+        rivals[number] = inputs.compute.place(Component(hidden, nn.Linear([width, *head][-1], classes)))
+    loss = supervised(rivals.values(), spec.training, frozen=trunk.shared)
+    losses = list(_train(nn.ModuleList(rivals.values()), loss, images, spec, inputs))
+    _, *found = HDCNN(trunk, rivals, inputs.compute).outputs(validation.views(1))
+    errors = [metrics.errors(probabilities, validation.labels)["error"] for probabilities in found]
+    return Built(result={"errors": errors}, curves={"train_loss": losses})
 
 
 def confusion(spec: specs.ConfusionSpec, inputs: Inputs) -> Built:
@@ -75,7 +100,7 @@ def fine(spec: specs.FineSpec, inputs: Inputs) -> Built:
     if not spec.warm_classifier:
         component.classifier.reset_parameters()
         initialize_layers([component.classifier], spec.init)
-    loss = cross_entropy(component, spec.training.label_smoothing, frozen=net.shared)
+    loss = supervised([component], spec.training, frozen=net.shared)
     losses = list(_train(component, loss, images, spec, inputs))
     return _trained(component, net.shared(images.sample(1).centres()).detach(), {"train_loss": losses})
 

@@ -8,11 +8,10 @@ from typing import ClassVar, Literal
 
 from hdcnn_core.backbones import Architecture
 from hdcnn_core.gate import Gate
-from hdcnn_core.schedule import Schedule, Variation
-from sweeps.settings import PQ, Compression, Frozen
+from hdcnn_core.schedule import Init, Schedule, Variation
+from sweeps.settings import PQ, Compression, Frozen, Head
 
 Groups = tuple[tuple[int, ...], ...]
-Init = float | Literal["he"] | None
 
 
 class Spec(Frozen):
@@ -63,6 +62,19 @@ class BaseSpec(TrainingSpec):
     stage, version = "base", 1
     held_out: bool = False
     init: Init = None
+
+
+class DepthSpec(NetSpec):
+    stage, version = "depth", 1
+
+
+class ScreenSpec(TrainingSpec):
+    """Trains several heads at once on the frozen features of a base net that has none."""
+
+    stage, version = "screen", 1
+    heads: tuple[Head, ...]
+    head_dropout: float
+    held_out: bool
 
 
 class ConfusionSpec(NetSpec):
@@ -145,6 +157,8 @@ SPECS: tuple[type[Spec], ...] = (
     BackboneSpec,
     ZCASpec,
     BaseSpec,
+    DepthSpec,
+    ScreenSpec,
     ConfusionSpec,
     HierarchySpec,
     FineSpec,

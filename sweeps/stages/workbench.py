@@ -1,6 +1,6 @@
 """What a worker keeps on its device from one stage to the next, and a stage's view of it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -22,6 +22,8 @@ from sweeps.stages.specs import NetSpec
 from sweeps.store import Curves, Store
 
 Tensors = dict[str, Tensor]
+Judge = Callable[[list[float], int], bool]
+"""Told the validation error after each epoch so far, and the epochs in all, it says whether to go on."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Built:
     result: dict[str, Any] = field(default_factory=dict)
     curves: Curves = field(default_factory=dict)
     parts: dict[str, Tensors] = field(default_factory=dict)
+    stopped: str | None = None
+    """Where it was stopped, if that was before its end."""
 
 
 class Workbench:
@@ -53,6 +57,7 @@ class Inputs:
     bench: Workbench
     digests: dict[str, str]
     progress: Progress
+    judge: Judge
 
     @property
     def compute(self) -> Compute:

@@ -8,7 +8,7 @@ from hdcnn_core.device import Compute
 from hdcnn_core.errors import DivergedError
 from hdcnn_core.muon import Muon
 from hdcnn_core.schedule import Schedule
-from hdcnn_core.training import cross_entropy, train
+from hdcnn_core.training import supervised, train
 from tests.nets import FLOAT32, images, net, seeded
 
 COMPUTES = {"best": Compute.best(), "float32": FLOAT32}
@@ -20,7 +20,7 @@ def new_net(compute):
 
 
 def losses(module, data, schedule, compute=FLOAT32, frozen=None, **options):
-    loss = cross_entropy(module, 0, frozen)
+    loss = supervised([module], schedule, frozen)
     return list(train(module, loss, data, schedule, compute, mirror=True, seed=0, **options))
 
 

@@ -14,12 +14,16 @@ from hdcnn_core.schedule import Schedule
 from ray_jobs.api import run
 from ray_jobs.cluster import Capacity, disconnect, start_local
 from ray_jobs.pool import worker_pool
+from sweeps.halving import Halving
 from sweeps.home import Home
+from sweeps.settings import EarlyStopping
 from sweeps.stages.data import open_subsets
 from sweeps.stages.specs import BaseSpec
 from sweeps.store import Request
 from tests.ray_jobs.process import Command, eventually, stored
 from tests.sweeps.inline import built, small
+
+HALVING = Halving(EarlyStopping())
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +56,10 @@ def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(
         model=Architecture("tiny", True, 0), training=Schedule(1, 200, 128, 0.016, 0.1), flip=False, seed=0
     )
     request = Request(spec, {"data": data.digest})
-    with worker_pool(store, capacity, str(tmp_path / "scratch")) as pool, ThreadPoolExecutor(8) as threads:
+    with (
+        worker_pool(store, capacity, str(tmp_path / "scratch"), HALVING) as pool,
+        ThreadPoolExecutor(8) as threads,
+    ):
         answers = [threads.submit(pool.build, [request, request]) for _ in range(8)]
         running = eventually(lambda: pool.status().running, 240)
         assert len(running) == 1
@@ -82,7 +89,9 @@ def test_a_group_that_is_still_starting_when_the_run_ends_gives_its_resources_ba
     capacity, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("ray_jobs.pool.CLOSING_SECONDS", 0)
-    with worker_pool(Home.open(tmp_path).store("small"), capacity, str(tmp_path / "scratch")) as pool:
+    with worker_pool(
+        Home.open(tmp_path).store("small"), capacity, str(tmp_path / "scratch"), HALVING
+    ) as pool:
         assert eventually(reserved, 90)
     assert eventually(lambda: not pool.alive() and not reserved(), 90)
 

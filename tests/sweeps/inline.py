@@ -13,7 +13,6 @@ from sweeps.stages.workbench import Workbench
 from sweeps.store import Artifact
 from sweeps.sweep import Sweep
 from sweeps.tracking_store import open_client
-from sweeps.trial import run_trial
 
 SMALL = {
     "name": "small",
@@ -29,26 +28,33 @@ def small(**fields):
 
 
 class InlineRunner:
-    def __init__(self, store, on_built=lambda artifact: None):
+    def __init__(self, store, on_built=lambda artifact: None, halving=None):
         self.bench = Workbench(store, Compute(torch.device("cpu"), torch.float32))
-        self.on_built = on_built
+        self.on_built, self.halving = on_built, halving
 
     def __call__(self, requests):
-        return [self.bench.store.find(request.key) or self._build(request) for request in requests]
+        artifacts = [self.bench.store.find(request.key) or self._build(request) for request in requests]
+        for request, artifact in zip(requests, artifacts, strict=True):
+            if request.race:
+                self.halving.enter_finished(request, artifact)
+        return artifacts
 
     def _build(self, request):
-        artifact = execute(request, self.bench)
+        def judge(errors, epochs):
+            return not request.race or self.halving.passes(request.race, request.key, errors, epochs)
+
+        artifact = execute(request, self.bench, judge=judge)
         self.on_built(artifact)
         return artifact
 
 
 def run_inline(sweep, home, stop_after=None):
     run = SweepRun(sweep, open_subsets(sweep), Home.open(home))
-    runner = InlineRunner(run.store, run.stage_built)
+    runner = InlineRunner(run.store, run.stage_built, run.halving)
     while run.finished != stop_after and (proposal := run.propose()):
-        run.complete(proposal, run_trial(proposal.settings, proposal.origin, runner))
+        run.complete(proposal, proposal.order.run(runner))
     if stop_after is None:
-        run.conclude(runner)
+        run.conclusion.run(runner, at_once=1)
     return run.close(time.time())
 
 

@@ -1,0 +1,35 @@
+"""Which optimiser moves which weights, and how fast."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from hdcnn_core.heads import head_matrices
+from hdcnn_core.muon import Muon
+from hdcnn_core.nets import classifiers, matrix_layers
+from hdcnn_core.schedule import Schedule
+
+
+def make_optimizers(module: nn.Module, schedule: Schedule, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
+    """SGD for everything; or Muon for the backbone's matrices, and AdamW for the rest.
+
+    A head is left to AdamW: orthogonalising one 4096-wide matrix costs more than a small net's whole step.
+    A group's `boost` multiplies its rate.
+    """
+    muon, head = schedule.optimizer == "muon", head_matrices(module)
+    groups: list[dict[str, Any]] = []
+    for layer in [*head, *classifiers(module)]:
+        boost = schedule.classifier_boost * min(1, (schedule.fan_in or layer.in_features) / layer.in_features)
+        decay = {"weight_decay": schedule.weight_decay} if layer in head else {}
+        groups.append({"params": list(layer.parameters()), "boost": boost, **decay})
+    taken = dict.fromkeys(parameter for group in groups for parameter in group["params"])
+    kernels = dict.fromkeys(
+        layer.weight for layer in matrix_layers(module).values() if muon and layer.weight not in taken
+    )
+    groups.append({"params": [p for p in module.parameters() if p not in taken and p not in kernels]})
+    if not muon:
+        options: dict[str, Any] = {"weight_decay": schedule.weight_decay, "nesterov": schedule.nesterov}
+        return [torch.optim.SGD(groups, schedule.lr, 0.9, **options)]
+    adam = torch.optim.AdamW(groups, schedule.lr, weight_decay=0, fused=True)
+    return [Muon(list(kernels), schedule.lr, schedule.weight_decay, dtype), adam] if kernels else [adam]

@@ -1,0 +1,140 @@
+"""What a sweep found for each pair of a backbone and a data set, in the terms of the paper."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Self
+
+from sweeps.dotted import brief, flatten, within
+from sweeps.fc.estimates import Estimate, Noise
+from sweeps.ranking import by_search, finalists, rank
+from sweeps.records import Trial
+from sweeps.seeds import Split, seed_errors
+from sweeps.settings import Data, Head, Settings
+from sweeps.store import Artifact
+from sweeps.sweep import Sweep
+
+DEPTH_RATIO = 1.5
+"""A deeper data set has at least this many times the images a class of a wider one."""
+
+
+@dataclass(frozen=True, order=True)
+class DataSet:
+    classes: int
+    train: int
+    """The images that the nets were trained on."""
+    validation: int
+    test: int
+    name: str
+    digest: str = ""
+
+    @classmethod
+    def of(cls, settings: Settings, data: Artifact) -> Self:
+        sizes, classes = data.result["splits"], len(data.result["classes"])
+        train = sizes["fit"] + sizes["held_out"] * settings.base.held_out
+        return cls(classes, train, sizes["validation"], sizes["test"], _data_name(settings.data), data.digest)
+
+    @property
+    def per_class(self) -> float:
+        return self.train / self.classes
+
+    def is_deeper_than(self, other: "DataSet") -> bool:
+        return self.classes < other.classes and self.per_class >= DEPTH_RATIO * other.per_class
+
+
+@dataclass(frozen=True)
+class Pair:
+    net: str
+    layers: int
+    data: DataSet
+    best: Head
+    errors: Mapping[Head, Estimate]
+    """On validation, of the heads that were trained in full."""
+    test: Estimate | None
+    """Of the best."""
+    condition: str = ""
+    """What else divides the searches. Only pairs that agree in it are compared."""
+    noise: Noise | None = None
+    trials: Mapping[Head, Trial] = field(default_factory=dict)
+    """Every head that was tried, with its best trial."""
+    variants: Collection[Trial] = ()
+
+    def loss(self, head: Head) -> Estimate:
+        """How much worse than the best it is."""
+        return Estimate(0) if head == self.best else self.errors[head] - self.errors[self.best]
+
+    @property
+    def smallest(self) -> Head:
+        """The head with the fewest neurons among those that are within noise of the best."""
+        return min(
+            (head for head in self.errors if self.loss(head).sign <= 0), key=lambda h: (sum(h), len(h))
+        )
+
+    def loss_within(self, neurons: int) -> Estimate:
+        """What it costs to allow no more neurons than this, or else as few as were tried."""
+        if sum(self.best) <= (most := max(neurons, min(map(sum, self.errors)))):
+            return Estimate(0)
+        return min(
+            (self.loss(head) for head in self.errors if sum(head) <= most), key=lambda loss: loss.value
+        )
+
+
+def pairs_of(sweep: Sweep, trials: Collection[Trial], data: Mapping[Data, Artifact]) -> list[Pair]:
+    """One for each search that has a best trial; the shallow nets and the deep data sets first."""
+    searched = [trial for trial in trials if not trial.record.variant]
+    chosen, seeds = finalists(searched, sweep.search), sweep.search.seeds
+    everything = by_search(trials)
+
+    def noise(digest: str, split: Split, images: int) -> Noise:
+        nets = (seed_errors(t.record, split, seeds) for t in chosen if t.record.data_digest == digest)
+        return Noise.of(nets, images)
+
+    pairs = []
+    for search, ranked in by_search(rank(searched, sweep.search)).items():
+        best = ranked[0]
+        dataset = DataSet.of(best.settings, data[best.settings.data])
+        on_validation = noise(dataset.digest, "val", dataset.validation)
+        tested = seed_errors(best.record, "test", seeds)
+        others = [trial for trial in everything[search] if not trial.record.variant]
+        net, condition = _labels(sweep, best)
+        pairs.append(
+            Pair(
+                net,
+                int(best.record.outcome.metrics["backbone_layers"]),
+                dataset,
+                best.settings.model.head,
+                {
+                    trial.settings.model.head: on_validation.mean(seed_errors(trial.record, "val", seeds))
+                    for trial in reversed(ranked)
+                },
+                noise(dataset.digest, "test", dataset.test).mean(tested) if tested else None,
+                condition,
+                on_validation,
+                {trial.settings.model.head: trial for trial in (*others, *reversed(ranked))},
+                [trial for trial in everything[search] if trial.record.variant],
+            )
+        )
+    return sorted(pairs, key=lambda pair: (pair.condition, pair.layers, pair.net, pair.data))
+
+
+def _data_name(data: Data) -> str:
+    name, classes = PurePath(data.source).name or data.source, data.classes
+    parts = {
+        f"{classes} classes" if isinstance(classes, int) else brief(list(classes or ())[:3]): classes,
+        f"{data.per_class} a class": data.per_class,
+        f"{data.size} px": data.size,
+    }
+    return ", ".join([name, *filter(parts.get, parts)])
+
+
+def _labels(sweep: Sweep, trial: Trial) -> tuple[str, str]:
+    """The net's name, and what else but the data sets its search apart."""
+    model = trial.settings.model
+    values = flatten({name: trial.point[name] for name in sweep.per if not within(name, "data")})
+    said = {name: f"{name}={brief(value)}" for name, value in values.items() if name not in _IN_THE_NAME}
+    net = [model.backbone, *[f"×{model.width:g}"] * (model.width != 1)]
+    net += [said.pop(name) for name in list(said) if within(name, "model")]
+    return " ".join(net), " ".join(said.values())
+
+
+_IN_THE_NAME = ("model.backbone", "model.width")

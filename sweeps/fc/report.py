@@ -1,0 +1,88 @@
+"""The deeper/wider report: the paper's Tables 3 to 5 and Figure 3 from a sweep's own trials, as one page."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from sweeps.fc.pairs import Pair, pairs_of
+from sweeps.fc.published import Published, has_the_papers_setting, published_on
+from sweeps.fc.verdicts import Finding, findings
+from sweeps.records import Trial
+from sweeps.seeds import seed_metrics
+from sweeps.settings import Data, Head
+from sweeps.store import Artifact
+from sweeps.sweep import Sweep
+
+
+@dataclass(frozen=True)
+class Report:
+    page: str
+    verdicts: list[dict[str, Any]]
+    """For each of the paper's conclusions, as `summary.json` has it."""
+    smallest: dict[str, Head]
+    """For each search, the smallest head that is within noise of its best."""
+
+
+def fc_report(sweep: Sweep, trials: Collection[Trial], data: Mapping[Data, Artifact]) -> Report:
+    pairs = pairs_of(sweep, trials, data)
+    found = findings(pairs)
+    on_data = {artifact.digest: published_on(artifact) for artifact in data.values()}
+
+    def published(pair: Pair) -> Published | None:
+        known = on_data[pair.data.digest]
+        return known if known and has_the_papers_setting(pair.trials[pair.best].settings) else None
+
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"structure": _structure, "accuracy": lambda error: f"{100 - error:.2f}"}
+    most = max((sum(head) for pair in pairs for head in pair.errors), default=0)
+    page = pages.get_template("report.html").render(
+        sweep=sweep,
+        states=[trial.record.outcome.state for trial in trials],
+        pairs=pairs,
+        findings=found,
+        data_sets=sorted({pair.data for pair in pairs}),
+        nets=list(dict.fromkeys((pair.net, pair.condition) for pair in pairs)),
+        published=published,
+        published_data=on_data,
+        heads_of=_heads_of,
+        over_seeds=lambda trial: seed_metrics(trial.record, sweep.search.seeds),
+        bar=lambda head: 100 * math.log2(1 + sum(head)) / math.log2(2 + most),
+    )
+    smallest = {pair.trials[pair.best].search: pair.smallest for pair in pairs}
+    return Report(page, list(map(_plain, found)), smallest)
+
+
+def _structure(head: Head, classes: int) -> str:
+    """As the paper writes it, with the output layer."""
+    return "×".join(map(str, (*head, classes))) if head else "output layer only"
+
+
+def _heads_of(columns: list[tuple[Pair, Published | None]]) -> list[Head]:
+    """Those of the paper too. They come in the order of its search."""
+    heads = {head for pair, _ in columns for head in pair.trials}
+    for pair, paper in columns:
+        heads.update(paper.accuracies(pair.trials[pair.best].settings.model.backbone) if paper else ())
+    return sorted(heads, key=lambda head: (len(head), head[::-1]))
+
+
+def _plain(finding: Finding) -> dict[str, Any]:
+    comparisons = [
+        {
+            "claim": c.claim,
+            "verdict": c.verdict,
+            "difference": c.difference.value,
+            "margin": c.difference.margin,
+        }
+        for c in finding.comparisons
+    ]
+    return {"claim": finding.claim, "verdict": finding.verdict, "comparisons": comparisons}
