@@ -18,11 +18,17 @@ def make_optimizers(module: nn.Module, schedule: Schedule, dtype: torch.dtype) -
     A group's `boost` multiplies its rate.
     """
     muon, head = schedule.optimizer == "muon", head_matrices(module)
-    groups: list[dict[str, Any]] = []
-    for layer in [*head, *classifiers(module)]:
-        boost = schedule.classifier_boost * min(1, (schedule.fan_in or layer.in_features) / layer.in_features)
-        decay = {"weight_decay": schedule.weight_decay} if layer in head else {}
-        groups.append({"params": list(layer.parameters()), "boost": boost, **decay})
+    groups: list[dict[str, Any]] = [
+        {
+            "params": list(layer.parameters()),
+            "boost": schedule.classifier_boost,
+            "weight_decay": schedule.weight_decay,
+        }
+        for layer in head
+    ]
+    for layer in classifiers(module):
+        part = min(1, (schedule.fan_in or layer.in_features) / layer.in_features)
+        groups.append({"params": list(layer.parameters()), "boost": schedule.classifier_boost * part})
     taken = dict.fromkeys(parameter for group in groups for parameter in group["params"])
     kernels = dict.fromkeys(
         layer.weight for layer in matrix_layers(module).values() if muon and layer.weight not in taken

@@ -28,9 +28,10 @@ class Schedule:
     nesterov: bool = False
     loss: Literal["cross_entropy", "hinge"] = "cross_entropy"
     fan_in: int | None = None
-    """A head layer or classifier with more inputs than this has its rate lowered in proportion.
+    """A classifier with more inputs than this has its rate lowered in proportion.
 
-    Adam moves every weight by about the rate, so a layer's output moves by that times its inputs.
+    Adam moves every weight by about the rate, so a logit moves by that times its inputs. Batch norm
+    undoes this in a hidden layer.
     """
 
     def steps_an_epoch(self, images: int) -> int:

@@ -125,5 +125,14 @@ def _table(rows: Sequence[dict[str, Any]], fields: Sequence[str], metrics: Seque
         table.add_column(heading, justify="right", overflow="fold")
     for row in rows:
         figures = ("" if row[metric] is None else COLUMNS[metric][1](row[metric]) for metric in metrics)
-        table.add_row(str(row["trial"]), *(brief(row[name]) for name in fields), *figures)
+        table.add_row(
+            str(row["trial"]), *(_cell(row[name], [r[name] for r in rows]) for name in fields), *figures
+        )
     return table
+
+
+def _cell(value: Any, column: Sequence[Any]) -> str:
+    """A section shows only the fields in which the rows differ."""
+    if all(isinstance(other, dict) for other in column):
+        value = {name: v for name, v in value.items() if any(o.get(name) != v for o in column)} or value
+    return brief(value)

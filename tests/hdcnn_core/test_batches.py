@@ -63,6 +63,25 @@ def test_scale_jitter_covers_its_range_and_stays_inside_the_image():
     assert (crops[:, 1].min(), crops[:, 1].max()) == pytest.approx((0, 63), abs=0.5)
 
 
+def test_rotation_covers_its_range_and_keeps_angles_on_an_oblong_image():
+    ys, xs = torch.meshgrid(torch.arange(32), torch.arange(64), indexing="ij")
+    ramps = torch.stack([ys, xs, xs], dim=2)[None].byte()
+    data = Images(ramps, torch.zeros(1).long(), torch.zeros(1).long(), Window((32, 64), (0, 0)))
+    crops = first_batch(data, 500, rotate=15)[:, :2]
+    down, across = crops[..., 17, 32] - crops[..., 16, 32], crops[..., 16, 33] - crops[..., 16, 32]
+    torch.testing.assert_close(down, across.flip(1) * torch.tensor([1, -1]), atol=1e-3, rtol=0)
+    torch.testing.assert_close(across.norm(dim=1), torch.ones(500), atol=1e-3, rtol=0)
+    degrees = across[:, 0].asin().rad2deg()
+    assert (degrees.min(), degrees.mean(), degrees.max()) == pytest.approx((-15, 0, 15), abs=1)
+
+
+def test_both_flips_give_four_images():
+    image = images(1).pixels[0].permute(2, 0, 1)
+    crops = first_batch(images(1), 100, mirror=True, vertical=True)
+    expected = {image.flip(sides).numpy().tobytes() for sides in [(), (1,), (2,), (1, 2)]}
+    assert {crop.numpy().tobytes() for crop in crops} == expected
+
+
 def test_cutout_blanks_one_square():
     data = images(1)
     changed = (first_batch(data, 200, cutout=0.5) != data.pixels.permute(0, 3, 1, 2)).any(dim=1)

@@ -105,3 +105,22 @@ def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp
     assert eventually(lambda: not reserved(), 60)
     resources = {"CPU": 1, "GPU": 1}
     assert ray.util.placement_group([resources] * min(2, capacity.groups)).wait(60)
+
+
+def test_two_workers_stop_the_nets_that_fall_behind(capacity, tmp_path):
+    (tmp_path / "race.yaml").write_text("""
+        study: fc
+        data: {per_class: 60}
+        model: {backbone: tiny, head: [16]}
+        base: {epochs: 4, batch_size: 32}
+        search: {early_stopping: {grace: 0.5, reduction: 8}}
+        space: {base.lr: [1e-2, 2e-2, 1e-7, 2e-7, 3e-7, 4e-7]}
+    """)
+    results = run(tmp_path / "race.yaml", home=tmp_path)
+    assert results.states.keys() == {"complete", "pruned"}
+    assert results.best["base.lr"] >= 1e-2
+    stored_nets = len(list((tmp_path / "store" / "manifests").glob("base-*")))
+    assert (stored_nets, results.stages["base"].stopped) == (
+        results.states["complete"],
+        results.states["pruned"],
+    )

@@ -37,6 +37,15 @@ REDUCED = {
     "hdcnn-figure2": ([*NIN, *FINETUNE, "hierarchy.K=[2, 3]"], 8),
     "hdcnn-figure4": (IMAGENET_NIN, 8),
 }
+FC = ["model.width=0.02", "base.iterations=2", "base.batch_size=4", "search.max_width=6", "search.seeds=1"]
+# The overrides, and the searches that the sweep must have.
+REDUCED_FC = {
+    "fc-table3": ([], 3),
+    "fc-table4": ([], 3),
+    "fc-hinge": ([], 3),
+    "fc-tiny-imagenet-100": (["data.classes=3"], 3),
+    "fc-deeper-wider": (["space.data=[{classes: 4, per_class: 6}, {classes: 6, per_class: 4}]"], 4),
+}
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +56,7 @@ def folder(tmp_path_factory):
 
 
 def test_none_is_left_out():
-    assert {*REDUCED, "quickstart"} == BUILT_IN.keys()
+    assert {*REDUCED, *REDUCED_FC, "quickstart", "quickstart-fc"} == BUILT_IN.keys()
 
 
 @pytest.mark.parametrize("name", REDUCED)
@@ -58,3 +67,16 @@ def test_it_gives_all_its_rows_and_tests_its_finalists(folder, name):
     assert ([row["cause"] for row in results.trials], results.problems) == ([None] * rows, [])
     tested = [row["variant"] for row in results.trials if row["test_top5_error"] is not None]
     assert set(tested) == {None, *sweep.variants, *sweep.controls}
+
+
+@pytest.mark.parametrize("name", REDUCED_FC)
+def test_an_fc_study_tests_the_best_head_of_each_pair(folder, name):
+    overrides, searches = REDUCED_FC[name]
+    sweep = load_sweep(
+        name, [f"data.source={folder / 'train.parquet'}", *FC, "search.max_depth=1", *overrides]
+    )
+    results = run_inline(sweep, folder / "home")
+    assert (results.states.keys(), results.problems) == ({"complete"}, [])
+    tested = [row["variant"] for row in results.trials if row["test_error"] is not None]
+    assert tested == [None] * searches + [*sweep.variants] * searches
+    assert results.report.verdicts[0]["comparisons"]

@@ -1,6 +1,7 @@
 import pytest
 
 from hdcnn_core.errors import InputError
+from sweeps.study import schedule
 from sweeps.sweep_file import BUILT_IN, load_sweep
 
 FILE = """\
@@ -48,6 +49,23 @@ def test_files_as_editors_save_them(load, content):
     [
         ("hierarchy: {gama: 2}", "hierarchy.gama: no such field; did you mean hierarchy.gamma?"),
         ("hierarchy: {k: 2}", "hierarchy.k: no such field; did you mean hierarchy.K?"),
+        ("model: {head: 4096x256}", "model.head: '4096x256' is not allowed; give the widths"),
+        (
+            "model: {head: [99999]}",
+            "model.head: 99999 is not allowed; it must be less than or equal to 16384",
+        ),
+        ("study: fc\nhierarchy: {K: 3}", "hierarchy: an fc study trains flat nets"),
+        ("study: fc\nsearch: {sampler: grid}", "space.model.head: a grid needs a list of heads"),
+        ("study: fc\nmodel: {head: [8]}\nsearch: {sampler: greedy}", "greedy chooses the head"),
+        ("study: fc\nsearch: {sampler: greedy, trials: 5}", "search.trials: greedy ends by itself"),
+        ("study: fc\nsearch: {sampler: screen, objectives: [flops]}", "screen drops trials by val_error"),
+        ("study: fc\nsearch: {early_stopping: true, constraints: {params: 9}}", "drops trials by val_error"),
+        ("study: fc\nspace: {seed: {low: 0, high: 999}}\nsearch: {sampler: greedy}", "1,000 searches"),
+        ("search: {sampler: greedy}", "set study: fc"),
+        ("search: {early_stopping: true}", "search.early_stopping: it is for study: fc"),
+        ("search: {per: [backbone]}", "search.per: backbone: no such field; did you mean model.backbone?"),
+        ("space: {base.lr: {low: 0.1, high: 1}}\nsearch: {per: base.lr}", "list its values"),
+        ("space: {study: [fc, hdcnn]}", "space.study: a sweep is one study"),
         ("serach: {}", "serach: no such field; did you mean search?"),
         ("epochs: 3", "epochs: no such field; did you mean base.epochs or fine.epochs or finetune.epochs?"),
         ("base.epochs: 3", "write base: {epochs: ...}"),
@@ -207,3 +225,47 @@ def test_sections_that_agree_under_one_recipe_stay_apart_under_another(load):
         "sgd",
         "muon",
     ]
+
+
+def test_the_fc_papers_recipe_is_its_schedule_in_both_studies(load):
+    cnn1, cnn3, other = map(
+        (sweep := load("study: fc\nrecipe: paper\nspace: {model.backbone: [cnn1, cnn3, nin]}")).settings,
+        sweep.space.only(["model.backbone"]).points(),
+    )
+    paper = schedule(cnn1.base, headed=True)
+    assert (paper.epochs, paper.batch_size, paper.nesterov, paper.fan_in) == (250, 128, True, None)
+    rates = [paper.rate((epoch + 0.5) / 250) for epoch in range(250)]
+    assert rates == pytest.approx([0.1 / 2 ** (epoch // 20) for epoch in range(250)])
+    assert (cnn1.model.dropout, cnn3.model.dropout, other.base, other.finetune) == (0.4, 0.5, cnn3.base, None)
+    hdcnn = load("recipe: paper\nmodel: {backbone: cnn1}").settings({})
+    assert (hdcnn.model, hdcnn.augment, hdcnn.base) == (cnn1.model, cnn1.augment, cnn1.base)
+
+
+@pytest.mark.parametrize(
+    ("content", "sampler", "per"),
+    [
+        ("space: {model.backbone: [cnn1, cnn2], seed: [1, 2]}", "screen", ("model.backbone",)),
+        (
+            "space: {data: [{classes: 2}, {classes: 3}]}\nsearch: {per: [data.source, seed]}",
+            "screen",
+            ("data",),
+        ),
+        (
+            "space: {data.classes: [2, 3]}\nsearch: {objectives: [val_error, params]}",
+            "greedy",
+            ("data.classes",),
+        ),
+        ("search: {trials: 9}", "tpe", ()),
+        ("space: {model.head: [null, 64, [64, 16]], data.classes: [2, 3]}\nsearch: {per: []}", "grid", ()),
+    ],
+)
+def test_an_fc_study_gets_a_sampler_and_a_search_for_each_pair(load, content, sampler, per):
+    sweep = load(f"study: fc\n{content}")
+    assert (sweep.sampler, sweep.per) == (sampler, per)
+
+
+def test_overrides_set_a_head_and_a_field_that_a_swept_section_leaves_out():
+    sweep = load_sweep("quickstart-fc", ["model.head=[64, 16]", "data.source=mine"])
+    assert {(s.model.head, s.data.source) for s in map(sweep.settings, sweep.space.points())} == {
+        ((64, 16), "mine")
+    }

@@ -35,10 +35,11 @@ def test_its_sweep_can_be_extended_from_its_stored_weights(home):
         "space": SPACE | {"gating.confidence": [None, 0.01]},
         "controls": ["int8", "equal_compute"],
     }
+    [before] = set(pq.read_table(home / "sweeps/small/trials.parquet")["base_val_error"].to_pylist())
     results = run_inline(small(**fields), home)
     assert results.states == {"complete": 6}
     assert (built(results)["base"], "fine" in built(results)) == (1, False)  # the one is equal_compute's
-    assert {row["base_val_error"] for row in results.trials if row["variant"] != "equal_compute"} == {5}
+    assert {row["base_val_error"] for row in results.trials if row["variant"] != "equal_compute"} == {before}
 
 
 def test_a_sweep_keeps_the_recipe_that_it_began_with_and_a_new_one_gets_todays(tmp_path, monkeypatch):
