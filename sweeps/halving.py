@@ -18,14 +18,14 @@ class Halving:
 
     def __init__(self, settings: EarlyStopping) -> None:
         self._settings = settings
-        self._rungs: dict[tuple[str, int], dict[str, float]] = defaultdict(dict)
+        self._errors: dict[tuple[str, int], dict[str, float]] = defaultdict(dict)
         """For a race and a rung, the error there of each stage that has reached it."""
 
     def enter(self, race: str, key: str, errors: Sequence[float], epochs: int) -> None:
         """`errors` has one for each epoch so far, of the `epochs` that were planned."""
-        for rung, epoch in enumerate(self._epochs(epochs)):
+        for rung, epoch in enumerate(self.rungs(epochs)):
             if epoch <= len(errors):
-                self._rungs[race, rung][key] = errors[epoch - 1]
+                self._errors[race, rung][key] = errors[epoch - 1]
 
     def enter_finished(self, request: Request, artifact: Artifact) -> None:
         """A stage that was already stored sets the bar like any other."""
@@ -35,12 +35,13 @@ class Halving:
 
     def passes(self, race: str, key: str, errors: Sequence[float], epochs: int) -> bool:
         self.enter(race, key, errors, epochs)
-        if len(errors) not in (at := self._epochs(epochs)):
+        if len(errors) not in (at := self.rungs(epochs)):
             return True
-        field = sorted(self._rungs[race, at.index(len(errors))].values())
+        field = sorted(self._errors[race, at.index(len(errors))].values())
         return bisect.bisect_left(field, errors[-1]) < max(1, len(field) // self._settings.reduction)
 
-    def _epochs(self, epochs: int) -> list[int]:
+    def rungs(self, epochs: int) -> list[int]:
+        """The epochs after which a net is judged."""
         parts = (self._settings.grace * self._settings.reduction**n for n in itertools.count())
         ends = {math.ceil(round(part * epochs, 9)) for part in itertools.takewhile(LAST_RUNG.__ge__, parts)}
         return sorted(ends - {epochs})

@@ -1,6 +1,6 @@
 """What a sweep found for each pair of a backbone and a data set, in the terms of the paper."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Self
@@ -58,6 +58,11 @@ class Pair:
     trials: Mapping[Head, Trial] = field(default_factory=dict)
     """Every head that was tried, with its best trial."""
     variants: Collection[Trial] = ()
+
+    @property
+    def screened(self) -> dict[Head, float]:
+        found = ((head, trial.record.screened) for head, trial in self.trials.items())
+        return {head: it.metrics["screened_val_error"] for head, it in found if it and it.metrics}
 
     def loss(self, head: Head) -> Estimate:
         """How much worse than the best it is."""
@@ -120,11 +125,16 @@ def pairs_of(sweep: Sweep, trials: Collection[Trial], data: Mapping[Data, Artifa
 def _data_name(data: Data) -> str:
     name, classes = PurePath(data.source).name or data.source, data.classes
     parts = {
-        f"{classes} classes" if isinstance(classes, int) else brief(list(classes or ())[:3]): classes,
+        f"{classes} classes" if isinstance(classes, int) else _some(classes or ()): classes,
         f"{data.per_class} a class": data.per_class,
         f"{data.size} px": data.size,
     }
-    return ", ".join([name, *filter(parts.get, parts)])
+    subset = ", ".join(filter(parts.get, parts))
+    return f"{name} ({subset})" if subset else name
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
 
 
 def _labels(sweep: Sweep, trial: Trial) -> tuple[str, str]:

@@ -91,7 +91,7 @@ def _needs_more(one: Pair, other: Pair) -> Comparison | None:
     limit = f"at most {most:,} hidden neurons" if most else "no hidden layer"
     totals = sorted(pair.data.train for pair in (one, other))
     return Comparison(
-        f"{_name(one)} needs more than {_name(other)}",
+        _claim(one, "needs more than", other),
         f"With {limit}, they lose {losses[0].value:.2f} and {losses[1].value:.2f} points on validation."
         + " The data sets' totals are unequal." * (totals[1] > UNEQUAL * totals[0]),
         losses[0] - losses[1],
@@ -102,11 +102,15 @@ def _is_better(one: Pair, other: Pair) -> Comparison | None:
     if not (one.test and other.test):
         return None
     return Comparison(
-        f"{_name(one)} is better than {other.net}",
+        _claim(one, "is better than", other),
         f"Their test accuracies are {100 - one.test.value:.2f}% and {100 - other.test.value:.2f}%.",
         other.test - one.test,
     )
 
 
-def _name(pair: Pair) -> str:
-    return f"{pair.net} on {pair.data.name}" + f" ({pair.condition})" * bool(pair.condition)
+def _claim(one: Pair, relation: str, other: Pair) -> str:
+    if one.data == other.data:
+        claim = f"On {one.data.name}, {one.net} {relation} {other.net}"
+    else:
+        claim = f"{one.net} on {one.data.name} {relation} on {other.data.name}"
+    return f"{claim}, with {one.condition}" if one.condition else claim

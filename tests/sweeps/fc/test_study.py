@@ -44,7 +44,7 @@ def test_screened_heads_are_marked_and_have_no_error_of_their_own(tmp_path):
         run = runs[row["mlflow_run_id"]]
         assert (run.data.tags["state"], run.data.metrics.get("val_error")) == (row["state"], row["val_error"])
         assert run.info.status == {"complete": "FINISHED", "pruned": "KILLED"}[row["state"]]
-    assert (results.folder / "report.html").read_text().count("<i>screened ") == 4
+    assert (results.folder / "report.html").read_text().count('class="screened"') == 4
     again = run_inline(sweep, tmp_path)
     assert (again.trials, built(again)) == (results.trials, {})
 
