@@ -6,11 +6,14 @@ from pathlib import Path
 
 from ray_jobs.log import output_to
 from ray_jobs.terminal import Terminal
+from sweeps.describe import describe
 from sweeps.home import Home
 from sweeps.results import Results
 from sweeps.run import SweepRun
 from sweeps.stages.data import open_subsets
 from sweeps.sweep_file import load_sweep
+
+__all__ = ["describe", "run"]
 
 
 def run(
@@ -19,8 +22,8 @@ def run(
     """Run, resume or extend a sweep, as `hdsweep run` does. A user's mistake raises `InputError`."""
     started = time.time()
     checked = load_sweep(sweep, overrides)
-    subsets = open_subsets(checked)
     place = Home.open(home)
+    subsets = open_subsets(checked, place)
     log = place.sweep(checked.name) / "ray.log"
     with place.lock(checked.name), output_to(log) as screen:
         terminal = Terminal(screen, quiet)

@@ -1,6 +1,7 @@
 """The `hdsweep` command. Each verb imports what it needs, so that help and refusals are quick."""
 
 import argparse
+import json
 import sys
 from collections.abc import Sequence
 
@@ -32,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="hdsweep", description="HD-CNN sweeps whose trials share stages.")
+    parser = argparse.ArgumentParser(prog="hdsweep", description="Sweeps whose trials share stages.")
     home_help = "the folder that holds everything stored (default: $HDSWEEP_HOME, or ~/.hdsweep)"
     parser.add_argument("--home", metavar="DIR", help=home_help)
     verbs = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -52,7 +53,15 @@ def _parser() -> argparse.ArgumentParser:
     ui.add_argument("--port", type=int, default=5000, help="default: %(default)s")
     ui.set_defaults(verb=_ui)
 
-    for verb in (run, ui):
+    data = verbs.add_parser("data", help="read a data set, and describe it")
+    data.add_argument(
+        "source", metavar="SOURCE", help="a name such as cifar100, a folder, an archive, a CSV, Parquet"
+    )
+    data.add_argument("--group", help="as data.group: a column, or a regular expression on the path")
+    data.add_argument("--json", action="store_true", help="print all of it, as JSON")
+    data.set_defaults(verb=_data)
+
+    for verb in (run, ui, data):
         verb.add_argument("--home", metavar="DIR", default=argparse.SUPPRESS, help=home_help)
     return parser
 
@@ -64,6 +73,16 @@ def _run(arguments: argparse.Namespace) -> int:
     if results.states["failed"]:
         return SOME_FAILED if len(results.states) > 1 else FAILED
     return FAILED if results.problems else DONE
+
+
+def _data(arguments: argparse.Namespace) -> int:
+    from ray_jobs.description import lines
+    from sweeps.describe import describe
+
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    found = describe(arguments.source, home=arguments.home, group=arguments.group)
+    print(json.dumps(found) if arguments.json else "\n".join(lines(found)))
+    return DONE
 
 
 def _ui(arguments: argparse.Namespace) -> int:

@@ -79,6 +79,9 @@ def print_results(results: Results, sweep: Sweep, home: Home) -> None:
     causes = Counter((row["state"], row["cause"]) for row in unexpected)
     for (state, cause), count in causes.most_common(CAUSES_SHOWN):
         say(f"{count} {state} in {cause}")
+    for row in results.trials:
+        if row["finalist"] and (lost := sweep.search.seeds - (row["seeds"] or 1)):
+            say(f"trial {row['trial']}: {lost} of its seeds did not complete, so its mean leaves them out")
     for problem in results.problems:
         say(f"Run it again: {problem}")
     used = {stage: count for stage, count in results.stages.items() if count.built or count.reused}

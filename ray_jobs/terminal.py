@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ray_jobs.coordinator import Status
+from ray_jobs.description import some
 from sweeps.ranking import rank
 from sweeps.recipes import RECIPES
 from sweeps.run import SweepRun
@@ -52,12 +53,20 @@ class Terminal:
             splits = ", ".join(
                 f"{count:,} {name.replace('_', '-')}" for name, count in data.result["splits"].items()
             )
-            self.say(f"{section.source}: {len(data.result['classes'])} classes; images: {splits}")
+            size = f" of {data.result['size']}" if "size" in data.result else ""
+            self.say(f"{section.source}: {len(data.result['classes'])} classes; images{size}: {splits}")
             if repeats := data.images - sum(data.result["splits"].values()):
                 self.say(
                     f"{repeats:,} copies of validation or test images are left out of the splits before them"
                 )
-        done = sum(trial.record.outcome.state != "failed" for trial in run.ledger.trials.values())
+        for source, files in run.sources.left_out.items():
+            if files:
+                self.say(f"{source}: {len(files):,} file(s) are no part of the data: {some(files, 3)}")
+        outcomes, screens = (
+            (t.record.outcome for t in run.ledger.trials.values()),
+            run.sweep.sampler == "screen",
+        )
+        done = sum(o.stands(run.sweep.search) or (screens and o.screened_out) for o in outcomes)
         more = " at first" if run.wanted and run.sweep.sampler in IN_ROUNDS else ""
         self.say(f"{run.wanted} trials to run{more} ({run.sweep.sampler}), {done} already done")
         if named := [*run.sweep.variants, *run.sweep.controls]:

@@ -10,6 +10,7 @@ from ray.tune.search import Searcher
 from ray_jobs.pool import HEAD, Pool
 from sweeps.asking import Outcome
 from sweeps.orders import Order
+from sweeps.search_plan import IN_ROUNDS
 
 if TYPE_CHECKING:
     from sweeps.proposals import Proposal
@@ -78,7 +79,7 @@ class _Searcher(Searcher):
 def run_trials(run: "SweepRun", pool: Pool, groups: int, scratch: str) -> None:
     os.environ.update(TUNE_ENVIRONMENT)
     # Two a group keeps the workers busy while some trials wait for the same stage.
-    drivers = min(2 * groups, run.wanted, MAX_DRIVERS)
+    drivers = min(2 * groups, MAX_DRIVERS, MAX_DRIVERS if run.sweep.sampler in IN_ROUNDS else run.wanted)
     # Capped by a resource too, or Tune starts new drivers where it could reuse them.
     share = {"CPU": 0, HEAD: round(0.98 / drivers, 4)}
     tune.Tuner(

@@ -49,9 +49,10 @@ def dimension(name: str, entry: Entry, checked: Callable[[Any], Any]) -> Dimensi
         return Choices(tuple(distinct.values()))
     span = Range.model_validate(entry)
     low, high = checked(entry["low"]), checked(entry["high"])
+    if isinstance(low, bool | list) or name == "score.views":
+        raise InputError(f"space.{name}: this field takes a list, not a range")
     whole = isinstance(low, int)  # the field's type decides, not how the bounds were written
     faults = {
-        "this field takes a list, not a range": isinstance(low, bool) or name == "score.views",
         "low must be below high": low >= high,
         "log needs a low above 0": span.log and low <= 0,
         "give log or step, not both": span.log and span.step,

@@ -34,8 +34,9 @@ class Home:
     def sweep(self, name: str) -> Path:
         return self.path / "sweeps" / name
 
-    def store(self, sweep: str) -> Store:
-        return Store(Folder.local(self.path / "store"), pins=Folder.local(self.sweep(sweep) / "pins"))
+    def store(self, sweep: str | None = None) -> Store:
+        root = Folder.local(self.path / "store")
+        return Store(root, pins=Folder.local(self.sweep(sweep) / "pins") if sweep else root / "manifests")
 
     @contextmanager
     def lock(self, sweep: str) -> Iterator[None]:

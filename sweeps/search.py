@@ -26,6 +26,7 @@ class Search:
     def __init__(self, sweep: Sweep, earlier: Collection[Trial] = ()) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._sweep = sweep
+        earlier = [trial for trial in earlier if not trial.record.outcome.screened_out]  # they are untried
         # A resumed search with the first run's seed would replay its first points.
         seed = sweep.search.seed + len(earlier)
         self._random = Random(seed)

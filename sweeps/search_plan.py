@@ -4,7 +4,7 @@ from hdcnn_core.errors import InputError
 from sweeps.dimensions import FIELDS
 from sweeps.dotted import within
 from sweeps.settings import MAX_HEAD_DEPTH, MAX_TRIALS, SearchSettings, SweepFile
-from sweeps.space import HEAD, Choices, Heads, Interval, Space
+from sweeps.space import HEAD, Choices, Heads, Interval, Space, ends
 from sweeps.validation import unknown_field
 
 IN_ROUNDS = ("greedy", "screen")
@@ -19,6 +19,11 @@ def planned(file: SweepFile, written: Space) -> tuple[Space, SearchSettings]:
     search, space = file.search, written
     if (study := written.dimensions.get("study")) and study.size > 1:
         raise InputError("space.study: a sweep is one study; write two sweeps, which will share their stages")
+    models = written.dimensions.get("model")
+    if file.study == "fc" and models and len({"head" in model for model in ends(models)}) > 1:
+        raise InputError(
+            "space.model: only some of its values give a head; give each one, or none to search for it"
+        )
     open_head = file.study == "fc" and "head" not in file.model.model_fields_set
     sampler = search.sampler or _default_sampler(search, written, open_head)
     if open_head:

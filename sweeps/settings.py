@@ -77,6 +77,7 @@ class Data(Frozen):
     size: Annotated[Count, Field(le=1024)] | None = None
     classes: Count | tuple[str, ...] | None = None
     per_class: Count | None = None
+    group: Annotated[str, Field(min_length=1)] | Literal[False] | None = None
 
     @field_validator("classes", mode="before")
     @classmethod

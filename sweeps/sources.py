@@ -18,6 +18,7 @@ class Sources:
             raise InputError(causes[0])
         data = {subset.data: subset.prepared(store) for subset in subsets}
         self.data: dict[Data, Artifact] = {section: artifact for section, (artifact, _) in data.items()}
+        self.left_out = {subset.data.source: subset.source.left_out for subset in subsets}
         self._backbones = {pair: artifact for pair, (artifact, _) in backbones.items()}
         self.built = [artifact for artifact, new in (*data.values(), *backbones.values()) if artifact and new]
 

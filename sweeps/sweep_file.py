@@ -11,8 +11,10 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from hdcnn_core.errors import InputError, suggestion
 from hdcnn_core.paths import user_path
+from hdcnn_core.text import as_text
 from sweeps.dotted import assign, within
 from sweeps.recipes import without_length
+from sweeps.space import HEAD
 from sweeps.sweep import Sweep
 
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "builtin").glob("*.yaml"))}
@@ -31,7 +33,7 @@ def load_sweep(sweep: str | Path, overrides: Sequence[str] = ()) -> Sweep:
         path = BUILT_IN[str(sweep)]
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: is over 1 MiB; give a sweep file, and name data in its data.source")
-    raw = _parse(path.read_bytes(), str(path))
+    raw = _parse(as_text(path.read_bytes()), str(path))
     if not isinstance(raw, dict):
         raise InputError(f"{path}: holds no fields; write lines like 'data: {{source: digits}}'")
     raw = {"name": path.stem, **raw}
@@ -40,7 +42,7 @@ def load_sweep(sweep: str | Path, overrides: Sequence[str] = ()) -> Sweep:
     return Sweep.parse(raw)
 
 
-def _parse(content: bytes | str, origin: str) -> Any:
+def _parse(content: str, origin: str) -> Any:
     """YAML 1.2, in which 1e-3 is a number, no is text, and a repeated key is an error."""
     try:
         return YAML(typ="safe", pure=True).load(content)
@@ -64,7 +66,9 @@ def _override(raw: dict[str, Any], override: str) -> dict[str, Any]:
     if name in ("space", "variants") or not isinstance(space, dict):
         return raw | {name: value}
     raw, field = without_length(raw, name.removeprefix("space."), value), name.partition(".")[2]
-    if name.startswith("space.") or (name in space and isinstance(value, list) and field not in LISTS):
+    listed = isinstance(value, list) and name in space and field not in LISTS
+    heads = name == HEAD and isinstance(value, list) and any(isinstance(head, list) for head in value)
+    if name.startswith("space.") or listed or heads:
         return raw | {"space": space | {name.removeprefix("space."): value}}
     for swept, entry in space.items():
         if name != swept and within(name, swept) and not _all_leave_out(entry, field):

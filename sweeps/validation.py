@@ -14,6 +14,7 @@ M = TypeVar("M", bound=BaseModel)
 
 FORMS = {
     "data.classes": "a count, or a list of names such as [cat, dog]",
+    "data.group": "a column, or for folders a regular expression on the path, or false",
     "model.pretrained": "true, false, or the path of a .safetensors file",
     "model.init": "he, or a standard deviation such as 0.05",
     "model.head": "the widths of at most 8 hidden layers, such as [4096, 256], or [] for none",

@@ -2,6 +2,8 @@
 
 import io
 import json
+import tarfile
+import zipfile
 
 import numpy as np
 import pyarrow as pa
@@ -67,4 +69,35 @@ class Net(nn.Module):
 def write_files(folder, files):
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(content)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
+
+
+def class_folders(**per_class):
+    """The files of the same data set as `write_data_set` gives."""
+    return {
+        f"{split}/{CLASSES[label]}/{number}.png": content
+        for split, count in per_class.items()
+        for number, (content, label) in enumerate(
+            zip(*pictures(count, seed=list(split.encode())), strict=True)
+        )
+    }
+
+
+def tar(files, mode="w"):
+    """A value is a file's bytes, or the text of a link's target."""
+    with tarfile.open(fileobj=(stream := io.BytesIO()), mode=mode) as archive:
+        for name, content in files.items():
+            info = tarfile.TarInfo(name)
+            if isinstance(content, str):
+                info.type, info.linkname, content = tarfile.SYMTYPE, content, b""
+            info.size = len(content)
+            archive.addfile(info, io.BytesIO(content))
+    return stream.getvalue()
+
+
+def zipped(files):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return stream.getvalue()

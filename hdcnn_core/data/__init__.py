@@ -1,22 +1,43 @@
 """From a user's images to four disjoint splits in memory. Nothing here imports torch."""
 
-from hdcnn_core.data.digits import Digits
+import posixpath
+from pathlib import Path
+
+from hdcnn_core.data.archives import ARCHIVE, unpacked
+from hdcnn_core.data.arrays import Digits, published_arrays
+from hdcnn_core.data.crc import Crc
+from hdcnn_core.data.files import Tree, locate, tree_of
+from hdcnn_core.data.folders import class_folders
+from hdcnn_core.data.imagenet import ilsvrc, tiny_imagenet
 from hdcnn_core.data.parquet import Parquet
-from hdcnn_core.data.source import Source
+from hdcnn_core.data.parquet_files import find_splits
+from hdcnn_core.data.source import Group, Source
+from hdcnn_core.data.table import TABLE, Table
 from hdcnn_core.errors import InputError
-from hdcnn_core.paths import user_path
-
-BUILT_IN = {"digits": Digits}
 
 
-def open_source(source: str) -> Source:
-    """Open a built-in data set or a path, without reading any image."""
-    if source in BUILT_IN:
-        return BUILT_IN[source]()
-    path = user_path(source).absolute()
-    if not path.exists():
-        raise InputError(
-            f"data.source: {path} does not exist; give a Parquet file, a folder of them, "
-            f"or one of: {', '.join(BUILT_IN)}"
-        )
-    return Parquet(path)
+def open_source(source: str, cache: Path, group: Group = None) -> Source:
+    """Tell a data set's format and open it, without decoding any image. `cache` may get an unpacked copy."""
+    if source == "digits":
+        return Digits()
+    place, path = locate(source)
+    if not (file := place.file(path)):
+        if not (tree := tree_of(place.walk(path))):
+            raise InputError(
+                f"data.source: {source if '://' in source else path} does not exist or is empty; give a "
+                "folder, an archive, a CSV, Parquet, or one of digits, cifar10, cifar100, tiny-imagenet "
+                "and fashion-mnist"
+            )
+        return _recognised(tree, source, cache)
+    if ARCHIVE.search(path):
+        return _recognised(unpacked(file, cache), source, cache)
+    if TABLE.search(path):
+        return Table(file, place, posixpath.dirname(path), group)
+    return Parquet({"train": [file]})
+
+
+def _recognised(tree: Tree, name: str, cache: Path) -> Source:
+    if splits := find_splits(tree, name):
+        return Parquet(splits)
+    known = published_arrays(tree) or Crc.found_in(tree) or tiny_imagenet(tree) or ilsvrc(tree, cache)
+    return known or class_folders(tree, name)

@@ -3,15 +3,28 @@
 import io
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif")
 UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 """What Pillow raises for a damaged file."""
 
 
+def is_image(encoded: bytes) -> bool:
+    """By its first bytes. It may still be damaged."""
+    try:
+        Image.open(io.BytesIO(encoded), formats=FORMATS)
+    except UNREADABLE as error:
+        return not isinstance(error, UnidentifiedImageError)
+    return True
+
+
 def decode(encoded: bytes) -> Image.Image:
-    image: Image.Image = Image.open(io.BytesIO(encoded), formats=FORMATS)
+    try:
+        image: Image.Image = Image.open(io.BytesIO(encoded), formats=FORMATS)
+    except UnidentifiedImageError:
+        raise ValueError(f"it is none of {', '.join(FORMATS)}") from None
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I;16"):  # `convert` would clip these to white instead of scaling them
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))

@@ -4,35 +4,34 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from PIL.Image import Image
 
-from hdcnn_core.data.images import UNREADABLE, decode
-from hdcnn_core.data.parquet_files import find_splits
-from hdcnn_core.data.source import Indices
-from hdcnn_core.errors import InputError
+from hdcnn_core.data.columns import label_column, only_column
+from hdcnn_core.data.files import File
+from hdcnn_core.data.images import decode
+from hdcnn_core.data.source import Group, Indices, Picture, Source
+from hdcnn_core.errors import InputError, suggestion
 
 LABEL_NAMES = ("label", "labels", "fine_label")
 UNLABELLED = {-1, None}
 
 
-class Parquet:
-    def __init__(self, path: Path) -> None:
-        self.mirror = True
-        self._files = find_splits(path)
+class Parquet(Source):
+    def __init__(self, files: dict[str, list[File]]) -> None:
+        self._files = files
         first = self._files["train"][0]
         with _opened(first) as parquet:
             schema = parquet.schema_arrow
         named = _class_names(schema)
         images = [f.name for f in schema if pa.types.is_struct(f.type) and "bytes" in f.type.names]
         labels = [name for name in schema.names if name in named or name.lower() in LABEL_NAMES]
-        self._image = _only(images, "image", first)
-        self._label = "fine_label" if "fine_label" in labels else _only(labels, "label", first)
+        self._image = only_column(images, "image", first.name)
+        self._label = label_column(labels, first.name)
         self._names = named.get(self._label)
         if self._names:
             values: list[Any] = list(range(len(self._names)))
@@ -46,8 +45,9 @@ class Parquet:
         total = hashlib.sha256()
         for split, files in sorted(self._files.items()):
             for file in files:
-                with _opened(file), file.open("rb") as stream:
-                    total.update(split.encode() + hashlib.file_digest(stream, "sha256").digest())
+                with _opened(file), file.open() as stream:
+                    content = hashlib.file_digest(stream, "sha256")  # type: ignore[call-overload]
+                    total.update(split.encode() + content.digest())
         return total.hexdigest()
 
     def labels(self) -> dict[str, Indices]:
@@ -61,44 +61,57 @@ class Parquet:
                 if strays := set(column) - self._index.keys():
                     row = min(map(column.index, strays))
                     raise InputError(
-                        f"data.source: row {row} of {file} has the label {column[row]!r}, which is "
+                        f"data.source: row {row} of {file.name} has the label {column[row]!r}, which is "
                         "not a class of the training split; correct or remove that row"
                     )
             labels[split] = np.array([self._index[v] for c in columns.values() for v in c], np.int64)
         return labels
 
-    def images(self, split: str, rows: Indices) -> Iterator[Image]:
+    def pictures(self, split: str, rows: Indices) -> Iterator[Picture]:
         start = 0
         for file in self._files[split]:
             file_start = start
             with _opened(file) as parquet:
                 for batch in parquet.iter_batches(256, columns=[self._image]):
                     first, last = np.searchsorted(rows, [start, start + len(batch)])
-                    for row in rows[first:last].tolist():
-                        yield _decode_cell(batch[0][row - start].as_py(), file, row - file_start)
+                    cells = batch[0].take(rows[first:last] - start).to_pylist()
+                    for row, cell in zip(rows[first:last].tolist(), cells, strict=True):
+                        name = f"row {row - file_start} of {file.name}"
+                        yield Picture(name, partial(decode, (cell or {}).get("bytes") or b""))
                     start += len(batch)
 
-    def _column(self, file: Path) -> list[Any]:
+    def groups(self, group: Group) -> dict[str, list[str]] | None:
+        """`group` is a column."""
+        if not group:
+            return None
+        return {
+            split: [name for file in self._files[split] for name in _group_column(file, group)]
+            for split in self.labels()
+        }
+
+    def _column(self, file: File) -> list[Any]:
         with _opened(file) as parquet:
             schema = parquet.schema_arrow
             names = _class_names(schema).get(self._label, self._names)
             if names != self._names or not {self._image, self._label} <= set(schema.names):
                 raise InputError(
-                    f"data.source: {file} has other columns or class names than "
+                    f"data.source: {file.name} has other columns or class names than "
                     f"{self._files['train'][0].name}; save all splits with the same features"
                 )
             if pa.types.is_nested(schema.field(self._label).type):
-                raise InputError(f"data.source: {self._label} in {file} holds lists; give one label an image")
+                raise InputError(
+                    f"data.source: {self._label} in {file.name} holds lists; give one label an image"
+                )
             return list(parquet.read([self._label])[0].to_pylist())
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[Any]:
+def _opened(file: File) -> Iterator[Any]:
     try:
-        with pq.ParquetFile(file) as parquet:
+        with file.open() as stream, pq.ParquetFile(stream) as parquet:
             yield parquet
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"data.source: {file} is not readable Parquet ({error}); replace it") from error
+        raise InputError(f"data.source: {file.name} is not readable Parquet ({error}); replace it") from error
 
 
 def _class_names(schema: Any) -> dict[str, list[str]]:
@@ -108,19 +121,11 @@ def _class_names(schema: Any) -> dict[str, list[str]]:
     return {name: f["names"] for name, f in features.items() if name in schema.names and "names" in f}
 
 
-def _only(columns: list[str], kind: str, file: Path) -> str:
-    if len(columns) != 1:
-        found = " and ".join(columns) or "none"
-        raise InputError(
-            f"data.source: {file} must have one {kind} column, and has {found}; give it one called {kind}"
-        )
-    return columns[0]
-
-
-def _decode_cell(cell: dict[str, Any] | None, file: Path, row: int) -> Image:
-    try:
-        return decode((cell or {}).get("bytes") or b"")
-    except UNREADABLE as error:
-        raise InputError(
-            f"data.source: row {row} of {file} holds no readable image ({error}); replace or remove it"
-        ) from error
+def _group_column(file: File, group: str) -> list[str]:
+    with _opened(file) as parquet:
+        if group not in (columns := parquet.schema_arrow.names):
+            raise InputError(f"data.group: {file.name} has no column {group!r}; {suggestion(group, columns)}")
+        values = parquet.read([group])[0].to_pylist()
+    if None in values:
+        raise InputError(f"data.group: row {values.index(None)} of {file.name} has no {group}; give it one")
+    return list(map(str, values))

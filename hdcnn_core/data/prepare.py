@@ -1,17 +1,23 @@
 """Takes a subset of a source, decodes it once and splits it."""
 
+import contextlib
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ImageOps
+from PIL import Image, ImageOps
 
-from hdcnn_core.data.source import Indices, Source
+from hdcnn_core.data.decoding import each_image
+from hdcnn_core.data.source import OWN_SPLITS, Group, Indices, Source
 from hdcnn_core.data.splits import make_splits
 from hdcnn_core.errors import InputError, suggestion
 
 MAX_BYTES = 4 * 2**30
+MIXED_SIDE = 224
+"""Images of different sizes are scaled to their median shorter side, or to this if that is more."""
+SAMPLED = 64
 
 
 def choose_classes(available: list[str], wanted: int | Sequence[str] | None) -> list[int]:
@@ -33,22 +39,29 @@ def choose_classes(available: list[str], wanted: int | Sequence[str] | None) -> 
 
 
 def prepare(
-    source: Source, classes: Sequence[int], per_class: int | None = None, size: int | None = None
+    source: Source,
+    classes: Sequence[int],
+    per_class: int | None = None,
+    size: int | None = None,
+    group: Group = None,
 ) -> dict[str, NDArray[Any]]:
     """`images` (N, H, W, 3) as bytes, `labels` (N), and the rows of each of the four splits."""
-    labels = source.labels()
+    labels, groups = source.labels(), source.groups(group)
     rows = {split: np.flatnonzero(np.isin(labels[split], classes)) for split in labels}
     if per_class is not None:
         rows["train"] = _thin(rows["train"], labels["train"], per_class)
     if not len(rows["train"]):
         raise InputError("data.classes: these classes have no training image; choose others")
-    rows = {split: rows[split] for split in ("train", "validation", "test") if split in rows}
+    rows = {split: rows[split] for split in OWN_SPLITS if split in rows}
 
     images = _decode(source, rows, size)
     renumbered = np.searchsorted(classes, np.concatenate([labels[split][rows[split]] for split in rows]))
     ends = np.cumsum([len(part) for part in rows.values()])
     given = dict(zip(rows, np.split(np.arange(len(images)), ends[:-1]), strict=True))
-    splits = make_splits(images, renumbered, [source.classes[index] for index in classes], given)
+    names = [source.classes[index] for index in classes]
+    splits = make_splits(
+        images, renumbered, names, given, [groups["train"][row] for row in rows["train"]] if groups else None
+    )
     return {"images": images, "labels": renumbered, **splits}
 
 
@@ -59,23 +72,38 @@ def _thin(rows: Indices, labels: Indices, per_class: int) -> Indices:
     return np.sort(np.concatenate([rows[:0], *kept]))
 
 
+class _Mixed(Exception):
+    """An image has another size than those that were sampled."""
+
+
 def _decode(source: Source, rows: dict[str, Indices], size: int | None) -> NDArray[np.uint8]:
-    count = sum(map(len, rows.values()))
-    width, height = (size, size) if size else next(source.images("train", rows["train"][:1])).size
+    if size:
+        return _decode_at(source, rows, (size, size), scale=True)
+    sample = source.pictures("train", rows["train"][:: -(-len(rows["train"]) // SAMPLED)])
+    sizes = list(each_image(sample, lambda image: image.size, strict=False)) or [(1, 1)]
+    if len(set(sizes)) == 1:
+        with contextlib.suppress(_Mixed):
+            return _decode_at(source, rows, sizes[0], scale=False)
+    return _decode(source, rows, min(MIXED_SIDE, statistics.median_low(map(min, sizes))))
+
+
+def _decode_at(
+    source: Source, rows: dict[str, Indices], size: tuple[int, int], scale: bool
+) -> NDArray[np.uint8]:
+    count, (width, height) = sum(map(len, rows.values())), size
     if (needed := count * height * width * 3) > MAX_BYTES:
         raise InputError(
             f"data: {count} images of {width}×{height} take {needed / 2**30:.1f} GiB, and the limit is "
             f"{MAX_BYTES / 2**30:.0f}; lower data.size, data.classes or data.per_class"
         )
+
+    def pixels(image: Image.Image) -> NDArray[np.uint8]:
+        if image.size != size and not scale:
+            raise _Mixed
+        return np.asarray(image if image.size == size else ImageOps.fit(image, size))
+
+    pictures = (picture for split in rows for picture in source.pictures(split, rows[split]))
     images = np.empty((count, height, width, 3), np.uint8)
-    stream = (image for split in rows for image in source.images(split, rows[split]))
-    for slot, image in zip(images, stream, strict=True):
-        if image.size != (width, height):
-            if size is None:
-                raise InputError(
-                    f"data.size: the images differ in size ({width}×{height}, {image.width}×{image.height}); "
-                    "set data.size to the side that all should be scaled to"
-                )
-            image = ImageOps.fit(image, (size, size))
-        slot[:] = np.asarray(image)
+    for row, image in enumerate(each_image(pictures, pixels)):
+        images[row] = image
     return images

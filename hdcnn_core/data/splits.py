@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from hdcnn_core.data.grouped import carve_groups
 from hdcnn_core.data.source import Indices
 from hdcnn_core.errors import InputError
 
@@ -19,11 +20,16 @@ Copies = dict[bytes, list[int]]
 
 
 def make_splits(
-    images: NDArray[np.uint8], labels: Indices, classes: Sequence[str], given: Mapping[str, Indices]
+    images: NDArray[np.uint8],
+    labels: Indices,
+    classes: Sequence[str],
+    given: Mapping[str, Indices],
+    groups: Sequence[str] | None = None,
 ) -> dict[str, Indices]:
     """The rows of the four splits, from those of a source's `train` and any `validation` and `test`.
 
-    An image that the source has in several splits stays in only the last of them.
+    An image that the source has in several splits stays in only the last of them. `groups` has one for
+    each row of `train`, which come first.
     """
     seen: set[bytes] = set()
     own: dict[str, Copies] = {}
@@ -36,28 +42,38 @@ def make_splits(
     if set(own) == {"validation"}:
         own = {"test": own["validation"]}
     splits = {split: [row for rows in copies.values() for row in rows] for split, copies in own.items()}
-    splits |= _carve(train, labels, classes, [split for split in SPLITS[:0:-1] if split not in own])
+    wanted = [split for split in SPLITS[:0:-1] if split not in own]
+    by_class = _by_class(train, labels, classes, needed=1 + len(wanted))
+    if groups:
+        shares = {"fit": 1 - CARVED_SHARE * len(wanted)} | dict.fromkeys(wanted, CARVED_SHARE)
+        splits |= carve_groups(train, labels, groups, shares)
+    else:
+        splits |= _carve(by_class, wanted)
     return {split: np.array(splits[split], np.int64) for split in SPLITS}
 
 
-def _carve(train: Copies, labels: Indices, classes: Sequence[str], wanted: list[str]) -> dict[str, list[int]]:
-    """Rows of each `wanted` split, stratified by class, and of `fit`, which keeps the rest.
+def _by_class(train: Copies, labels: Indices, classes: Sequence[str], needed: int) -> list[list[list[int]]]:
+    """Each class's distinct images. Identical ones move as one, even where their labels differ.
 
-    Identical images move as one, even where their labels differ. They are dealt in the order of their
-    hashes: as good as random, and the same however the source's rows are ordered.
+    They are in the order of their hashes: as good as random, and the same however the rows are ordered.
     """
-    by_class: dict[int, list[list[int]]] = defaultdict(list)
+    by_class: list[list[list[int]]] = [[] for _ in classes]
     for _, rows in sorted(train.items()):
-        by_class[int(labels[rows].min())].append(rows)
+        by_class[labels[rows].min()].append(rows)
+    remedy = f"needs {needed}; add images, raise data.per_class, or leave it out with data.classes"
+    if faults := [
+        f"data: class {name!r} has {len(distinct)} distinct image(s) in train alone, and {remedy}"
+        for name, distinct in zip(classes, by_class, strict=True)
+        if len(distinct) < needed
+    ]:
+        raise InputError("\n".join(faults))
+    return by_class
 
+
+def _carve(by_class: list[list[list[int]]], wanted: list[str]) -> dict[str, list[int]]:
+    """Rows of each `wanted` split, stratified by class, and of `fit`, which keeps the rest."""
     splits: dict[str, list[int]] = {name: [] for name in ("fit", *wanted)}
-    for label, name in enumerate(classes):
-        distinct = by_class[label]
-        if len(distinct) < len(splits):
-            raise InputError(
-                f"data: class {name!r} has {len(distinct)} distinct image(s) in train alone, and needs "
-                f"{len(splits)}; add images, raise data.per_class, or leave it out with data.classes"
-            )
+    for distinct in by_class:
         share = max(1, round(CARVED_SHARE * len(distinct)))
         for position, rows in enumerate(distinct):
             turn = position // share

@@ -1,5 +1,5 @@
 # The most accurate HD-CNN found for CIFAR-100 in an hour on two cores. The other rows take as long again.
-data: {source: cifar100}  # override data.source with your copy
+data: {source: cifar100}
 model: {backbone: compact, width: 1.25}
 augment: {cutout: 0.25}
 base: {epochs: 32, batch_size: 256, lr: 0.02}

@@ -1,5 +1,5 @@
 # Figure 2 of the HD-CNN paper: ten-view error on CIFAR-100 against the number of coarse categories.
-data: {source: cifar100}  # override data.source with your copy
+data: {source: cifar100}
 model: {backbone: nin}
 recipe: paper
 hierarchy: {max_size: 80}

@@ -1,5 +1,5 @@
 # Table 1 of the HD-CNN paper: ten-view errors on CIFAR-100.
-data: {source: cifar100}  # override data.source with your copy
+data: {source: cifar100}
 model: {backbone: nin}
 recipe: paper
 hierarchy: {K: 9, gamma: 5, max_size: 80}

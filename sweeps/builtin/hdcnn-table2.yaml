@@ -1,5 +1,5 @@
 # Table 2 of the HD-CNN paper, for CIFAR100-NIN: error, memory and time on one view.
-data: {source: cifar100}  # override data.source with your copy
+data: {source: cifar100}
 model: {backbone: nin}
 recipe: paper
 hierarchy: {K: 9, gamma: 5, max_size: 80}

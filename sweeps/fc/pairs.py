@@ -1,6 +1,6 @@
 """What a sweep found for each pair of a backbone and a data set, in the terms of the paper."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Self
@@ -76,50 +76,61 @@ class Pair:
         )
 
     def loss_within(self, neurons: int) -> Estimate:
-        """What it costs to allow no more neurons than this, or else as few as were tried."""
-        if sum(self.best) <= (most := max(neurons, min(map(sum, self.errors)))):
+        """What it costs to allow no more neurons than this."""
+        if sum(self.best) <= neurons:
             return Estimate(0)
         return min(
-            (self.loss(head) for head in self.errors if sum(head) <= most), key=lambda loss: loss.value
+            (self.loss(head) for head in self.errors if sum(head) <= neurons), key=lambda loss: loss.value
         )
 
 
 def pairs_of(sweep: Sweep, trials: Collection[Trial], data: Mapping[Data, Artifact]) -> list[Pair]:
-    """One for each search that has a best trial; the shallow nets and the deep data sets first."""
+    """One for each net and data set of each search, if it has a best trial. Better pairs come first."""
     searched = [trial for trial in trials if not trial.record.variant]
     chosen, seeds = finalists(searched, sweep.search), sweep.search.seeds
-    everything = by_search(trials)
+    variants = by_search(trial for trial in trials if trial.record.variant)
+    everything = _by_pair(searched)
 
-    def noise(digest: str, split: Split, images: int) -> Noise:
-        nets = (seed_errors(t.record, split, seeds) for t in chosen if t.record.data_digest == digest)
-        return Noise.of(nets, images)
+    def noise(best: Trial, split: Split, images: int) -> Noise:
+        alike = [trial for trial in chosen if trial.record.data_digest == best.record.data_digest]
+        return Noise.of((seed_errors(trial.record, split, seeds) for trial in alike or [best]), images)
 
     pairs = []
-    for search, ranked in by_search(rank(searched, sweep.search)).items():
+    for key, ranked in _by_pair(rank(searched, sweep.search)).items():
         best = ranked[0]
-        dataset = DataSet.of(best.settings, data[best.settings.data])
-        on_validation = noise(dataset.digest, "val", dataset.validation)
-        tested = seed_errors(best.record, "test", seeds)
-        others = [trial for trial in everything[search] if not trial.record.variant]
-        net, condition = _labels(sweep, best)
-        pairs.append(
-            Pair(
-                net,
-                int(best.record.outcome.metrics["backbone_layers"]),
-                dataset,
-                best.settings.model.head,
-                {
-                    trial.settings.model.head: on_validation.mean(seed_errors(trial.record, "val", seeds))
-                    for trial in reversed(ranked)
-                },
-                noise(dataset.digest, "test", dataset.test).mean(tested) if tested else None,
-                condition,
-                on_validation,
-                {trial.settings.model.head: trial for trial in (*others, *reversed(ranked))},
-                [trial for trial in everything[search] if trial.record.variant],
-            )
+        dataset, tested = (
+            DataSet.of(best.settings, data[best.settings.data]),
+            seed_errors(best.record, "test", seeds),
         )
-    return sorted(pairs, key=lambda pair: (pair.condition, pair.layers, pair.net, pair.data))
+        on_validation = noise(best, "val", dataset.validation)
+        complete = {trial.settings.model.head: trial for trial in reversed(ranked)}
+        net, condition = _labels(sweep, best)
+        pair = Pair(
+            net=net,
+            layers=int(best.record.outcome.metrics["backbone_layers"]),
+            data=dataset,
+            best=best.settings.model.head,
+            errors={
+                head: on_validation.mean(seed_errors(t.record, "val", seeds)) for head, t in complete.items()
+            },
+            test=noise(best, "test", dataset.test).mean(tested) if tested else None,
+            condition=condition,
+            noise=on_validation,
+            trials={trial.settings.model.head: trial for trial in everything[key]} | complete,
+            variants=variants.pop(best.search, ()),
+        )
+        pairs.append(pair)
+    return pairs
+
+
+def _by_pair(trials: Iterable[Trial]) -> dict[Hashable, list[Trial]]:
+    found: dict[Hashable, list[Trial]] = {}
+    for trial in trials:
+        model = trial.settings.model
+        found.setdefault((trial.search, trial.record.data_digest, model.backbone, model.width), []).append(
+            trial
+        )
+    return found
 
 
 def _data_name(data: Data) -> str:

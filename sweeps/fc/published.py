@@ -14,7 +14,7 @@ from sweeps.sweep import Sweep
 class Signature(BaseModel):
     classes: int
     images: int
-    name: str
+    names: set[str]
 
 
 class Best(BaseModel):
@@ -45,7 +45,7 @@ def published_on(data: Artifact) -> Published | None:
     names = [name.lower() for name in data.result["classes"]]
     for published in all_published().values():
         sign = published.known_by
-        if (len(names), data.images) == (sign.classes, sign.images) and sign.name in names:
+        if (len(names), data.images) == (sign.classes, sign.images) and sign.names.intersection(names):
             return published
     return None
 

@@ -29,6 +29,8 @@ class Report:
 
 def fc_report(sweep: Sweep, trials: Collection[Trial], data: Mapping[Data, Artifact]) -> Report:
     pairs = pairs_of(sweep, trials, data)
+    smallest = {pair.trials[pair.best].search: pair.smallest for pair in reversed(pairs)}
+    pairs.sort(key=lambda pair: (pair.condition, pair.layers, pair.net, pair.data))
     found = findings(pairs)
     on_data = {artifact.digest: published_on(artifact) for artifact in data.values()}
 
@@ -58,7 +60,6 @@ def fc_report(sweep: Sweep, trials: Collection[Trial], data: Mapping[Data, Artif
         over_seeds=lambda trial: seed_metrics(trial.record, sweep.search.seeds),
         bar=lambda head: 100 * math.log2(1 + sum(head)) / math.log2(2 + most),
     )
-    smallest = {pair.trials[pair.best].search: pair.smallest for pair in pairs}
     return Report(page, list(map(_plain, found)), smallest)
 
 

@@ -70,7 +70,7 @@ class HeadSearch:
         return [job for job in pending if job not in self._given]
 
     def _screening_jobs(self) -> list[Job] | None:
-        """Null if screening cannot work here, as when the net without a head diverges."""
+        """Null if screening cannot work here, since it or the net without a head diverged."""
         jobs = [job for heads in self._rounds(self._screened_scores) for job in self._screenings(heads)]
         outcomes = [outcome for job in jobs if (outcome := self._outcome(job))]
         if len(outcomes) < len(jobs):
@@ -81,7 +81,9 @@ class HeadSearch:
             return jobs
         heads = [head for head, _ in jobs]
         ranked = sorted(zip(map(_screened_score, outcomes), map(sum, heads), heads, strict=True))
-        best = [head for *_, head in ranked if head][: self._search.screening.keep]
+        best = [head for *_, head in ranked if head and not self._cannot_train(head)][
+            : self._search.screening.keep
+        ]
         return jobs + [(head, None) for head in heads if head in best or not head]  # the trunk is trained
 
     def _rounds(self, scores: Callable[[list[Head]], list[Score] | None]) -> Iterator[list[Head]]:
@@ -119,6 +121,10 @@ class HeadSearch:
             (record.screened if record.screening == screening else None) if screening else record.outcome
         )
         return outcome if outcome and (job in self._given or outcome.stands(self._search)) else None
+
+    def _cannot_train(self, head: Head) -> bool:
+        outcome = self._outcome((head, None))
+        return bool(outcome and outcome.state in ("diverged", "infeasible"))
 
     def _has_failed(self, head: Head) -> bool:
         return self._trials[canonical(self._point(head))].record.outcome.state == "failed"

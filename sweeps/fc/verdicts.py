@@ -83,10 +83,15 @@ def _deeper_and_wider(pairs: Sequence[Pair]) -> Iterator[tuple[Pair, Pair]]:
 
 
 def _needs_more(one: Pair, other: Pair) -> Comparison | None:
-    """Hold both to the smaller of the heads that suffice. The one that needs more will lose more by it."""
-    if min(len(one.errors), len(other.errors)) < 2:
+    """Hold both to the smaller of the sizes that suffice. The one that needs more will lose more by it.
+
+    That must be a size at which both were trained: one with 100 classes has no head of 16 neurons to show.
+    """
+    sizes = sorted({*map(sum, one.errors)} & {*map(sum, other.errors)})
+    if not sizes or min(len(one.errors), len(other.errors)) < 2:
         return None
-    most = min(sum(one.smallest), sum(other.smallest))
+    enough = min(sum(one.smallest), sum(other.smallest))
+    most = next((size for size in sizes if size >= enough), sizes[-1])
     losses = [pair.loss_within(most) for pair in (one, other)]
     limit = f"at most {most:,} hidden neurons" if most else "no hidden layer"
     totals = sorted(pair.data.train for pair in (one, other))

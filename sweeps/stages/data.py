@@ -2,16 +2,16 @@
 
 import time
 from dataclasses import dataclass
-from typing import Self
 
 import safetensors.numpy
 
-from hdcnn_core.data import open_source
 from hdcnn_core.data.prepare import choose_classes, prepare
 from hdcnn_core.data.source import Source
 from hdcnn_core.data.splits import SPLITS
 from hdcnn_core.errors import InputError
+from sweeps.downloads import opened
 from sweeps.given_groups import check_groups
+from sweeps.home import Home
 from sweeps.settings import Data
 from sweeps.space import HEAD, Heads
 from sweeps.stages.specs import DataSpec
@@ -27,38 +27,48 @@ class Subset:
     source: Source
     classes: tuple[int, ...]
 
-    @classmethod
-    def open(cls, data: Data) -> Self:
-        source = open_source(data.source)
-        return cls(data, source, tuple(choose_classes(source.classes, data.classes)))
-
     @property
     def names(self) -> list[str]:
         return [self.source.classes[index] for index in self.classes]
 
     def prepared(self, store: Store) -> tuple[Artifact, bool]:
         """The stored splits, and whether they had to be built."""
-        per_class, size = self.data.per_class, self.data.size
+        per_class, size, group = self.data.per_class, self.data.size, self.data.group
         request = Request(
-            DataSpec(source_digest=self.source.digest(), classes=self.classes, per_class=per_class, size=size)
+            DataSpec(
+                source_digest=self.source.digest(),
+                classes=self.classes,
+                per_class=per_class,
+                size=size,
+                group=group,
+            )
         )
         if stored := store.find(request.key):
             return stored, False
         started = time.perf_counter()
-        arrays = prepare(self.source, self.classes, per_class, size)
+        arrays = prepare(self.source, self.classes, per_class, size, group)
         result = {
             "classes": self.names,
             "splits": {split: len(arrays[split]) for split in SPLITS},
             "mirror": self.source.mirror,
+            "size": "{2}×{1}".format(*arrays["images"].shape),
         }
         seconds = time.perf_counter() - started
         artifact = request.artifact(result=result, images=len(arrays["labels"]), seconds=seconds)
         return store.publish(artifact, safetensors.numpy.save(arrays)), True
 
 
-def open_subsets(sweep: Sweep) -> list[Subset]:
+def open_subsets(sweep: Sweep, home: Home) -> list[Subset]:
     """A K that no data set can serve is a mistake; one that only some can serve is infeasible elsewhere."""
-    subsets = [Subset.open(data) for data in sweep.data_sets()]
+    sections = sweep.data_sets()
+    sources = {
+        key: opened(key[0], home, key[1]) for key in dict.fromkeys((d.source, d.group) for d in sections)
+    }
+    subsets = [
+        Subset(data, source, tuple(choose_classes(source.classes, data.classes)))
+        for data in sections
+        for source in [sources[data.source, data.group]]
+    ]
     classes = max(len(subset.classes) for subset in subsets)
     if isinstance(sweep.space.dimensions.get(HEAD), Heads) and sweep.search.max_width < classes:
         raise InputError(

@@ -25,6 +25,14 @@ class DataSpec(Spec):
     classes: tuple[int, ...]
     per_class: int | None
     size: int | None
+    group: str | Literal[False] | None = None
+
+
+class CensusSpec(Spec):
+    """For `hdsweep data`. No trial asks for it."""
+
+    stage, version = "census", 1
+    source_digest: str
 
 
 class BackboneSpec(Spec):

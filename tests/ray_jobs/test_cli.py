@@ -19,7 +19,7 @@ from tests.samples import OWN_BACKBONE, pictures, write_data_set, write_files, w
         ("space: {hierarchy.K: [2, 11]}", "hierarchy.K: 11 is above the 10 classes .* use 10 or less"),
         ("data: {source: pictures}\nhierarchy: {K: 5}", "hierarchy.K: 5 is above the 4 classes"),
         ("space: {pq: [{s: 2, k: 512}]}", "pq.k: 512 .* 256"),
-        ("data: {source: nowhere}", "data.source: .*nowhere does not exist; give"),
+        ("data: {source: nowhere}", "data.source: .*nowhere does not exist or is empty; give"),
         ("data: {source: ~nowhere/x}", "data.source: .* does not exist"),
         ("data: {source: pictures, classes: [ant, bees]}", "data.classes: .* did you mean bee"),
         ("data: {source: broken.parquet}", "row 20 of .*broken.parquet"),

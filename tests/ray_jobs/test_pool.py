@@ -51,7 +51,7 @@ def test_the_default_uses_every_gpu_or_else_every_core(nodes, expected):
 
 def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(capacity, tmp_path):
     store = Home.open(tmp_path).store("small")
-    data, _ = open_subsets(small())[0].prepared(store)
+    data, _ = open_subsets(small(), Home.open(tmp_path))[0].prepared(store)
     spec = BaseSpec(
         model=Architecture("tiny", True, 0), training=Schedule(1, 200, 128, 0.016, 0.1), flip=False, seed=0
     )

@@ -49,7 +49,7 @@ class InlineRunner:
 
 
 def run_inline(sweep, home, stop_after=None):
-    run = SweepRun(sweep, open_subsets(sweep), Home.open(home))
+    run = SweepRun(sweep, open_subsets(sweep, Home.open(home)), Home.open(home))
     runner = InlineRunner(run.store, run.stage_built, run.halving)
     while run.finished != stop_after and (proposal := run.propose()):
         run.complete(proposal, proposal.order.run(runner))

@@ -66,7 +66,7 @@ def test_no_stage_moves_without_a_new_version(tmp_path, options, reference):
     fields = {"hierarchy": {"K": 2, "gamma": 1.5}, "pq": {"s": 2, "k": 32}, "gating": {"beta": 2}} | options
     sweep = replace(small(**fields), recipes={"fast": {}})
     store = Home.open(tmp_path).store("small")
-    artifacts = [open_subsets(sweep)[0].prepared(store)[0]]
+    artifacts = [open_subsets(sweep, Home.open(tmp_path))[0].prepared(store)[0]]
     for run in (run_trial, run_final):
         run(sweep.settings({}), Origin(artifacts[0]), InlineRunner(store, artifacts.append))
 

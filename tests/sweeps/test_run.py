@@ -1,6 +1,7 @@
 """Whole sweeps, with real stages and a real MLflow store."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -10,8 +11,8 @@ import pytest
 from hdcnn_core.errors import InputError
 from sweeps.stages import learning, specs
 from sweeps.stages.execute import BUILDERS
-from tests.samples import pictures, write_data_set, write_parquet
-from tests.sweeps.inline import built, mlflow_runs, run_inline, small
+from tests.samples import class_folders, pictures, write_data_set, write_files, write_parquet
+from tests.sweeps.inline import built, manifests, mlflow_runs, run_inline, small
 
 SPACE = {"hierarchy.K": [2, 3], "gating.beta": [1, None]}
 
@@ -194,3 +195,18 @@ def test_two_points_with_the_same_settings_are_each_tried_once(tmp_path):
     sweep = small(space={"gating": [{}, {"beta": None}]})
     for _ in range(2):
         assert [row["trial"] for row in run_inline(sweep, tmp_path).trials] == [0, 1]
+
+
+def test_a_folder_is_decoded_once_and_a_class_that_held_out_lacks_still_gets_a_group(tmp_path):
+    files = class_folders(train=24)
+    slides = {name: 0 if "dog" in name else int(re.search(r"\d+", name)[0]) // 16 for name in files}
+    folder = write_files(tmp_path / "a", {n.replace(".png", f"-s{slides[n]}.png"): files[n] for n in files})
+    data = {"source": str(folder), "group": r"-s\d+"}
+    first = run_inline(small(data=data, hierarchy={"K": 2, "gamma": 2}), tmp_path / "home")
+    [hierarchy] = manifests(tmp_path / "home", "hierarchy")
+    assert first.states == {"complete": 1}
+    assert sorted(label for group in hierarchy.result["disjoint"] for label in group) == [0, 1, 2, 3]
+    for again in (folder, shutil.copytree(folder, tmp_path / "copy")):
+        sweep = small(data=data | {"source": str(again)}, hierarchy={"K": 2, "gamma": 2})
+        results = run_inline(sweep, tmp_path / "home")
+        assert (results.trials, built(results)) == (first.trials, {} if again is folder else {"data": 1})

@@ -7,6 +7,7 @@ import pytest
 
 from hdcnn_core.data.cifar100 import SUPERCLASSES
 from hdcnn_core.errors import InputError
+from sweeps.home import Home
 from sweeps.stages import scoring, workbench
 from sweeps.stages.data import open_subsets
 from tests.sweeps.inline import built, manifests, run_inline, small
@@ -82,14 +83,15 @@ def test_given_groups_replace_the_learned_ones_in_any_subset_and_may_still_grow(
         ("cifar100", "the class '0' and 9 more are in no group"),
     ],
 )
-def test_groups_that_do_not_fit_the_data_are_refused_before_training(groups, message):
+def test_groups_that_do_not_fit_the_data_are_refused_before_training(tmp_path, groups, message):
     with pytest.raises(InputError, match=message):
-        open_subsets(small(variants={"given": {"hierarchy.groups": groups}}))
+        open_subsets(small(variants={"given": {"hierarchy.groups": groups}}), Home.open(tmp_path))
 
 
-def test_the_superclasses_are_those_of_the_real_cifar_100(real_data):
+def test_the_superclasses_are_those_of_the_real_cifar_100(tmp_path, real_data):
     [subset] = open_subsets(
-        small(data={"source": str(real_data / "cifar100")}, hierarchy={"groups": "cifar100"})
+        small(data={"source": str(real_data / "cifar100")}, hierarchy={"groups": "cifar100"}),
+        Home.open(tmp_path),
     )
     assert sorted(name for group in SUPERCLASSES for name in group) == sorted(subset.names)
     assert list(map(len, SUPERCLASSES)) == [5] * 20

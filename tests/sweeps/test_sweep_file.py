@@ -37,8 +37,14 @@ def test_built_in_sweeps_load(name):
 
 @pytest.mark.parametrize(
     "content",
-    [FILE.encode("utf-8-sig"), FILE.encode("utf-16"), FILE.replace("\n", "\r\n"), "---\n" + FILE.rstrip()],
-    ids=["BOM", "UTF-16", "CRLF", "marker"],
+    [
+        FILE.encode("utf-8-sig"),
+        FILE.encode("utf-16"),
+        FILE.replace("\n", "\r\n"),
+        "---\n" + FILE.rstrip(),
+        FILE.replace("γ and β", "café – 2×").encode("cp1252"),
+    ],
+    ids=["BOM", "UTF-16", "CRLF", "marker", "Windows"],
 )
 def test_files_as_editors_save_them(load, content):
     assert load(content) == load(FILE)
@@ -66,6 +72,8 @@ def test_files_as_editors_save_them(load, content):
         ("search: {per: [backbone]}", "search.per: backbone: no such field; did you mean model.backbone?"),
         ("space: {base.lr: {low: 0.1, high: 1}}\nsearch: {per: base.lr}", "list its values"),
         ("space: {study: [fc, hdcnn]}", "space.study: a sweep is one study"),
+        ("space: {model.head: {low: 16, high: 64, step: 8}}", "takes a list, not a range"),
+        ("study: fc\nspace: {model: [{}, {head: [12]}]}", "only some of its values give a head"),
         ("serach: {}", "serach: no such field; did you mean search?"),
         ("epochs: 3", "epochs: no such field; did you mean base.epochs or fine.epochs or finetune.epochs?"),
         ("base.epochs: 3", "write base: {epochs: ...}"),
@@ -131,7 +139,7 @@ def test_files_as_editors_save_them(load, content):
         ("space: {pq: [null], pq.k: [2]}", "space.pq already sweeps it"),
         ("base:\n\tlr: 1", "line 2"),
         ("", "holds no fields"),
-        (b"# caf\xe9\nseed: 1", "UTF-8"),
+        (b"\x89PNG\x00\x01", "UTF-8"),
     ],
 )
 def test_a_mistake_names_its_field_and_remedy(load, content, message):
@@ -265,6 +273,7 @@ def test_an_fc_study_gets_a_sampler_and_a_search_for_each_pair(load, content, sa
 
 
 def test_overrides_set_a_head_and_a_field_that_a_swept_section_leaves_out():
+    assert load_sweep("quickstart-fc", ["model.head=[[], [32]]"]).budget == 8
     sweep = load_sweep("quickstart-fc", ["model.head=[64, 16]", "data.source=mine"])
     assert {(s.model.head, s.data.source) for s in map(sweep.settings, sweep.space.points())} == {
         ((64, 16), "mine")

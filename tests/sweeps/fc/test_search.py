@@ -179,3 +179,15 @@ def test_a_stopped_trial_is_pruned_in_optuna_and_redone_once_stopping_is_off():
     trials, _ = explore(fc(space, early_stopping=True), lambda s: stopped if s.model.head else 5)
     assert explore(fc(space, early_stopping=True), None, trials)[1] == []
     assert explore(fc(space), lambda settings: 4, trials)[1] == [[((16,), False)]]
+
+
+def test_a_budget_holds_after_screening():
+    trials, _ = explore(fc({"model.backbone": ["cnn3"]}), table_3)
+    explore(fc({"model.backbone": ["cnn3"]}, trials=5), lambda settings: 50, trials)
+    assert len(heads(trials)) == 5
+
+
+def test_a_kept_head_that_diverges_gives_way_to_the_next():
+    answers = iter([30, 20, 10, 40, 30, Outcome(state="diverged"), 5])
+    trials, _ = explore(fc(max_width=32, max_depth=1), lambda settings: next(answers))
+    assert (heads(trials), list(heads(trials, "diverged"))) == ({(): 30, (10,): 5}, [(16,)])

@@ -134,7 +134,7 @@ def test_published_figures_stand_only_beside_the_papers_setting_and_names_stay_t
     assert "&lt;img src=x&gt;" in page
     assert "<img" not in page
 
-    run = SweepRun(reduced, open_subsets(reduced), Home.open(tmp_path / "home"))
+    run = SweepRun(reduced, open_subsets(reduced, Home.open(tmp_path)), Home.open(tmp_path / "home"))
     [trial] = run.conclusion.trials
 
     def figures(*overrides):
@@ -147,3 +147,9 @@ def test_published_figures_stand_only_beside_the_papers_setting_and_names_stay_t
     assert figures() == figures("seed=3") == {"92.02", "4096×256×10, 92.29", "50,000"}
     for change in ("recipe=fast", "base.epochs=10", "base.loss=hinge", "model.width=0.5"):
         assert figures(change) == {"50,000"}
+
+
+def test_one_search_over_two_data_sets_reports_them_apart(tmp_path):
+    sweep = fc([], space={"data.classes": [2, 3]}, base={"iterations": 2}, search={"per": []})
+    page = run_inline(sweep, tmp_path).report.page
+    assert {"2", "3"} == set(re.findall(r"<h3>digits \((\d) classes", page))

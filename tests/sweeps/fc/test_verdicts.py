@@ -92,3 +92,19 @@ def test_the_papers_four_data_sets_fall_as_it_says():
     }
     deeper = {(a, b) for a in sets for b in sets if sets[a].is_deeper_than(sets[b])}
     assert deeper == {(a, b) for a in ("cifar10", "crc") for b in ("cifar100", "tiny-imagenet")}
+
+
+def with_heads(layers, data, errors):
+    estimates = {head: Noise(0.5, 8).mean([error]) for head, error in errors.items()}
+    return Pair(f"net{layers}", layers, data, min(errors, key=errors.get), estimates, None)
+
+
+def test_which_widths_happened_to_be_tried_decides_nothing():
+    ten, hundred = {(): 35, (10,): 30, (128,): 30}, {(): 35, (100,): 30, (128,): 30}
+    grids = [
+        with_heads(n, data, errors) for n in (5, 13) for data, errors in ((DEEPER, ten), (WIDER, hundred))
+    ]
+    assert verdicts(grids)[:2] == ["within noise"] * 2
+    screened = [with_heads(5, DEEPER, {(): 35, (512,): 30}), with_heads(13, DEEPER, {(): 35, (256,): 30})]
+    assert verdicts(screened)[0] == "within noise"
+    assert verdicts([with_heads(5, DEEPER, {(64,): 31, (128,): 30}), screened[1]])[0] == "not tested"

@@ -18,7 +18,7 @@ from tests.samples import CLASSES, encode, pictures, write_data_set, write_parqu
 
 
 def load(path, classes=None, **options):
-    source = open_source(str(path))
+    source = open_source(str(path), cache=None)
     return prepare(source, choose_classes(source.classes, classes), **options)
 
 
@@ -129,12 +129,14 @@ def test_layout_and_column_names_do_not_change_the_result(tmp_path):
         np.testing.assert_equal(load(tmp_path / "text.parquet", **options), expected)
 
 
-def test_mixed_sizes_need_data_size(tmp_path):
-    (small, labels), (wide, _) = pictures(5), pictures(5, shape=(10, 30))
-    write_parquet(tmp_path / "train.parquet", small + wide, labels * 2)
-    assert load(tmp_path, size=12)["images"].shape == (40, 12, 12, 3)
-    with pytest.raises(InputError, match=r"data\.size.*8×8, 30×10"):
-        load(tmp_path)
+@pytest.mark.parametrize(
+    ("odd", "shape", "side"), [(1, (9, 8), 8), (60, (10, 30), 10), (60, (300, 230), 224)]
+)
+def test_mixed_sizes_are_scaled_to_the_usual_shorter_side_or_to_data_size(tmp_path, odd, shape, side):
+    (small, labels), (other, _) = pictures(50 if odd == 1 else 5), pictures(15, shape=shape)
+    write_parquet(tmp_path / "train.parquet", [small[0], *other[:odd], *small[1:]], labels + [0] * odd)
+    assert load(tmp_path)["images"].shape[1:] == (side, side, 3)
+    assert load(tmp_path, size=12)["images"].shape[1:] == (12, 12, 3)
 
 
 GOOD, LABELS = pictures(5)

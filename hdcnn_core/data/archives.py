@@ -1,0 +1,144 @@
+"""The files in a zip or tar, read where they lie. Nothing is unpacked under a name that an archive gives."""
+
+import contextlib
+import hashlib
+import io
+import lzma
+import posixpath
+import re
+import stat
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from hdcnn_core.data.files import File, Tree, tree_of
+from hdcnn_core.errors import InputError
+
+ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
+MAX_RATIO, ALWAYS_ALLOWED = 100, 2**30
+"""An archive may unpack to this many times its size, or to this many bytes."""
+DAMAGED = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
+"""The last is what `zipfile` raises for a password, or a method that it lacks."""
+
+Entries = Iterator[tuple[str, File | str]]
+"""A path, and its file or the path that it links to."""
+
+
+def unpacked(archive: File, cache: Path) -> Tree:
+    """A compressed tar cannot be read out of order, so `cache` keeps it as a plain one."""
+    try:
+        entries = _unzip(archive) if archive.name.lower().endswith(".zip") else _untar(archive, cache)
+        found = {_inside(archive, path, path): entry for path, entry in entries}
+    except (*DAMAGED, OSError) as error:
+        raise InputError(
+            f"data.source: {archive.name} cannot be unpacked ({error}); fetch it again"
+        ) from None
+    files = {path: entry for path, entry in found.items() if isinstance(entry, File)}
+    links = {path: _inside(archive, path, to) for path, to in found.items() if isinstance(to, str)}
+    return tree_of(iter((files | dict(_followed(archive, links, files))).items()))
+
+
+def _inside(archive: File, entry: str, path: str) -> str:
+    path = posixpath.normpath(path.replace("\\", "/"))
+    if re.match(r"/|\.\.(/|$)|[A-Za-z]:/", path):
+        raise InputError(f"data.source: {entry} in {archive.name} leads out of the archive; pack it anew")
+    return path
+
+
+def _followed(archive: File, links: dict[str, str], files: Tree) -> Iterator[tuple[str, File]]:
+    for path, target in links.items():
+        for _ in range(8):
+            target = links.get(target, target)
+        if target in files:
+            yield path, files[target]
+        elif below := [
+            (path + name.removeprefix(target), f)
+            for name, f in files.items()
+            if name.startswith(f"{target}/")
+        ]:
+            yield from below if not path.startswith(f"{target}/") else ()
+        elif target != ".":
+            raise InputError(f"data.source: {path} in {archive.name} is a link to nothing; pack it anew")
+
+
+def _check_size(archive: File, size: int) -> None:
+    if size > max(ALWAYS_ALLOWED, MAX_RATIO * archive.size):
+        raise InputError(
+            f"data.source: {archive.name} unpacks to over 1 GiB and over {MAX_RATIO} times its size, "
+            "which is the limit; if that is right, unpack it and give the folder"
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class _Zipped(File):
+    archive: zipfile.ZipFile
+    info: zipfile.ZipInfo
+
+    def open(self) -> IO[bytes]:
+        try:
+            return io.BytesIO(self.archive.read(self.info))
+        except DAMAGED as error:
+            raise OSError(str(error)) from None
+
+
+def _unzip(archive: File) -> Entries:
+    content = zipfile.ZipFile(archive.open())
+    _check_size(archive, sum(info.file_size for info in content.infolist()))
+    for info in content.infolist():
+        path = info.filename
+        if not info.flag_bits & 0x800:  # macOS writes UTF-8 without saying so
+            with contextlib.suppress(UnicodeError):
+                path = path.encode("cp437").decode()
+        if stat.S_ISLNK(info.external_attr >> 16):
+            yield path, posixpath.join(posixpath.dirname(path), content.read(info).decode(errors="replace"))
+        elif not path.endswith(("/", "\\")):
+            yield path, _Zipped(f"{archive.name}/{path}", info.file_size, archive.stamp, content, info)
+
+
+@dataclass(frozen=True, slots=True)
+class _Slice(File):
+    whole: File
+    start: int
+
+    def open(self) -> IO[bytes]:
+        with self.whole.open() as stream:
+            stream.seek(self.start)
+            return io.BytesIO(stream.read(self.size))
+
+
+def _untar(archive: File, cache: Path) -> Entries:
+    plain = archive if archive.name.lower().endswith(".tar") else _decompressed(archive, cache)
+    whole, start = (plain.whole, plain.start) if isinstance(plain, _Slice) else (plain, 0)
+    with whole.open() as stream:
+        stream.seek(start)
+        with tarfile.open(fileobj=stream, mode="r:") as content:
+            for member in content:
+                if member.issym() or member.islnk():
+                    folder = posixpath.dirname(member.name) if member.issym() else ""
+                    yield member.name, posixpath.join(folder, member.linkname)
+                elif member.isfile():
+                    name = f"{archive.name}/{member.name}"
+                    yield member.name, _Slice(name, member.size, archive.stamp, whole, member.offset_data)
+            stream.seek(content.offset)
+        if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # `tarfile` takes a cut for the end
+            raise EOFError("it is cut short")
+
+
+def _decompressed(archive: File, cache: Path) -> File:
+    path = cache / f"{hashlib.sha256(f'{archive.size} {archive.stamp}'.encode()).hexdigest()}.tar"
+    if not path.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            draft = Path(scratch) / path.name
+            with archive.open() as packed, tarfile.open(fileobj=packed) as content, draft.open("wb") as plain:
+                stream = content.fileobj
+                stream.seek(0)
+                while plain.write(stream.read(2**24)):
+                    _check_size(archive, plain.tell())
+            draft.replace(path)
+    return File(str(path), path.stat().st_size, archive.stamp)

@@ -1,0 +1,68 @@
+"""Reads every image of a source, and says what it holds."""
+
+import hashlib
+import json
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from PIL.Image import Image
+
+from hdcnn_core.data.decoding import each_image
+from hdcnn_core.data.source import OWN_SPLITS, Source
+
+DEEP = 50
+"""Images a class over classes. In the FC paper that is 500 or more if deeper, and 5 or less if wider."""
+
+
+@dataclass(frozen=True)
+class Census:
+    classes: list[str]
+    splits: dict[str, int]
+    """As the source has them."""
+    digest: str
+    """Of the decoded pixels, labels and class names. The order, names and formats of files do not enter."""
+    class_counts: dict[str, list[int]]
+    images_a_class: float
+    """In train."""
+    shape: str
+    """Deeper or wider."""
+    sizes: dict[str, int]
+    """How many images have each of the commonest sizes."""
+    copies: int
+    """Images that repeat another of their own split."""
+    copies_across_splits: int
+    """Distinct images that are in more than one split."""
+    conflicting_labels: int
+    """Distinct images that have more than one label."""
+
+
+def census(source: Source) -> Census:
+    labels = {split: found[split] for found in [source.labels()] for split in OWN_SPLITS if split in found}
+    pictures = (p for split, some in labels.items() for p in source.pictures(split, np.arange(len(some))))
+    identities = list(each_image(pictures, _identity))
+    places = ((split, source.classes[label]) for split, some in labels.items() for label in some)
+    rows = sorted((*place, content) for place, (_, content) in zip(places, identities, strict=True))
+    distinct = len({content for *_, content in rows})
+    in_splits = Counter(content for _, content in {(split, content) for split, _, content in rows})
+    in_classes = Counter(content for _, content in {(name, content) for _, name, content in rows})
+    a_class = len(labels["train"]) / len(source.classes)
+    return Census(
+        classes=source.classes,
+        splits={split: len(some) for split, some in labels.items()},
+        digest=hashlib.sha256(json.dumps([sorted(source.classes), rows]).encode()).hexdigest(),
+        class_counts={
+            s: np.bincount(some, minlength=len(source.classes)).tolist() for s, some in labels.items()
+        },
+        images_a_class=a_class,
+        shape="deeper" if a_class >= DEEP * len(source.classes) else "wider",
+        sizes=dict(sorted(Counter(size for size, _ in identities).items(), key=lambda s: (-s[1], s[0]))[:5]),
+        copies=len(rows) - in_splits.total(),
+        copies_across_splits=distinct - Counter(in_splits.values())[1],
+        conflicting_labels=distinct - Counter(in_classes.values())[1],
+    )
+
+
+def _identity(image: Image) -> tuple[str, str]:
+    size = f"{image.width}×{image.height}"
+    return size, hashlib.sha256(size.encode() + image.tobytes()).hexdigest()

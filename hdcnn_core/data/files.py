@@ -1,0 +1,121 @@
+"""The files under a path, on a disk or on S3."""
+
+import io
+import os
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+from hdcnn_core.errors import InputError
+from hdcnn_core.paths import user_path
+
+CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "icon\r"}
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    name: str
+    """Where it is, as a message should say it."""
+    size: int
+    stamp: str
+    """Changes whenever the content does, and is known without reading it."""
+
+    def open(self) -> IO[bytes]:
+        return Path(self.name).open("rb")
+
+    def read(self) -> bytes:
+        with self.open() as stream:
+            return stream.read()
+
+
+Tree = dict[str, File]
+"""By path below a root, with `/` between its parts and accents in one form. It has no clutter."""
+
+
+class Place(Protocol):
+    def file(self, path: str) -> File | None: ...
+
+    def walk(self, path: str) -> Iterator[tuple[str, File]]:
+        """Each file below a folder, with its relative path."""
+
+
+def locate(source: str) -> tuple[Place, str]:
+    if "://" not in source:
+        return _Disk(), str(user_path(source).absolute())
+    scheme, _, path = source.partition("://")
+    bucket = path.partition("/")[0]
+    if scheme != "s3" or "@" in bucket:  # the source is logged, so it must hold no key
+        raise InputError("data.source: give a path or s3://BUCKET/PATH, with any keys in the environment")
+    from pyarrow import fs
+
+    return _Bucket(fs.FileSystem.from_uri(f"s3://{bucket}")[0]), path.rstrip("/")
+
+
+def tree_of(files: Iterator[tuple[str, File]]) -> Tree:
+    tree: Tree = {}
+    for path, file in files:
+        if not any(map(_is_clutter, path.split("/"))):
+            if (other := tree.setdefault(plain_text(path), file)) is not file and other.name != file.name:
+                raise InputError(f"data.source: {file.name} and {other.name} have one name; rename either")
+            tree[plain_text(path)] = file  # a tar may hold a later copy, which is the one that unpacks
+    return dict(sorted(tree.items()))
+
+
+def plain_text(name: str) -> str:
+    """macOS stores an accent apart from its letter, and Linux lets a name hold any bytes."""
+    return unicodedata.normalize(
+        "NFC", name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    )
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in CLUTTER
+
+
+class _Disk:
+    def file(self, path: str) -> File | None:
+        path = os.fsdecode(path.encode(errors="surrogateescape"))  # whatever the locale
+        if not os.path.isfile(path):  # noqa: PTH113  # `Path`'s own raises on too long a name
+            return None
+        found = Path(path).stat()
+        # Copying and unpacking keep the time of a change, but not these two.
+        return File(path, found.st_size, f"{found.st_ino} {found.st_ctime_ns} {found.st_mtime_ns}")
+
+    def walk(self, path: str, above: tuple[Path, ...] = ()) -> Iterator[tuple[str, File]]:
+        if (real := Path(path).resolve()) in above or not real.is_dir():  # a link may lead back up
+            return
+        with os.scandir(path) as entries:
+            for entry in (entry for entry in entries if not _is_clutter(entry.name)):
+                if entry.is_dir():
+                    below = self.walk(entry.path, (*above, real))
+                    yield from ((f"{entry.name}/{name}", file) for name, file in below)
+                elif entry.is_file() or entry.is_symlink():  # a broken link is an image that cannot be read
+                    yield entry.name, self.file(entry.path) or File(entry.path, 0, "broken")
+
+
+@dataclass(frozen=True, slots=True)
+class _Object(File):
+    system: Any = field(compare=False)
+
+    def open(self) -> IO[bytes]:
+        return io.BufferedReader(self.system.open_input_file(self.name.removeprefix("s3://")), 2**16)
+
+
+@dataclass(frozen=True)
+class _Bucket:
+    system: Any
+
+    def file(self, path: str) -> File | None:
+        info = self.system.get_file_info(path)
+        return self._object(info) if info.is_file else None
+
+    def walk(self, path: str) -> Iterator[tuple[str, File]]:
+        from pyarrow import fs
+
+        found = self.system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=True))
+        return ((info.path.removeprefix(f"{path}/"), self._object(info)) for info in found if info.is_file)
+
+    def _object(self, info: Any) -> File:
+        return _Object(f"s3://{info.path}", info.size, f"{info.path} {info.mtime_ns}", self.system)

@@ -1,0 +1,88 @@
+"""A source that is a list of image files, each with the name of its class."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from PIL.Image import Image
+
+from hdcnn_core.data.files import File, Tree
+from hdcnn_core.data.images import decode
+from hdcnn_core.data.source import OWN_SPLITS, Group, Indices, Picture, Source
+from hdcnn_core.errors import InputError, suggestion
+
+
+class Entry(NamedTuple):
+    split: str
+    label: str
+    path: str
+    file: File
+
+
+class Listed(Source):
+    def __init__(
+        self, entries: Iterable[Entry], beside: Tree, names: Mapping[str, str] | None = None
+    ) -> None:
+        """`beside` holds every file that was found. `names` gives labels the names that people know."""
+        ordered = sorted(entries, key=lambda entry: entry[:3])
+        self.entries = {
+            split: rows for split in OWN_SPLITS if (rows := [e for e in ordered if e.split == split])
+        }
+        labels = sorted({entry.label for entry in self.entries.get("train", ())})
+        self._index = {label: index for index, label in enumerate(labels)}
+        self.classes = [(names or {}).get(label, label) for label in labels]
+        for entry in ordered:
+            if entry.label not in self._index:
+                raise InputError(
+                    f"data.source: {entry.file.name} is of the class {entry.label!r}, which has no training "
+                    f"image; add some, remove it, or rename it: {suggestion(entry.label, labels)}"
+                )
+        used = {entry.path for entry in ordered}
+        self.left_out = [path for path in beside if path not in used]
+
+    def digest(self) -> str:
+        total = hashlib.sha256(ascii(self.classes).encode())
+        for split, label, path, file in (entry for entries in self.entries.values() for entry in entries):
+            total.update(ascii((split, label, path, file.size, file.stamp)).encode())
+        return total.hexdigest()
+
+    def labels(self) -> dict[str, Indices]:
+        return {
+            split: np.array([self._index[entry.label] for entry in entries], np.int64)
+            for split, entries in self.entries.items()
+        }
+
+    def pictures(self, split: str, rows: Indices) -> Iterator[Picture]:
+        files = (self.entries[split][row].file for row in rows)
+        return (Picture(file.name, partial(_load, file)) for file in files)
+
+    def groups(self, group: Group) -> dict[str, list[str]] | None:
+        """`group` is a regular expression, which finds the group in each image's path."""
+        if not group:
+            return None
+        try:
+            pattern = re.compile(group)
+        except re.error as error:
+            raise InputError(
+                f"data.group: {group!r} is no regular expression ({error}); correct it"
+            ) from None
+        return {split: _matches(pattern, entries) for split, entries in self.entries.items()}
+
+
+def _matches(pattern: re.Pattern[str], entries: Sequence[Entry]) -> list[str]:
+    found = []
+    for entry in entries:
+        if not (match := pattern.search(entry.path)):
+            raise InputError(
+                f"data.group: {pattern.pattern!r} is not found in {entry.path}; give a regular expression "
+                r"that finds each image's group in its path, such as 'patient(\d+)'"
+            )
+        found.append(match[match.lastindex or 0])
+    return found
+
+
+def _load(file: File) -> Image:
+    return decode(file.read())

@@ -1,0 +1,156 @@
+"""A CSV of image paths and labels, as people and spreadsheets save it."""
+
+import csv
+import io
+import posixpath
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from hdcnn_core.data.columns import label_column
+from hdcnn_core.data.files import File, Place
+from hdcnn_core.data.images import SUFFIXES
+from hdcnn_core.data.listed import Entry, Listed
+from hdcnn_core.data.source import Group, split_named
+from hdcnn_core.errors import InputError, suggestion
+from hdcnn_core.text import as_text
+
+TABLE = re.compile(r"\.(csv|tsv|txt)$", re.IGNORECASE)
+LABELS = {"label", "labels", "fine_label", "class", "class_name", "category", "target"}
+SPLITS = {"split", "set", "subset", "partition"}
+PATH = re.compile(f"({'|'.join(map(re.escape, SUFFIXES))})$", re.IGNORECASE)
+MISSING = re.compile(r"nan|n/a|null|#N/A|#[A-Z/0]+[!?]", re.IGNORECASE)
+"""What programs write in a cell that has no value."""
+SAMPLED = 2**16
+"""Characters from which the separator is told."""
+
+Row = tuple[int, list[str]]
+"""A line's number, and its cells."""
+
+
+class Table(Listed):
+    """Relative paths start from the table's folder."""
+
+    def __init__(self, table: File, place: Place, folder: str, group: Group) -> None:
+        self._name = table.name
+        self._header, rows = _header_and_rows(table)
+        paths, labels, splits = self._columns(rows[0][1], group)
+        entries, faults, self._cells = [], [], dict[tuple[str, str], list[str]]()
+        for line, cells in rows:
+            path = cells[paths].replace("\\", "/")
+            label, split = _label(cells[labels]), "train" if splits is None else split_named(cells[splits])
+            forms = (unicodedata.normalize(form, path) for form in ("NFC", "NFD"))
+            files = (place.file(posixpath.normpath(posixpath.join(folder, form))) for form in forms)
+            if any(cells[len(self._header) :]):
+                faults.append(
+                    f"{line} has more cells than the header; put quotes around any with a separator"
+                )
+            elif not (file := next(filter(None, files), None)):
+                faults.append(
+                    f"{line} names {cells[paths]!r}, which is not in {folder}; correct or remove it"
+                )
+            elif not (label and split):
+                lacks = "no split called train, val or test" if label else "no label"
+                faults.append(f"{line} has {lacks}; give it one, or remove it")
+            else:
+                entries.append(Entry(split, label, path, file))
+                self._cells[split, path] = cells
+        if faults:
+            raise InputError("\n".join(f"data.source: {table.name}, line {fault}" for fault in faults))
+        self._check_spelling({entry.label for entry in entries})
+        super().__init__(entries, {})
+        self._stamp = table.stamp
+
+    def digest(self) -> str:
+        return f"{super().digest()} {self._stamp}"  # its other columns may hold the groups
+
+    def groups(self, group: Group) -> dict[str, list[str]] | None:
+        """`group` is a column."""
+        if not group:
+            return None
+        if _key(group) not in self._header:
+            remedy = suggestion(group, self._header)
+            raise InputError(f"data.group: {self._name} has no column {group!r}; {remedy}")
+        at = self._header.index(_key(group))
+        for (_, path), cells in self._cells.items():
+            if not _label(cells[at]):
+                raise InputError(f"data.group: {path} has no {group} in {self._name}; give it one")
+        return {
+            split: [_looks(_label(self._cells[split, entry.path][at])) for entry in entries]
+            for split, entries in self.entries.items()
+        }
+
+    def _columns(self, first: Sequence[str], group: Group) -> tuple[int, int, int | None]:
+        header = self._header
+        paths = [at for at, cell in enumerate(first) if PATH.search(cell)]
+        if len(paths) > 1:
+            raise InputError(
+                f"data.source: {self._name} has images in {header[paths[0]]} and {header[paths[1]]}; keep one"
+            )
+        splits = next((at for at, name in enumerate(header) if name in SPLITS), None)
+        others = [name for at, name in enumerate(header) if name and at not in (paths[0], splits)]
+        others = [name for name in others if name != _key(group or "")]
+        label = label_column([name for name in others if name in LABELS] or others, self._name)
+        return paths[0], header.index(label), splits
+
+    def _check_spelling(self, labels: set[str]) -> None:
+        seen: dict[str, str] = {}
+        for label in sorted(labels):
+            if (other := seen.setdefault(_looks(label), label)) != label and len(label) > 1:
+                raise InputError(
+                    f"data.source: {self._name} has the labels {other!r} and {label!r}; "
+                    "spell one class one way, or tell two apart more plainly"
+                )
+
+
+def _header_and_rows(table: File) -> tuple[list[str], list[Row]]:
+    """Titles and units may stand around the header. Without one, the columns are numbered."""
+    text = as_text(table.read())
+    try:
+        separator = max(",;\t|", key=lambda separator: _fit(_rows(text[:SAMPLED], separator)))
+        rows = _rows(text, separator)
+    except csv.Error as error:
+        raise InputError(
+            f"data.source: {table.name} is not readable CSV ({error}); check its quotes"
+        ) from None
+    if (start := next((at for at, (_, cells) in enumerate(rows) if _names_an_image(cells)), None)) is None:
+        raise InputError(
+            f"data.source: {table.name} has no line with an image and a label, like cats/1.jpg,cat"
+        )
+    if above := [list(map(_key, cells)) for _, cells in rows[:start] if sum(map(bool, cells)) > 1]:
+        header = max(reversed(above), key=lambda names: not LABELS.isdisjoint(names))
+    else:
+        header = [cell and f"column {at}" for at, cell in enumerate(rows[start][1], 1)]
+    body = [(line, cells + [""] * (len(header) - len(cells))) for line, cells in rows[start:]]
+    if any(body[0][1][len(header) :]):
+        header += [""] * (len(body[0][1]) - len(header))
+    return header, [row for row in body if list(map(_key, row[1])) != header]  # joined files repeat it
+
+
+def _rows(text: str, separator: str) -> list[Row]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    stripped = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+    return [(line, cells) for line, cells in stripped if any(cells)]
+
+
+def _names_an_image(cells: Sequence[str]) -> bool:
+    return len(cells) > 1 and any(map(PATH.search, cells))
+
+
+def _fit(rows: Sequence[Row]) -> int:
+    return sum(len(cells) for _, cells in rows if _names_an_image(cells))
+
+
+def _key(heading: str) -> str:
+    return "_".join(heading.casefold().replace("-", " ").split())
+
+
+def _looks(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".\0")
+
+
+def _label(cell: str) -> str:
+    """A column with a gap in it is saved as 1.0, 2.0 and so on."""
+    if MISSING.fullmatch(cell):
+        return ""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(unicodedata.normalize("NFC", cell).split()))

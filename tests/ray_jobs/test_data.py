@@ -1,0 +1,105 @@
+"""`hdsweep data`, on a disk and on a real S3 server."""
+
+import contextlib
+import json
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+from tests.ray_jobs.process import Command, eventually
+from tests.samples import CLASSES, class_folders, tar, write_data_set, write_files, zipped
+
+FILES = class_folders(train=5, test=2)
+
+
+def data(folder, *arguments, **variables):
+    command = Command(folder, "data", *arguments, **variables)
+    assert command.wait() == 0, command.err
+    return json.loads(command.out) if "--json" in arguments else command.out
+
+
+def test_it_describes_a_folder_without_torch_or_ray_and_reads_it_once(tmp_path):
+    write_files(
+        tmp_path / "photos", FILES | {"train/dog/more.png": FILES["test/dog/3.png"], "notes\x1b.txt": "x"}
+    )
+    write_files(tmp_path, {f"{heavy}.py": "raise SystemExit(99)" for heavy in ("torch", "ray", "mlflow")})
+    found = data(tmp_path, "photos", "--json")
+    assert (found["classes"], found["splits"]) == (CLASSES, {"train": 21, "test": 8})
+    text = data(tmp_path, "photos", "--group", r"(\w)\.png")
+    for part in (
+        "from 5 (ant) to 6 (dog); a wider",
+        "1 across splits",
+        "Groups:  11, of which 8",
+        found["digest"],
+    ):
+        assert part in text
+    assert "\x1b" not in text
+    assert len(list((tmp_path / "home" / "store" / "manifests").iterdir())) == 1
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """SeaweedFS on loopback. Gives the variables that lead a client to it."""
+    if not shutil.which("weed"):
+        pytest.skip("needs SeaweedFS's weed on PATH")
+    folder = tmp_path_factory.mktemp("s3")
+    names = [f"{part}.port{grpc}" for part in ("master", "volume", "filer", "s3") for grpc in ("", ".grpc")]
+    with contextlib.ExitStack() as held:
+        ports = {
+            n: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for n in names
+        }
+    keys = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "not-a-secret"}
+    options = [f"-{name}={port}" for name, port in ports.items()]
+    options += ["-ip=127.0.0.1", "-master.telemetry=false", "-master.peers=none", "-s3.port.iceberg=0"]
+    options += ["-master.volumeSizeLimitMB=8", "-volume.max=20", "-volume.minFreeSpace=0"]
+    with (folder / "log").open("w") as log:
+        server = subprocess.Popen(
+            [shutil.which("weed"), "server", "-s3", f"-dir={folder}", *options],
+            cwd=folder,
+            env=keys,
+            stderr=log,
+        )
+
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", ports["s3.port"])) == 0
+
+    try:
+        assert eventually(listening, 90), (folder / "log").read_text()
+        yield keys | {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+    finally:
+        server.kill()
+        server.wait()
+
+
+def test_each_format_on_s3_is_the_data_set_that_it_is_on_a_disk(s3, tmp_path, monkeypatch):
+    for name, value in s3.items():
+        monkeypatch.setenv(name, value)
+    from pyarrow import fs
+
+    local = write_files(tmp_path / "local", {f"my photos/{name}": content for name, content in FILES.items()})
+    lines = [
+        "path,label,split",
+        *(f"my photos/{name},{name.split('/')[1]},{name.split('/')[0]}" for name in FILES),
+    ]
+    write_files(
+        local,
+        {"a.zip": zipped(FILES), "a.tar": tar(FILES), "a.tgz": tar(FILES, "w:gz"), "a.csv": "\n".join(lines)},
+    )
+    write_data_set(local / "parquet", train=5, test=2)
+    bucket = fs.S3FileSystem(
+        endpoint_override=s3["AWS_ENDPOINT_URL"], region="us-east-1", allow_bucket_creation=True
+    )
+    bucket.create_dir("data")
+    fs.copy_files(str(local), "data", destination_filesystem=bucket)
+    expected = data(tmp_path, "local/my photos", "--json")
+    for name in ("my photos/", "a.zip", "a.tar", "a.tgz", "a.csv", "parquet"):
+        assert data(tmp_path, f"s3://data/{name}", "--json", **s3) == expected
+    refused = Command(tmp_path, "data", "s3://tester:not-a-secret@data/a.zip", **s3)
+    assert (refused.wait(), "not-a-secret" in refused.err) == (2, False)
