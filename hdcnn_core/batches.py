@@ -1,9 +1,9 @@
-"""Images that stay on the device as bytes, and are cropped and varied a batch at a time."""
+"""Images that are kept as bytes, and are cropped and varied a batch at a time."""
 
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from hdcnn_core.backbones import Backbone
 from hdcnn_core.backbones.layers import resized
 from hdcnn_core.errors import InfeasibleError
+from hdcnn_core.pixels import Pixels, batches_of
 from hdcnn_core.schedule import Variation
 
 EVALUATION_PIXELS = {"cpu": 2**16, "cuda": 2**21}
@@ -44,11 +45,23 @@ class Window:
         )
 
 
+@dataclass
+class Bookmark:
+    """How far a shuffled stream has come. With its generator's state, the stream can go on from there."""
+
+    epoch: int = 0
+    batches: int = 0
+    """Of that epoch."""
+    opening: Tensor = field(default_factory=Tensor)
+    """The generator's state as that epoch began."""
+    latest: Tensor = field(default_factory=Tensor)
+
+
 @dataclass(frozen=True)
 class Images:
     """Some `rows` (n) of a data set's `pixels` (N, H, W, 3), with their `labels` (n). Copies no pixel."""
 
-    pixels: Tensor
+    pixels: Pixels
     rows: Tensor
     labels: Tensor
     window: Window
@@ -57,6 +70,14 @@ class Images:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def area(self) -> int:
+        return math.prod(self.pixels.shape[1:3])
+
+    def runs(self, size: int) -> Iterator[Self]:
+        for rows, labels in zip(self.rows.split(size), self.labels.split(size), strict=True):
+            yield replace(self, rows=rows, labels=labels)
 
     def of_classes(self, classes: Sequence[int]) -> Self:
         """The images of these ascending classes, labelled by position among them."""
@@ -71,28 +92,44 @@ class Images:
 
     def statistics(self) -> tuple[Tensor, Tensor]:
         """Mean and standard deviation of each channel."""
-        moments = self.pixels.new_zeros(2, 3, dtype=torch.float64)
-        for rows in self.rows.split(self._batch_size(math.prod(self.window.size))):
-            values = self.pixels[rows].view(-1, 3).double()
+        moments = self.rows.new_zeros(2, 3, dtype=torch.float64)
+        for images in batches_of(self.pixels, self.rows, self._batch_size(math.prod(self.window.size))):
+            values = images.view(-1, 3).double()
             moments += torch.stack([values.sum(0), values.square().sum(0)])
-        mean, square = moments / (len(self) * self.pixels[0, ..., 0].numel())
+        mean, square = moments / (len(self) * self.area)
         return mean.float(), (square - mean**2).clamp(min=1).sqrt().float()
 
     def shuffled(
-        self, batch_size: int, mirror: bool, variation: Variation, generator: torch.Generator
+        self,
+        batch_size: int,
+        mirror: bool,
+        variation: Variation,
+        generator: torch.Generator,
+        bookmark: Bookmark | None = None,
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Augmented (pixels, labels), epoch after epoch. A last batch is filled up from the first."""
+        """Augmented (pixels, labels), epoch after epoch. A last batch is filled up from the first.
+
+        The stream starts at the `bookmark`, and keeps that up to date.
+        """
+        mark = bookmark or Bookmark()
         count = math.ceil(len(self) / batch_size) * batch_size
         side = torch.randint(2, (len(self),), generator=generator) if variation.alternate else None
-        for epoch in itertools.count():
+        for epoch in itertools.count(mark.epoch):
+            if done := mark.batches:
+                generator.set_state(mark.opening)
+            mark.epoch, mark.opening = epoch, generator.get_state()
             order = torch.randperm(len(self), generator=generator)[torch.arange(count) % len(self)]
             down, right = (torch.randint(-r, r + 1, (count,), generator=generator) for r in self.window.reach)
             flip = torch.randint(1 + mirror, (count,), generator=generator)
             if mirror and side is not None:
                 flip = (side[order] + epoch) % 2
-            plan = torch.stack([order, down, right, flip]).to(self.pixels.device)
-            for batch in plan.split(batch_size, dim=1):
-                whole = self.preprocess(self.pixels[self.rows[batch[0]]])
+            plan = torch.stack([order, down, right, flip])[:, done * batch_size :].to(self.pixels.device)
+            if done:
+                generator.set_state(mark.latest)
+            wholes = self._whole(self.rows[plan[0]], batch_size)
+            for batch, whole in (
+                zip(plan.split(batch_size, dim=1), wholes, strict=True) if plan.numel() else ()
+            ):
                 if variation.vertical:
                     over = torch.randint(2, (batch_size, 1, 1, 1), generator=generator).to(whole.device)
                     whole = torch.where(over.bool(), whole.flip(1), whole)
@@ -100,7 +137,10 @@ class Images:
                     crops = self._warped(whole, batch[3], variation, generator)
                 else:
                     crops = self._crop(whole, torch.arange(batch_size, device=plan.device), batch[1:])
-                yield _cut_out(crops, variation.cutout, generator), self.labels[batch[0]]
+                crops = _cut_out(crops, variation.cutout, generator)
+                mark.batches, mark.latest = mark.batches + 1, generator.get_state()
+                yield crops, self.labels[batch[0]]
+            mark.batches = 0
 
     def views(self, viewing: Viewing) -> Iterator[Views]:
         """Batches, in order.
@@ -112,20 +152,22 @@ class Images:
             down, right = self.window.reach
             places = [(0, 0), (-down, -right), (-down, right), (down, -right), (down, right)]
             moves = self.rows.new_tensor([(*place, flip) for place in places for flip in (0, 1)][:viewing]).T
-            for rows in self.rows.split(self._batch_size(viewing * math.prod(self.window.size))):
-                each = torch.arange(len(rows), device=rows.device).repeat_interleave(viewing)
-                crops = self._crop(self.preprocess(self.pixels[rows]), each, moves.repeat(1, len(rows)))
-                yield [crops.unflatten(0, (len(rows), viewing))]
+            for whole in self._whole(self.rows, self._batch_size(viewing * math.prod(self.window.size))):
+                each = torch.arange(len(whole), device=whole.device).repeat_interleave(viewing)
+                crops = self._crop(whole, each, moves.repeat(1, len(whole)))
+                yield [crops.unflatten(0, (len(whole), viewing))]
         else:
             sizes = [tuple(round(side * scale) for side in self.pixels.shape[1:3]) for scale in viewing]
-            for rows in self.rows.split(self._batch_size(2 * max(map(math.prod, sizes)))):
-                whole = self.preprocess(self.pixels[rows])
+            for whole in self._whole(self.rows, self._batch_size(2 * max(map(math.prod, sizes)))):
                 both = torch.stack([whole, whole.flip(2)], dim=1).flatten(0, 1).permute(0, 3, 1, 2)
-                yield [resized(both, size).unflatten(0, (len(rows), 2)) for size in sizes]
+                yield [resized(both, size).unflatten(0, (len(whole), 2)) for size in sizes]
 
     def centres(self) -> Tensor:
         """All the centre crops (n, 3, h, w)."""
         return torch.cat([views[0][:, 0] for views in self.views(1)])
+
+    def _whole(self, rows: Tensor, batch_size: int) -> Iterator[Tensor]:
+        return map(self.preprocess, batches_of(self.pixels, rows, batch_size))
 
     def _batch_size(self, pixels_an_image: int) -> int:
         return max(1, EVALUATION_PIXELS[self.pixels.device.type] // pixels_an_image)

@@ -1,6 +1,6 @@
 """Probabilistic averaging (equation 1) with conditional execution (section 6)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import torch
@@ -16,6 +16,10 @@ class Mixture(NamedTuple):
     """(N, C): what the base net alone would say."""
     executed: Tensor
     """(N, K): whether a fine component ran on an image."""
+
+    @classmethod
+    def joined(cls, runs: Iterable["Mixture"]) -> "Mixture":
+        return cls(*map(torch.cat, zip(*runs, strict=True)))
 
 
 def mix(coarse: Tensor, gate: Gate, component: Callable[[int, Tensor], Tensor]) -> Mixture:

@@ -54,7 +54,7 @@ class HDCNN:
             coarse = self._probabilities(self.base.rear, chunk)
             return mix(coarse, gate, lambda k, rows: self._probabilities(self.fine[k], chunk, rows))
 
-        return Mixture(*map(torch.cat, zip(*map(mixed, self._chunks(batches)), strict=True)))
+        return Mixture.joined(map(mixed, self._chunks(batches)))
 
     def _chunks(self, batches: Iterable[Views]) -> Iterator[_Chunk]:
         remaining = iter(batches)

@@ -30,7 +30,7 @@ def initialize(
         net.normalize.mean, net.normalize.std = statistics
     for module in net.modules():
         if isinstance(module, PatchWhitening):
-            sample = images.sample(max(1, WHITENING_PIXELS // images.pixels[0, ..., 0].numel()))
+            sample = images.sample(max(1, WHITENING_PIXELS // images.area))
             module.fit(net.normalize(sample.centres()))
 
 

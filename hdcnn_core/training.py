@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 import torch
 from torch import Tensor, nn
 
-from hdcnn_core.batches import Images
+from hdcnn_core.batches import Bookmark, Images
+from hdcnn_core.checkpoint import Keeper, TrainingState
 from hdcnn_core.device import Compute
 from hdcnn_core.errors import DivergedError
 from hdcnn_core.optimizers import make_optimizers
@@ -49,18 +50,26 @@ def train(
     seed: int,
     variation: Variation = Variation(),  # noqa: B008  # it is frozen
     progress: Progress = lambda done, total: None,
+    keeper: Keeper | None = None,
 ) -> Iterator[float]:
-    """Lower the `loss` by changing `module`. Yields each epoch's mean, with the module in evaluation mode."""
+    """Lower the `loss` by changing `module`. Yields each epoch's mean, with the module in evaluation mode.
+
+    With a `keeper` it goes on from where an earlier call was cut off, and yields only the epochs after that.
+    """
     batch_size = min(schedule.batch_size, len(images))
     per_epoch, steps = schedule.steps_an_epoch(len(images)), schedule.steps(len(images))
     optimizers = make_optimizers(module, schedule, compute.dtype)
-    batches = images.shuffled(batch_size, mirror, variation, torch.Generator().manual_seed(seed))
+    state = TrainingState(module, optimizers, Bookmark(), torch.zeros((), device=compute.device))
+    if keeper:
+        state.restore(keeper)
+    mark, total = state.bookmark, state.loss
+    done = mark.epoch * per_epoch + mark.batches
+    batches = images.shuffled(batch_size, mirror, variation, torch.Generator().manual_seed(seed), mark)
 
-    for start in range(0, steps, per_epoch):
+    for start in range(mark.epoch * per_epoch, steps, per_epoch):
         module.train()
         end = min(start + per_epoch, steps)
-        total = torch.zeros((), device=compute.device)
-        for step in range(start + 1, end + 1):
+        for step in range(max(start, done) + 1, end + 1):
             pixels, labels = next(batches)
             with compute.autocast():
                 value = loss(pixels, labels)
@@ -73,10 +82,13 @@ def train(
             total += value.detach()
             if step % STEPS_BETWEEN_CHECKS == 0:
                 require_finite(total, f"the loss by step {step}")
+            if keeper and step < steps and keeper.due():
+                state.save(keeper)
             progress(step * batch_size, steps * batch_size)
         require_finite(total, f"the loss by step {end}")
         module.eval()
         yield total.item() / (end - start)
+        total.zero_()
 
 
 def require_finite(values: Tensor, what: str) -> Tensor:

@@ -76,15 +76,18 @@ def _judge(number: int, coordinator: Any, race: str) -> Judge:
 
 def _reporter(number: int, coordinator: Any, key: str) -> Progress:
     started = reported = 0.0
+    before = 0
 
     def report(done: int, total: int) -> None:
-        nonlocal started, reported
+        nonlocal started, reported, before
         now = time.monotonic()
         if not started:  # loading and the first batch say nothing about the pace
-            started = reported = now
+            started, reported, before = now, now, done  # a resumed stage does not start at zero
         elif now - reported >= REPORT_SECONDS:
             reported = now
-            if not ray.get(coordinator.report.remote(number, Running(key, done, total, now - started))):
+            if not ray.get(
+                coordinator.report.remote(number, Running(key, done - before, total - before, now - started))
+            ):
                 raise _Unwanted
 
     return report

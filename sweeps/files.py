@@ -1,5 +1,6 @@
 """A folder behind `pyarrow.fs`, whose files appear whole or not at all."""
 
+import shutil
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +39,16 @@ class Folder:
         with self.system.open_input_file(f"{self.path}/{name}") as file:
             content: bytes = file.read()
         return content
+
+    def read_part(self, name: str, offset: int, size: int) -> bytes:
+        with self.system.open_input_file(f"{self.path}/{name}") as file:
+            content: bytes = file.read_at(size, offset)
+        return content
+
+    def room(self) -> int:
+        """Free bytes."""
+        self.system.create_dir(self.path)
+        return shutil.disk_usage(self.path).free
 
     def load(self, name: str, model: type[M]) -> M | None:
         try:

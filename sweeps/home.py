@@ -35,8 +35,10 @@ class Home:
         return self.path / "sweeps" / name
 
     def store(self, sweep: str | None = None) -> Store:
+        """Without a sweep, nothing is pinned."""
         root = Folder.local(self.path / "store")
-        return Store(root, pins=Folder.local(self.sweep(sweep) / "pins") if sweep else root / "manifests")
+        own = Folder.local(self.sweep(sweep)) if sweep else root
+        return Store(root, own / ("pins" if sweep else "manifests"), own / "checkpoints")
 
     @contextmanager
     def lock(self, sweep: str) -> Iterator[None]:

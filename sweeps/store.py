@@ -1,7 +1,7 @@
 """Stage results: immutable files named by digest, and one manifest a key, written last."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -98,6 +98,7 @@ class Store:
 
     root: Folder
     pins: Folder
+    checkpoints: Folder
 
     def find(self, key: str) -> Artifact | None:
         for folder in (self.pins, self.root / "manifests"):
@@ -114,29 +115,37 @@ class Store:
         if earlier := self.find(artifact.key):
             return earlier
         if content:
-            file = self._write(content)
+            file = self.write(content)
             artifact.digest, artifact.size = file.digest, file.size
-        artifact.parts = {name: self._write(part) for name, part in parts}
+        artifact.parts |= {name: self.write(part) for name, part in parts}
         for folder in (self.root / "manifests", self.pins):
             folder.save(f"{artifact.key}.json", artifact)
         return artifact
 
     def read(self, digest: str) -> bytes:
-        content = self._files.read(digest)
-        if hashlib.sha256(content).hexdigest() != digest:
-            self._files.delete(digest)
-            raise OSError(
-                f"{self._files.path}/{digest} was damaged and is now removed; run again to rebuild it"
-            )
+        if hashlib.sha256(content := self._files.read(digest)).hexdigest() != digest:
+            raise self._damaged(digest)
         return content
+
+    def read_part(self, digest: str, offset: int, size: int, is_sound: Callable[[bytes], bool]) -> bytes:
+        if not is_sound(content := self._files.read_part(digest, offset, size)):
+            raise self._damaged(digest)
+        return content
+
+    def room(self) -> int:
+        return self._files.room()
 
     def size(self, digest: str) -> int:
         return self._files.size(digest) or 0
 
-    def _write(self, content: bytes) -> File:
+    def write(self, content: bytes) -> File:
         file = File(digest=hashlib.sha256(content).hexdigest(), size=len(content))
         self._files.write(file.digest, content)
         return file
+
+    def _damaged(self, digest: str) -> OSError:
+        self._files.delete(digest)
+        return OSError(f"{self._files.path}/{digest} was damaged and is now removed; run again to rebuild it")
 
     def _is_whole(self, artifact: Artifact) -> bool:
         files: list[File | Artifact] = [artifact, *artifact.parts.values()]

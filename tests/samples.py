@@ -13,6 +13,16 @@ from PIL import Image
 CLASSES = ["ant", "bee", "cat", "dog"]
 
 
+class Roomy:
+    """A shelf for data that is too small to be put on it."""
+
+    def room(self):
+        return 4 * 2**30
+
+    def clear(self):
+        pass
+
+
 def encode(image, format="PNG", **options):
     stream = io.BytesIO()
     (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(stream, format, **options)

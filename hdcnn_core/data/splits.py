@@ -1,11 +1,9 @@
 """Makes fit, held-out, validation and test splits that share no image."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hdcnn_core.data.grouped import carve_groups
 from hdcnn_core.data.source import Indices
@@ -20,7 +18,7 @@ Copies = dict[bytes, list[int]]
 
 
 def make_splits(
-    images: NDArray[np.uint8],
+    hashes: Sequence[bytes],
     labels: Indices,
     classes: Sequence[str],
     given: Mapping[str, Indices],
@@ -35,7 +33,7 @@ def make_splits(
     own: dict[str, Copies] = {}
     for split in ("test", "validation", "train"):
         for row in given.get(split, ()):
-            if (digest := hashlib.sha256(images[row].data).digest()) not in seen:
+            if (digest := hashes[row]) not in seen:
                 own.setdefault(split, defaultdict(list))[digest].append(int(row))
         seen.update(own.get(split, ()))
     train = own.pop("train", {})

@@ -14,6 +14,7 @@ from sweeps.given_groups import check_groups
 from sweeps.home import Home
 from sweeps.settings import Data
 from sweeps.space import HEAD, Heads
+from sweeps.stages.shelf import Shelf
 from sweeps.stages.specs import DataSpec
 from sweeps.store import Artifact, Request, Store
 from sweeps.sweep import Sweep
@@ -46,15 +47,18 @@ class Subset:
         if stored := store.find(request.key):
             return stored, False
         started = time.perf_counter()
-        arrays = prepare(self.source, self.classes, per_class, size, group)
+        shelf = Shelf(store)
+        arrays = prepare(self.source, self.classes, shelf, per_class, size, group) | shelf.listing()
         result = {
             "classes": self.names,
             "splits": {split: len(arrays[split]) for split in SPLITS},
             "mirror": self.source.mirror,
-            "size": "{2}×{1}".format(*arrays["images"].shape),
+            "size": "{2}×{1}".format(*arrays["shape"] if shelf.files else arrays["images"].shape),
         }
         seconds = time.perf_counter() - started
-        artifact = request.artifact(result=result, images=len(arrays["labels"]), seconds=seconds)
+        artifact = request.artifact(
+            result=result, images=len(arrays["labels"]), seconds=seconds, parts=shelf.parts()
+        )
         return store.publish(artifact, safetensors.numpy.save(arrays)), True
 
 

@@ -1,16 +1,15 @@
 """Runs one stage in this process and stores what came of it."""
 
 import logging
-import time
 from collections.abc import Callable
 from typing import Any
-
-import safetensors.torch
 
 from hdcnn_core.errors import DivergedError, InfeasibleError
 from hdcnn_core.training import Progress
 from sweeps.stages import learning, scoring, specs
-from sweeps.stages.workbench import Built, Inputs, Judge, Tensors, Workbench
+from sweeps.stages.checkpoints import Checkpoints
+from sweeps.stages.shelf import Shelf
+from sweeps.stages.workbench import Built, Inputs, Judge, Workbench, as_file
 from sweeps.store import Artifact, Request
 
 logger = logging.getLogger(__name__)
@@ -41,39 +40,36 @@ def execute(
 ) -> Artifact:
     """Diverging and being infeasible are results, and are stored. A failure or an early stop is not."""
     try:
-        artifact, built = _build(request, bench, progress, judge)
-        if artifact.state == "pruned":
-            return artifact
-        parts = ((name, _file(tensors)) for name, tensors in built.parts.items())
-        return bench.store.publish(artifact, _file(built.tensors), parts)
+        checkpoints = Checkpoints(bench.store.checkpoints, request.key)
+        artifact, built = _build(request, bench, progress, judge, checkpoints)
+        if artifact.state != "pruned":
+            parts = ((name, as_file(tensors)) for name, tensors in built.parts.items())
+            artifact = bench.store.publish(artifact, as_file(built.tensors), parts)
+        checkpoints.discard()
+        return artifact
     except Exception as error:
         logger.exception("stage %s failed", request.key)
         return request.artifact(state="failed", cause=f"{type(error).__name__}: {error}")
 
 
-def _build(request: Request, bench: Workbench, progress: Progress, judge: Judge) -> tuple[Artifact, Built]:
+def _build(
+    request: Request, bench: Workbench, progress: Progress, judge: Judge, checkpoints: Checkpoints
+) -> tuple[Artifact, Built]:
     artifact, built = request.artifact(), Built()
 
     def counted(done: int, total: int) -> None:
         artifact.images = done
         progress(done, total)
 
-    started = time.perf_counter()
+    inputs = Inputs(bench, request.inputs, counted, judge, checkpoints, Shelf(bench.store))
     try:
-        built = BUILDERS[type(request.spec)](request.spec, Inputs(bench, request.inputs, counted, judge))
+        built = BUILDERS[type(request.spec)](request.spec, inputs)
     except (DivergedError, InfeasibleError) as error:
         artifact.state = "diverged" if isinstance(error, DivergedError) else "infeasible"
         artifact.cause = str(error)
     if built.stopped:
         artifact.state, artifact.cause = "pruned", built.stopped
     artifact.result, artifact.curves = built.result, built.curves
-    artifact.seconds = time.perf_counter() - started
+    artifact.parts = inputs.shelf.parts()
+    artifact.seconds = checkpoints.seconds
     return artifact, built
-
-
-def _file(tensors: Tensors) -> bytes:
-    return (
-        safetensors.torch.save({name: t.cpu().contiguous() for name, t in tensors.items()})
-        if tensors
-        else b""
-    )

@@ -14,6 +14,7 @@ from hdcnn_core.heads import hidden_layers
 from hdcnn_core.inference import HDCNN
 from hdcnn_core.initialization import initialize, initialize_layers
 from hdcnn_core.nets import Component, count_flops, count_parameters
+from hdcnn_core.pixels import batches_of
 from hdcnn_core.training import Loss, require_finite, supervised, train
 from hdcnn_core.whitening import ZCA
 from sweeps.stages import specs
@@ -22,8 +23,7 @@ from sweeps.store import Curves
 
 
 def zca(spec: specs.ZCASpec, inputs: Inputs) -> Built:
-    data = inputs.tensors("data")
-    return Built(ZCA.fit(data["images"][rows] for rows in data["fit"].split(1024)).state_dict())
+    return Built(ZCA.fit(batches_of(inputs.pixels, inputs.tensors("data")["fit"], 1024)).state_dict())
 
 
 def base(spec: specs.BaseSpec, inputs: Inputs) -> Built:
@@ -34,12 +34,10 @@ def base(spec: specs.BaseSpec, inputs: Inputs) -> Built:
     net = inputs.untrained_net(spec, **{"weights": weights} if weights else {})
     initialize(net, images, spec.init, weights, standardize="zca" not in inputs.digests)
     flat = HDCNN(net, {}, inputs.compute)
-    curves: Curves = {"train_loss": [], "val_error": []}
-    epochs = spec.training.epochs_begun(len(images))
-    for epoch, loss in enumerate(_train(net, supervised([net], spec.training), images, spec, inputs), 1):
+    curves, epochs = inputs.checkpoints.curves, spec.training.epochs_begun(len(images))
+    for epoch in _epochs(net, supervised([net], spec.training), images, spec, inputs):
         [probabilities] = flat.outputs(validation.views(1))
-        curves["train_loss"].append(loss)
-        curves["val_error"].append(metrics.errors(probabilities, validation.labels)["error"])
+        curves.setdefault("val_error", []).append(metrics.errors(probabilities, validation.labels)["error"])
         if not inputs.judge(curves["val_error"], epochs):
             return Built({}, {"epochs": epochs}, curves, stopped=f"stopped after epoch {epoch} of {epochs}")
     if (spec.training.label_smoothing or spec.training.loss == "hinge") and not spec.held_out:
@@ -63,10 +61,10 @@ def screen(spec: specs.ScreenSpec, inputs: Inputs) -> Built:
         hidden = nn.Sequential(*hidden_layers(width, head, spec.head_dropout))
         rivals[number] = inputs.compute.place(Component(hidden, nn.Linear([width, *head][-1], classes)))
     loss = supervised(rivals.values(), spec.training, frozen=trunk.shared)
-    losses = list(_train(nn.ModuleList(rivals.values()), loss, images, spec, inputs))
+    curves = _train(nn.ModuleList(rivals.values()), loss, images, spec, inputs)
     _, *found = HDCNN(trunk, rivals, inputs.compute).outputs(validation.views(1))
     errors = [metrics.errors(probabilities, validation.labels)["error"] for probabilities in found]
-    return Built(result={"errors": errors}, curves={"train_loss": losses})
+    return Built(result={"errors": errors}, curves=curves)
 
 
 def confusion(spec: specs.ConfusionSpec, inputs: Inputs) -> Built:
@@ -101,8 +99,8 @@ def fine(spec: specs.FineSpec, inputs: Inputs) -> Built:
         component.classifier.reset_parameters()
         initialize_layers([component.classifier], spec.init)
     loss = supervised([component], spec.training, frozen=net.shared)
-    losses = list(_train(component, loss, images, spec, inputs))
-    return _trained(component, net.shared(images.sample(1).centres()).detach(), {"train_loss": losses})
+    curves = _train(component, loss, images, spec, inputs)
+    return _trained(component, net.shared(images.sample(1).centres()).detach(), curves)
 
 
 def finetune(spec: specs.FinetuneSpec, inputs: Inputs) -> Built:
@@ -110,11 +108,11 @@ def finetune(spec: specs.FinetuneSpec, inputs: Inputs) -> Built:
     net, components, counts = model.base, model.fine, images.labels.bincount()
     complete = Complete(net, components, spec.groups, counts, spec.consistency)
     torch.manual_seed(spec.seed)
-    losses = list(_train(complete, complete, images, spec, inputs))
+    curves = _train(complete, complete, images, spec, inputs)
     net.cut(None)
     return Built(
         result={"share_run": [int(counts[list(group)].sum()) / len(images) for group in spec.groups]},
-        curves={"train_loss": losses},
+        curves=curves,
         parts={"base": _state(net)} | {str(k): _state(component) for k, component in components.items()},
     )
 
@@ -136,10 +134,17 @@ def compress(spec: specs.CompressSpec, inputs: Inputs) -> Built:
     return Built(state, {"bytes": _bytes(state)})
 
 
-def _train(
+def _train(module: nn.Module, loss: Loss, images: Images, spec: specs.TrainingSpec, inputs: Inputs) -> Curves:
+    for _ in _epochs(module, loss, images, spec, inputs):
+        pass
+    return inputs.checkpoints.curves
+
+
+def _epochs(
     module: nn.Module, loss: Loss, images: Images, spec: specs.TrainingSpec, inputs: Inputs
-) -> Iterator[float]:
-    return train(
+) -> Iterator[int]:
+    """Trains, notes each epoch's loss in the checkpoints' curves, and yields its number."""
+    for mean in train(
         module,
         loss,
         images,
@@ -149,7 +154,10 @@ def _train(
         variation=spec.variation,
         seed=spec.seed,
         progress=inputs.progress,
-    )
+        keeper=inputs.checkpoints,
+    ):
+        (losses := inputs.checkpoints.curves.setdefault("train_loss", [])).append(mean)
+        yield len(losses)
 
 
 def _trained(module: nn.Module, one_input: Tensor, curves: Curves) -> Built:

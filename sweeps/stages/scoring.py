@@ -10,12 +10,14 @@ from hdcnn_core.gate import Gate
 from hdcnn_core.gating import Mixture, mix
 from hdcnn_core.nets import BaseNet, count_flops
 from sweeps.stages import specs
-from sweeps.stages.workbench import Built, Inputs
+from sweeps.stages.workbench import Built, Inputs, Tensors, as_file
 
 TIMED_BATCHES = 48
 """Enough images that each component gets full batches, as it does on a test split."""
 MEMORY_BATCH = 50
 """Images, as in the paper's Table 2."""
+PIECE_BYTES = 2**30
+"""The most that one piece of `outputs` would take if every group held every class."""
 RESIDENT_BYTES = 2**33
 """Components that take more than this are timed as they are scored: read one at a time."""
 
@@ -24,13 +26,24 @@ def outputs(spec: specs.OutputsSpec, inputs: Inputs) -> Built:
     """One pass of every component over the validation split, from which any gating can be scored."""
     model, validation = inputs.hdcnn(spec), inputs.images(spec, "validation")
     dense = {} if isinstance(spec.views, int) else _dense_costs(model.base, validation.sample(1), spec.views)
-    found = model.outputs(inputs.batches(validation, spec.views))
-    return Built(dict(zip(["coarse", *map(str, model.fine)], found, strict=True)), dense)
+    at_once = max(1, PIECE_BYTES // (4 * model.base.rear.classifier.out_features * (1 + len(model.fine))))
+
+    def piece(images: Images, before: int = 0) -> Tensors:
+        found = model.outputs(inputs.batches(images, spec.views, before, len(validation)))
+        return dict(zip(["coarse", *map(str, model.fine)], found, strict=True))
+
+    if len(validation) <= at_once:
+        return Built(piece(validation), dense)
+    for number, images in enumerate(validation.runs(at_once)):
+        inputs.shelf.put(as_file(piece(images, number * at_once)))
+    return Built({name: torch.from_numpy(array) for name, array in inputs.shelf.listing().items()}, dense)
 
 
 def score(spec: specs.ScoreSpec, inputs: Inputs) -> Built:
-    stored, labels = inputs.tensors("outputs"), inputs.labels("validation")
-    mixture = mix(stored["coarse"], spec.gate, lambda k, rows: stored[str(k)][rows])
+    def mixed(stored: Tensors) -> Mixture:
+        return mix(stored["coarse"], spec.gate, lambda k, rows: stored[str(k)][rows])
+
+    mixture, labels = Mixture.joined(map(mixed, inputs.in_pieces("outputs"))), inputs.labels("validation")
     inputs.progress(len(labels), len(labels))
     share_run = [count / len(labels) for count in mixture.executed.sum(dim=0).tolist()]
     return _scored("val", mixture, labels, spec.keep, share_run=share_run)

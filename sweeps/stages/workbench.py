@@ -15,9 +15,12 @@ from hdcnn_core.compression import load_component
 from hdcnn_core.device import Compute
 from hdcnn_core.inference import HDCNN
 from hdcnn_core.nets import BaseNet, Component
+from hdcnn_core.pixels import Pixels, Streamed
 from hdcnn_core.training import Progress
 from hdcnn_core.user_code import import_unchanged
 from hdcnn_core.whitening import ZCA
+from sweeps.stages.checkpoints import Checkpoints
+from sweeps.stages.shelf import PIECES, Shelf, pieces
 from sweeps.stages.specs import NetSpec
 from sweeps.store import Curves, Store
 
@@ -38,16 +41,37 @@ class Built:
     """Where it was stopped, if that was before its end."""
 
 
+def as_file(tensors: Tensors) -> bytes:
+    return (
+        safetensors.torch.save({name: t.cpu().contiguous() for name, t in tensors.items()})
+        if tensors
+        else b""
+    )
+
+
 class Workbench:
     def __init__(self, store: Store, compute: Compute) -> None:
         self.store, self.compute = store, compute
         # Separate caches, so that a run of small files cannot push the data set off the device.
         self.data = lru_cache(maxsize=1)(self.load)
+        self.pixels = lru_cache(maxsize=1)(self._pixels)
         self.file = lru_cache(maxsize=4)(self.load)
 
     def load(self, digest: str) -> Tensors:
         tensors = safetensors.torch.load(self.store.read(digest))
         return {name: tensor.to(self.compute.device) for name, tensor in tensors.items()}
+
+    def _pixels(self, digest: str) -> Pixels:
+        if "images" in (data := self.data(digest)):
+            return data["images"]
+        shards = pieces(data[PIECES])
+        return Streamed(
+            tuple(data["shape"].tolist()),
+            self.compute.device,
+            int(data["a_shard"]),
+            data["checks"].cpu().numpy(),
+            lambda shard, *where: self.store.read_part(shards[shard], *where),
+        ).resident_if_it_fits()
 
 
 @dataclass(frozen=True)
@@ -58,6 +82,8 @@ class Inputs:
     digests: dict[str, str]
     progress: Progress
     judge: Judge
+    checkpoints: Checkpoints
+    shelf: Shelf
 
     @property
     def compute(self) -> Compute:
@@ -66,6 +92,15 @@ class Inputs:
     @property
     def numbered(self) -> list[int]:
         return sorted(int(name) for name in self.digests if name.isdigit())
+
+    @property
+    def pixels(self) -> Pixels:
+        return self.bench.pixels(self.digests["data"])
+
+    def in_pieces(self, name: str) -> Iterator[Tensors]:
+        """A file that was small enough is its own one piece."""
+        stored = self.tensors(name)
+        return map(self.bench.load, pieces(stored[PIECES])) if PIECES in stored else iter([stored])
 
     def tensors(self, name: str) -> Tensors:
         cached = self.bench.data if name == "data" else self.bench.file
@@ -78,16 +113,15 @@ class Inputs:
     def images(self, spec: NetSpec, *splits: str) -> Images:
         data = self.tensors("data")
         rows = torch.cat([data[split] for split in splits])
-        window = Window.of(backbone_of(spec.model.backbone), data["images"].shape[1:3])
-        images = Images(data["images"], rows, data["labels"][rows], window)
+        window = Window.of(backbone_of(spec.model.backbone), self.pixels.shape[1:3])
+        images = Images(self.pixels, rows, data["labels"][rows], window)
         return replace(images, preprocess=ZCA(**self.tensors("zca"))) if "zca" in self.digests else images
 
-    def batches(self, images: Images, viewing: Viewing) -> Iterator[Views]:
-        """The views of the images, with progress reported as they are taken."""
-        done = 0
+    def batches(self, images: Images, viewing: Viewing, done: int = 0, total: int = 0) -> Iterator[Views]:
+        """The views of the images, with progress reported as they are taken. They may be a part of more."""
         for views in images.views(viewing):
             yield views
-            self.progress(done := done + len(views[0]), len(images))
+            self.progress(done := done + len(views[0]), total or len(images))
 
     def untrained_net(self, spec: NetSpec, **options: Any) -> BaseNet:
         if spec.code:

@@ -13,7 +13,7 @@ from PIL import Image
 from hdcnn_core.data import archives
 from hdcnn_core.data.prepare import prepare
 from hdcnn_core.errors import InputError
-from tests.samples import CLASSES, class_folders, encode, tar, write_data_set, write_files, zipped
+from tests.samples import CLASSES, Roomy, class_folders, encode, tar, write_data_set, write_files, zipped
 
 CLEAN = class_folders(train=5, validation=2, test=1)
 IMAGE = CLEAN["train/ant/0.png"]
@@ -73,7 +73,7 @@ def test_mess_and_packing_give_what_clean_parquet_gives(tmp_path, read, mess, pa
 
 def test_file_names_do_not_change_what_is_trained_on_and_what_is_unused_is_listed(tmp_path, source):
     clean, messy = (source(write_files(tmp_path / name, MESSES[name])) for name in ("notes", "file names"))
-    first, second = (prepare(found, range(4)) for found in (clean, messy))
+    first, second = (prepare(found, range(4), Roomy()) for found in (clean, messy))
     np.testing.assert_equal(first["images"][first["fit"]], second["images"][second["fit"]])
     assert set(clean.left_out) == MESSES["notes"].keys() - CLEAN.keys()
 

@@ -1,3 +1,5 @@
+import hashlib
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -7,11 +9,11 @@ from hypothesis import strategies as st
 from hdcnn_core.data.prepare import prepare
 from hdcnn_core.data.splits import SPLITS, make_splits
 from hdcnn_core.errors import InputError
-from tests.samples import CLASSES, pictures, write_files, write_parquet
+from tests.samples import CLASSES, Roomy, pictures, write_files, write_parquet
 
 
 def carved(contents, labels, groups):
-    images = np.array(contents, "<u4").view(np.uint8).reshape(-1, 1, 4, 1)
+    images = [hashlib.sha256(b"%d" % content).digest() for content in contents]
     names = list(map(str, range(max(labels) + 1)))
     return make_splits(images, np.array(labels), names, {"train": range(len(labels))}, list(map(str, groups)))
 
@@ -64,7 +66,7 @@ def test_a_group_is_a_column_or_a_part_of_the_path(tmp_path, source):
     pq.write_table(pq.read_table(file).append_column("patient", [patients]), file)
 
     def test_images(path, group):
-        data = prepare(source(path, group), range(4), group=group)
+        data = prepare(source(path, group), range(4), Roomy(), group=group)
         return sorted(image.tobytes() for image in data["images"][data["test"]])
 
     assert (

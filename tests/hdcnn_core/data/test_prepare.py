@@ -14,12 +14,12 @@ from hdcnn_core.data.images import decode
 from hdcnn_core.data.prepare import choose_classes, prepare
 from hdcnn_core.data.splits import SPLITS, make_splits
 from hdcnn_core.errors import InputError
-from tests.samples import CLASSES, encode, pictures, write_data_set, write_parquet
+from tests.samples import CLASSES, Roomy, encode, pictures, write_data_set, write_parquet
 
 
 def load(path, classes=None, **options):
     source = open_source(str(path), cache=None)
-    return prepare(source, choose_classes(source.classes, classes), **options)
+    return prepare(source, choose_classes(source.classes, classes), Roomy(), **options)
 
 
 def sizes(data):
@@ -57,7 +57,12 @@ def test_copies_of_an_image_stay_together_whatever_the_order_of_the_rows(counts,
     def carved():
         random.shuffle(rows)
         data = {"images": np.array(rows, np.uint8).reshape(-1, 1, 1, 1), "labels": labels[rows]}
-        return data | make_splits(*data.values(), list("abcde")[: len(counts)], {"train": range(len(rows))})
+        return data | make_splits(
+            [image.tobytes() for image in data["images"]],
+            data["labels"],
+            list("abcde")[: len(counts)],
+            {"train": range(len(rows))},
+        )
 
     first, second = carved(), carved()
     assert_disjoint(first)
@@ -182,7 +187,7 @@ def test_two_label_columns_a_cut_file_and_too_many_pixels_are_refused(tmp_path):
     file.write_bytes(file.read_bytes()[:500])
     with pytest.raises(InputError, match="not readable Parquet"):
         load(file)
-    with pytest.raises(InputError, match=r"5\.3 GiB, and the limit is 4"):
+    with pytest.raises(InputError, match=r"5\.3 GiB, and the home has room for 4"):
         load("digits", size=1024)
 
 
