@@ -59,6 +59,10 @@ class Terminal:
                 self.say(
                     f"{repeats:,} copies of validation or test images are left out of the splits before them"
                 )
+            if shared := data.result.get("groups_across_splits"):
+                self.say(
+                    f"{shared:,} groups lie in several of the source's own splits, which flatters its scores"
+                )
         for source, files in run.sources.left_out.items():
             if files:
                 self.say(f"{source}: {len(files):,} file(s) are no part of the data: {some(files, 3)}")

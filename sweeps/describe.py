@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hdcnn_core.data.census import census
+from hdcnn_core.data.grouped import count_groups
 from sweeps.downloads import opened
 from sweeps.home import Home
 from sweeps.stages.specs import CensusSpec
@@ -17,13 +18,7 @@ def describe(
     """What `hdsweep data --json` prints. The images are read once; the home remembers the answer."""
     place = Home.open(home)
     found, store = opened(str(source), place, group), place.store()
-    groups = found.groups(group)
+    groups = count_groups(found.groups(group))
     request = Request(CensusSpec(source_digest=found.digest()))
     artifact = store.find(request.key) or store.publish(request.artifact(result=asdict(census(found))))
-    distinct = [set(names) for names in (groups or {}).values()]
-    everywhere = set().union(*distinct)
-    return artifact.result | {
-        "groups": len(everywhere) or None,
-        "groups_across_splits": sum(sum(name in some for some in distinct) > 1 for name in everywhere),
-        "left_out": list(found.left_out),
-    }
+    return artifact.result | groups | {"left_out": list(found.left_out)}

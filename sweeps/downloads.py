@@ -43,7 +43,7 @@ DOWNLOADS = {
 
 
 def opened(source: str, home: Home, group: Group = None) -> Source:
-    return open_source(_fetched(source, home.path / "downloads"), home.path / "unpacked", group)
+    return open_source(_fetched(source, home.path / "downloads"), home.path / "cache", group)
 
 
 def _fetched(source: str, downloads: Path) -> str:

@@ -21,6 +21,10 @@ class File(BaseModel):
     digest: str
     size: int
 
+    @classmethod
+    def of(cls, content: bytes) -> "File":
+        return cls(digest=hashlib.sha256(content).hexdigest(), size=len(content))
+
 
 class Artifact(BaseModel):
     """A stage's manifest."""
@@ -138,13 +142,16 @@ class Store:
     def size(self, digest: str) -> int:
         return self._files.size(digest) or 0
 
-    def write(self, content: bytes) -> File:
-        file = File(digest=hashlib.sha256(content).hexdigest(), size=len(content))
+    def write(self, content: bytes, known: File | None = None) -> File:
+        file = known or File.of(content)
         self._files.write(file.digest, content)
         return file
 
-    def _damaged(self, digest: str) -> OSError:
+    def remove(self, digest: str) -> None:
         self._files.delete(digest)
+
+    def _damaged(self, digest: str) -> OSError:
+        self.remove(digest)
         return OSError(f"{self._files.path}/{digest} was damaged and is now removed; run again to rebuild it")
 
     def _is_whole(self, artifact: Artifact) -> bool:

@@ -17,7 +17,7 @@ from hdcnn_core.errors import InputError
 
 
 def open_source(source: str, cache: Path, group: Group = None) -> Source:
-    """Tell a data set's format and open it, without decoding any image. `cache` may get an unpacked copy."""
+    """Tell a data set's format and open it, decoding nothing. `cache` keeps what is slow to get again."""
     if source == "digits":
         return Digits()
     place, path = locate(source)
@@ -33,11 +33,16 @@ def open_source(source: str, cache: Path, group: Group = None) -> Source:
         return _recognised(unpacked(file, cache), source, cache)
     if TABLE.search(path):
         return Table(file, place, posixpath.dirname(path), group)
-    return Parquet({"train": [file]})
+    with file.open() as stream:
+        if stream.read(4) != b"PAR1" and not path.lower().endswith(".parquet"):
+            raise InputError(
+                f"data.source: {file.name} is no zip, tar, CSV or Parquet; give one, or a folder"
+            )
+    return Parquet({"train": [file]}, cache)
 
 
 def _recognised(tree: Tree, name: str, cache: Path) -> Source:
     if splits := find_splits(tree, name):
-        return Parquet(splits)
+        return Parquet(splits, cache)
     known = published_arrays(tree) or Crc.found_in(tree) or tiny_imagenet(tree) or ilsvrc(tree, cache)
     return known or class_folders(tree, name)

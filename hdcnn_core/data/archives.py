@@ -11,6 +11,7 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ from hdcnn_core.data.files import File, Tree, tree_of
 from hdcnn_core.errors import InputError
 
 ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
+COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 MAX_RATIO, ALWAYS_ALLOWED = 100, 2**30
 """An archive may unpack to this many times its size, or to this many bytes."""
 DAMAGED = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
@@ -51,17 +53,17 @@ def _inside(archive: File, entry: str, path: str) -> str:
 
 
 def _followed(archive: File, links: dict[str, str], files: Tree) -> Iterator[tuple[str, File]]:
+    names = sorted(files)
     for path, target in links.items():
         for _ in range(8):
             target = links.get(target, target)
         if target in files:
             yield path, files[target]
-        elif below := [
-            (path + name.removeprefix(target), f)
-            for name, f in files.items()
-            if name.startswith(f"{target}/")
-        ]:
-            yield from below if not path.startswith(f"{target}/") else ()
+        elif below := names[
+            bisect_left(names, f"{target}/") : bisect_left(names, f"{target}0")
+        ]:  # 0 follows /
+            if not path.startswith(f"{target}/"):
+                yield from ((path + name.removeprefix(target), files[name]) for name in below)
         elif target != ".":
             raise InputError(f"data.source: {path} in {archive.name} is a link to nothing; pack it anew")
 
@@ -112,8 +114,13 @@ class _Slice(File):
 
 
 def _untar(archive: File, cache: Path) -> Entries:
-    plain = archive if archive.name.lower().endswith(".tar") else _decompressed(archive, cache)
-    whole, start = (plain.whole, plain.start) if isinstance(plain, _Slice) else (plain, 0)
+    whole, start = (archive.whole, archive.start) if isinstance(archive, _Slice) else (archive, 0)
+    with whole.open() as stream:
+        stream.seek(start)
+        if stream.read(6).startswith(
+            COMPRESSED
+        ):  # browsers unpack a .tar.gz and keep its name, or the reverse
+            whole, start = _decompressed(archive, cache), 0
     with whole.open() as stream:
         stream.seek(start)
         with tarfile.open(fileobj=stream, mode="r:") as content:

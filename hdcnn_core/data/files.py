@@ -71,7 +71,8 @@ def plain_text(name: str) -> str:
 
 
 def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name.lower() in CLUTTER
+    """A placeholder for a file that is still in iCloud is hidden too, but its absence should be seen."""
+    return (name.startswith(".") and not name.endswith(".icloud")) or name.lower() in CLUTTER
 
 
 class _Disk:

@@ -1,8 +1,8 @@
-"""A folder of class folders, or of splits that each hold them."""
+"""A folder of class folders, or of splits that each hold them. A layout with two readings is refused."""
 
 import mimetypes
 import posixpath
-from collections.abc import Iterator
+import re
 
 from hdcnn_core.data.files import File, Tree
 from hdcnn_core.data.images import SUFFIXES, is_image
@@ -12,26 +12,36 @@ from hdcnn_core.errors import InputError
 
 UNREAD = {".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".svs"}
 """Images that are not read. Taking them for notes would drop them unseen."""
+NO_CLASS = {"images", "imgs", "masks"}
 
 Folder = dict[str, str]
 """The images below a folder: by path within it, their path in the tree."""
+Folders = dict[str, Folder]
 
 
 def class_folders(tree: Tree, name: str) -> Listed:
     folder = {path: path for path, file in tree.items() if _may_be_image(path, file)}
     while len(children := _children(folder)) == 1:
         [folder] = children.values()
-    tables = [file.name for path, file in tree.items() if path.lower().endswith((".csv", ".tsv"))]
-    splits = _splits(children, name) if children else {}
-    entries = [entry for split, classes in splits.items() for entry in _entries(split, classes, tree)]
-    if not entries or (tables and any(entry.label.lower() == "images" for entry in entries)):
-        remedy = (
-            f"if {tables[0]} has the labels, give that file"
-            if tables
-            else "give a folder that has one a class"
-        )
+    splits = _splits(children, name)
+    labels = [label.lower() for classes in splits.values() for label in classes]
+    tables = [path for path in tree if path.lower().endswith((".csv", ".tsv"))]
+    if (
+        not labels
+        or NO_CLASS.intersection(labels)
+        or (tables and any(re.search("images?_(part|\\d)", label) for label in labels))
+    ):
+        remedy = "give a folder that has one a class"
+        if tables:
+            remedy = f"if its {tables[0]} has the labels, give that file, unpacked"
         raise InputError(f"data.source: {name} holds no class folders of images, and no Parquet; {remedy}")
-    if unread := [entry.file.name for entry in entries if _suffix(entry.path) not in {"", *SUFFIXES}]:
+    entries = [
+        Entry(split, label, path, tree[path])
+        for split, classes in splits.items()
+        for label, images in classes.items()
+        for path in images.values()
+    ]
+    if unread := [entry.file.name for entry in entries if _suffix(entry.path) not in ("", *SUFFIXES)]:
         remedy = "is in a format that is not read; save it as PNG, JPEG, BMP, TIFF or WebP"
         raise InputError("\n".join(f"data.source: {file} {remedy}" for file in unread))
     return Listed(entries, tree)
@@ -47,8 +57,8 @@ def _suffix(path: str) -> str:
     return posixpath.splitext(path)[1].lower()
 
 
-def _children(folder: Folder) -> dict[str, Folder]:
-    children: dict[str, Folder] = {}
+def _children(folder: Folder) -> Folders:
+    children: Folders = {}
     for within, path in folder.items():
         child, _, rest = within.partition("/")
         if rest:
@@ -56,18 +66,54 @@ def _children(folder: Folder) -> dict[str, Folder]:
     return children
 
 
-def _splits(children: dict[str, Folder], name: str) -> dict[str, dict[str, Folder]]:
+def _splits(children: Folders, name: str) -> dict[str, Folders]:
     """Each split's class folders. A folder called `train` that holds only images is a class of vehicles."""
-    inner = {child: _children(folder) for child, folder in children.items()}
-    if not any(split_named(child) and len(classes) > 1 for child, classes in inner.items()):
-        return {} if all(map(split_named, children)) and _has_own_splits(children) else {"train": children}
-    named: dict[str, str] = {}
-    for child in children:
-        if (split := split_named(child)) and named.setdefault(split, child) != child:
-            raise InputError(f"data.source: {named[split]} and {child} in {name} are both {split}; keep one")
-    if "train" not in named:
-        raise InputError(f"data.source: {name} has splits, but none called train; rename one")
-    for child in children.keys() - named.values():
+    inner = {child: _below(child, folder) for child, folder in children.items()}
+    if any(split_named(child) and len(classes) > 1 for child, classes in inner.items()):
+        return _split_by_split(children, inner, name)
+    kinds = set(map(split_named, children))
+    if None not in kinds and len(kinds) != 1:  # `bullet_train` and `steam_train` are classes, but not `test`
+        return {}
+    if all(below and all(map(split_named, below)) for below in inner.values()):
+        return _class_by_class(inner, name)
+    images = sum(map(len, children.values()))
+    for child, below in inner.items():
+        alone = not any(others for other, others in inner.items() if other != child)
+        if len(below) > 1 and (
+            len({*map(split_named, below)} - {None}) > 1 or (alone and 2 * len(children[child]) > images)
+        ):
+            raise InputError(
+                f"data.source: {child} in {name} could be one class or a whole data set; "
+                "give that folder, or put its images straight into it"
+            )
+    return {"train": children}
+
+
+def _below(child: str, folder: Folder) -> Folders:
+    """Its subfolders, past the second `train` of `train/train/cat`."""
+    below = _children(folder)
+    while (
+        split_named(child)
+        and len(below) == 1
+        and split_named(only := next(iter(below))) == split_named(child)
+    ):
+        below = _children(below[only])
+    return below
+
+
+def _split_by_split(children: Folders, inner: dict[str, Folders], name: str) -> dict[str, Folders]:
+    named = _named(children, name)
+    others = sorted(children.keys() - named.values())
+    if (
+        len(named) == 1
+        and len(others) > 1
+        and sum(len(children[o]) for o in others) > len(children[named["train"]])
+    ):
+        raise InputError(
+            f"data.source: {named['train']} in {name} could be a split or a class; "
+            "give that folder, or put its images straight into it"
+        )
+    for child in others:
         if inner[child].keys() & inner[named["train"]].keys():
             raise InputError(
                 f"data.source: {child} in {name} holds classes, but names no split; "
@@ -76,11 +122,20 @@ def _splits(children: dict[str, Folder], name: str) -> dict[str, dict[str, Folde
     return {split: inner[child] for split, child in named.items()}
 
 
-def _has_own_splits(children: dict[str, Folder]) -> bool:
-    """`bullet_train` and `steam_train` are two classes; `train` and `test` are not."""
-    return len(set(map(split_named, children))) > 1
+def _class_by_class(inner: dict[str, Folders], name: str) -> dict[str, Folders]:
+    splits: dict[str, Folders] = {}
+    for label, below in inner.items():
+        for split, child in _named(below, f"{label} in {name}").items():
+            splits.setdefault(split, {})[label] = below[child]
+    return splits
 
 
-def _entries(split: str, classes: dict[str, Folder], tree: Tree) -> Iterator[Entry]:
-    for label, images in classes.items():
-        yield from (Entry(split, label, path, tree[path]) for path in images.values())
+def _named(children: Folders, name: str) -> dict[str, str]:
+    """The folder of each split."""
+    named: dict[str, str] = {}
+    for child in children:
+        if (split := split_named(child)) and named.setdefault(split, child) != child:
+            raise InputError(f"data.source: {named[split]} and {child} in {name} are both {split}; keep one")
+    if "train" not in named:
+        raise InputError(f"data.source: {name} has splits, but none called train; rename one")
+    return named

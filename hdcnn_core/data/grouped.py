@@ -56,6 +56,15 @@ def carve_groups(
     return splits
 
 
+def count_groups(groups: Mapping[str, Sequence[str]] | None) -> dict[str, int | None]:
+    """How many a source has, and how many of them lie in several of its own splits."""
+    splits = Counter(name for names in (groups or {}).values() for name in set(names))
+    return {
+        "groups": len(splits) or None,
+        "groups_across_splits": sum(count > 1 for count in splits.values()),
+    }
+
+
 def _units(copies: Mapping[bytes, list[int]], groups: Sequence[str]) -> list[list[int]]:
     """Groups that share an image are one unit. Hashes give the order, so file names do not matter."""
     from scipy.cluster.hierarchy import DisjointSet

@@ -18,10 +18,9 @@ PACKED = re.compile(r"(^|/)(ILSVRC2012_(img_train|img_val|devkit_t12)|n\d{8})\.t
 
 
 def tiny_imagenet(tree: Tree) -> Listed | None:
-    if not (listing := _named(tree, "val_annotations.txt")):
+    if not ((listing := _named(tree, "val_annotations.txt")) and (entries := _training(tree))):
         return None
     answers = _first_two_columns(listing)
-    entries = _training(tree)
     for path, file in tree.items():
         if re.fullmatch(r"val_\d+\.jpeg", name := posixpath.basename(path), re.IGNORECASE):
             if name not in answers:
@@ -35,7 +34,8 @@ def tiny_imagenet(tree: Tree) -> Listed | None:
 
 def ilsvrc(tree: Tree, cache: Path) -> Listed | None:
     """Null too where it has been sorted into class folders, which need no special reading."""
-    flat = any(VALIDATION.search(path) and not re.search(r"n\d{8}/", path) for path in tree)
+    folders = {posixpath.basename(posixpath.dirname(path)) for path in tree if TRAINING.search(path)}
+    flat = folders and any(VALIDATION.search(p) and folders.isdisjoint(p.split("/")) for p in tree)
     if not (flat or any(map(PACKED.search, tree))):
         return None
     tree = dict(tree)

@@ -3,7 +3,7 @@
 import io
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif")
@@ -25,6 +25,11 @@ def decode(encoded: bytes) -> Image.Image:
         image: Image.Image = Image.open(io.BytesIO(encoded), formats=FORMATS)
     except UnidentifiedImageError:
         raise ValueError(f"it is none of {', '.join(FORMATS)}") from None
+    exif = image.getexif()
+    for tag in set(exif) - {
+        ExifTags.Base.Orientation
+    }:  # they would be written back, and cameras mistype them
+        del exif[tag]
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I;16"):  # `convert` would clip these to white instead of scaling them
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))

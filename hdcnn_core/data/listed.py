@@ -20,6 +20,8 @@ class Entry(NamedTuple):
     label: str
     path: str
     file: File
+    cells: Sequence[str] = ()
+    """The rest of what a table says about it."""
 
 
 class Listed(Source):
@@ -34,6 +36,8 @@ class Listed(Source):
         labels = sorted({entry.label for entry in self.entries.get("train", ())})
         self._index = {label: index for index, label in enumerate(labels)}
         self.classes = [(names or {}).get(label, label) for label in labels]
+        if ordered and not labels:
+            raise InputError(f"data.source: it has {ordered[0].split} images, but none in train; add some")
         for entry in ordered:
             if entry.label not in self._index:
                 raise InputError(
@@ -45,7 +49,7 @@ class Listed(Source):
 
     def digest(self) -> str:
         total = hashlib.sha256(ascii(self.classes).encode())
-        for split, label, path, file in (entry for entries in self.entries.values() for entry in entries):
+        for split, label, path, file, _ in (entry for entries in self.entries.values() for entry in entries):
             total.update(ascii((split, label, path, file.size, file.stamp)).encode())
         return total.hexdigest()
 
@@ -69,6 +73,8 @@ class Listed(Source):
             raise InputError(
                 f"data.group: {group!r} is no regular expression ({error}); correct it"
             ) from None
+        if pattern.groups > 1:
+            raise InputError(f"data.group: {group!r} captures several parts; write all but one as (?:...)")
         return {split: _matches(pattern, entries) for split, entries in self.entries.items()}
 
 
@@ -80,7 +86,7 @@ def _matches(pattern: re.Pattern[str], entries: Sequence[Entry]) -> list[str]:
                 f"data.group: {pattern.pattern!r} is not found in {entry.path}; give a regular expression "
                 r"that finds each image's group in its path, such as 'patient(\d+)'"
             )
-        found.append(match[match.lastindex or 0])
+        found.append(match[pattern.groups] or match[0])
     return found
 
 

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,8 @@ UNLABELLED = {-1, None}
 
 
 class Parquet(Source):
-    def __init__(self, files: dict[str, list[File]]) -> None:
-        self._files = files
+    def __init__(self, files: dict[str, list[File]], cache: Path) -> None:
+        self._files, self._cache = files, cache
         first = self._files["train"][0]
         with _opened(first) as parquet:
             schema = parquet.schema_arrow
@@ -45,9 +46,7 @@ class Parquet(Source):
         total = hashlib.sha256()
         for split, files in sorted(self._files.items()):
             for file in files:
-                with _opened(file), file.open() as stream:
-                    content = hashlib.file_digest(stream, "sha256")  # type: ignore[call-overload]
-                    total.update(split.encode() + content.digest())
+                total.update(split.encode() + self._file_digest(file))
         return total.hexdigest()
 
     def labels(self) -> dict[str, Indices]:
@@ -88,6 +87,17 @@ class Parquet(Source):
             split: [name for file in self._files[split] for name in _group_column(file, group)]
             for split in self.labels()
         }
+
+    def _file_digest(self, file: File) -> bytes:
+        """Read once for as long as the file is unchanged."""
+        known = self._cache / hashlib.sha256(ascii((file.name, file.size, file.stamp)).encode()).hexdigest()
+        if known.exists() and len(digest := known.read_bytes()) == hashlib.sha256().digest_size:
+            return digest
+        with _opened(file), file.open() as stream:
+            digest = bytes(hashlib.file_digest(stream, "sha256").digest())  # type: ignore[call-overload]
+        self._cache.mkdir(parents=True, exist_ok=True)
+        known.write_bytes(digest)
+        return digest
 
     def _column(self, file: File) -> list[Any]:
         with _opened(file) as parquet:

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from hdcnn_core.data.decoding import each_image
 from hdcnn_core.data.shards import Arrays, Shelf, kept
 from hdcnn_core.data.source import OWN_SPLITS, Group, Indices, Source
-from hdcnn_core.data.splits import make_splits
+from hdcnn_core.data.splits import carved, check_counts, make_splits
 from hdcnn_core.errors import InputError, suggestion
 
 MAX_SIDE = 1024
@@ -55,11 +55,12 @@ def prepare(
         raise InputError("data.classes: these classes have no training image; choose others")
     rows = {split: rows[split] for split in OWN_SPLITS if split in rows}
 
-    images, hashes = _decode(source, rows, size, shelf)
     renumbered = np.searchsorted(classes, np.concatenate([labels[split][rows[split]] for split in rows]))
     ends = np.cumsum([len(part) for part in rows.values()])
-    given = dict(zip(rows, np.split(np.arange(len(hashes)), ends[:-1]), strict=True))
+    given = dict(zip(rows, np.split(np.arange(len(renumbered)), ends[:-1]), strict=True))
     names = [source.classes[index] for index in classes]
+    check_counts(np.bincount(renumbered[given["train"]], minlength=len(names)).tolist(), names, carved(rows))
+    images, hashes = _decode(source, rows, size, shelf)
     splits = make_splits(
         hashes, renumbered, names, given, [groups["train"][row] for row in rows["train"]] if groups else None
     )
@@ -69,8 +70,9 @@ def prepare(
 def _thin(rows: Indices, labels: Indices, per_class: int) -> Indices:
     """At most `per_class` rows of each class. A smaller choice is part of every larger one."""
     shuffled = np.random.default_rng(0).permutation(len(labels))
-    kept = [shuffled[labels[shuffled] == label][:per_class] for label in np.unique(labels[rows])]
-    return np.sort(np.concatenate([rows[:0], *kept]))
+    by_class = shuffled[labels[shuffled].argsort(kind="stable")]
+    place = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
+    return np.intersect1d(by_class[place < per_class], rows)
 
 
 class _Mixed(Exception):

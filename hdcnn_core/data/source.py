@@ -56,7 +56,7 @@ class Source(ABC):
 
 
 def split_named(name: str) -> str | None:
-    """`Train`, `seg_train` and `train2017` all name the training split."""
+    """`Train`, `seg_train`, `trainset` and `train2017` all name the training split."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    splits = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
+    splits = {SPLIT_NAMES.get(re.sub(r"(set|data)$", "", word)) for word in words} - {None}
     return splits.pop() if len(splits) == 1 else None

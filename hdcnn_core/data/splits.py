@@ -1,7 +1,7 @@
 """Makes fit, held-out, validation and test splits that share no image."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -40,8 +40,8 @@ def make_splits(
     if set(own) == {"validation"}:
         own = {"test": own["validation"]}
     splits = {split: [row for rows in copies.values() for row in rows] for split, copies in own.items()}
-    wanted = [split for split in SPLITS[:0:-1] if split not in own]
-    by_class = _by_class(train, labels, classes, needed=1 + len(wanted))
+    wanted, by_class = carved(own), _by_class(train, labels, len(classes))
+    check_counts(list(map(len, by_class)), classes, wanted)
     if groups:
         shares = {"fit": 1 - CARVED_SHARE * len(wanted)} | dict.fromkeys(wanted, CARVED_SHARE)
         splits |= carve_groups(train, labels, groups, shares)
@@ -50,21 +50,29 @@ def make_splits(
     return {split: np.array(splits[split], np.int64) for split in SPLITS}
 
 
-def _by_class(train: Copies, labels: Indices, classes: Sequence[str], needed: int) -> list[list[list[int]]]:
+def carved(own: Collection[str]) -> list[str]:
+    """The splits that a source with these of its own needs carved. Where it has just one, that is test."""
+    return ["test", "validation", "held_out"][len({*own} - {"train"}) :]
+
+
+def check_counts(counts: Sequence[int], classes: Sequence[str], wanted: Sequence[str]) -> None:
+    remedy = f"needs {1 + len(wanted)}; add images, raise data.per_class, or leave it out with data.classes"
+    if faults := [
+        f"data: class {name!r} has {count} distinct image(s) in train alone, and {remedy}"
+        for name, count in zip(classes, counts, strict=True)
+        if count <= len(wanted)
+    ]:
+        raise InputError("\n".join(faults))
+
+
+def _by_class(train: Copies, labels: Indices, classes: int) -> list[list[list[int]]]:
     """Each class's distinct images. Identical ones move as one, even where their labels differ.
 
     They are in the order of their hashes: as good as random, and the same however the rows are ordered.
     """
-    by_class: list[list[list[int]]] = [[] for _ in classes]
+    by_class: list[list[list[int]]] = [[] for _ in range(classes)]
     for _, rows in sorted(train.items()):
         by_class[labels[rows].min()].append(rows)
-    remedy = f"needs {needed}; add images, raise data.per_class, or leave it out with data.classes"
-    if faults := [
-        f"data: class {name!r} has {len(distinct)} distinct image(s) in train alone, and {remedy}"
-        for name, distinct in zip(classes, by_class, strict=True)
-        if len(distinct) < needed
-    ]:
-        raise InputError("\n".join(faults))
     return by_class
 
 

@@ -11,14 +11,18 @@ from hdcnn_core.data.columns import label_column
 from hdcnn_core.data.files import File, Place
 from hdcnn_core.data.images import SUFFIXES
 from hdcnn_core.data.listed import Entry, Listed
-from hdcnn_core.data.source import Group, split_named
+from hdcnn_core.data.source import SPLIT_NAMES, Group, split_named
 from hdcnn_core.errors import InputError, suggestion
 from hdcnn_core.text import as_text
 
 TABLE = re.compile(r"\.(csv|tsv|txt)$", re.IGNORECASE)
 LABELS = {"label", "labels", "fine_label", "class", "class_name", "category", "target"}
 SPLITS = {"split", "set", "subset", "partition"}
-PATH = re.compile(f"({'|'.join(map(re.escape, SUFFIXES))})$", re.IGNORECASE)
+SUFFIX = f"({'|'.join(map(re.escape, SUFFIXES))})"
+PATH = re.compile(f"{SUFFIX}$", re.IGNORECASE)
+SWALLOWED = re.compile(f"[\\r\\n].*{SUFFIX}", re.IGNORECASE)
+"""A cell that has taken in the lines after it."""
+ANY_FILE = re.compile(r"\S\.[A-Za-z]\w{1,4}$")
 MISSING = re.compile(r"nan|n/a|null|#N/A|#[A-Z/0]+[!?]", re.IGNORECASE)
 """What programs write in a cell that has no value."""
 SAMPLED = 2**16
@@ -34,8 +38,8 @@ class Table(Listed):
     def __init__(self, table: File, place: Place, folder: str, group: Group) -> None:
         self._name = table.name
         self._header, rows = _header_and_rows(table)
-        paths, labels, splits = self._columns(rows[0][1], group)
-        entries, faults, self._cells = [], [], dict[tuple[str, str], list[str]]()
+        paths, labels, splits = self._columns(rows, group)
+        entries, faults = [], []
         for line, cells in rows:
             path = cells[paths].replace("\\", "/")
             label, split = _label(cells[labels]), "train" if splits is None else split_named(cells[splits])
@@ -45,6 +49,8 @@ class Table(Listed):
                 faults.append(
                     f"{line} has more cells than the header; put quotes around any with a separator"
                 )
+            elif any(map(SWALLOWED.search, cells)):
+                faults.append(f"{line} ends a cell that holds other lines; close the quote that opens it")
             elif not (file := next(filter(None, files), None)):
                 faults.append(
                     f"{line} names {cells[paths]!r}, which is not in {folder}; correct or remove it"
@@ -53,8 +59,7 @@ class Table(Listed):
                 lacks = "no split called train, val or test" if label else "no label"
                 faults.append(f"{line} has {lacks}; give it one, or remove it")
             else:
-                entries.append(Entry(split, label, path, file))
-                self._cells[split, path] = cells
+                entries.append(Entry(split, label, path, file, cells))
         if faults:
             raise InputError("\n".join(f"data.source: {table.name}, line {fault}" for fault in faults))
         self._check_spelling({entry.label for entry in entries})
@@ -72,22 +77,29 @@ class Table(Listed):
             remedy = suggestion(group, self._header)
             raise InputError(f"data.group: {self._name} has no column {group!r}; {remedy}")
         at = self._header.index(_key(group))
-        for (_, path), cells in self._cells.items():
-            if not _label(cells[at]):
-                raise InputError(f"data.group: {path} has no {group} in {self._name}; give it one")
+        for entry in (entry for entries in self.entries.values() for entry in entries):
+            if not _label(entry.cells[at]):
+                raise InputError(f"data.group: {entry.path} has no {group} in {self._name}; give it one")
         return {
-            split: [_looks(_label(self._cells[split, entry.path][at])) for entry in entries]
+            split: [_looks(_label(entry.cells[at])) for entry in entries]
             for split, entries in self.entries.items()
         }
 
-    def _columns(self, first: Sequence[str], group: Group) -> tuple[int, int, int | None]:
+    def _columns(self, rows: Sequence[Row], group: Group) -> tuple[int, int, int | None]:
         header = self._header
+        first = next(cells for _, cells in rows if _names_an_image(cells))[: len(header)]
         paths = [at for at, cell in enumerate(first) if PATH.search(cell)]
+        if not paths or not header[paths[0]] or header[paths[0]] in LABELS:
+            raise InputError(
+                f"data.source: the header of {self._name} does not match its columns; name each one"
+            )
         if len(paths) > 1:
             raise InputError(
                 f"data.source: {self._name} has images in {header[paths[0]]} and {header[paths[1]]}; keep one"
             )
-        splits = next((at for at, name in enumerate(header) if name in SPLITS), None)
+        named = (at for at, name in enumerate(header) if name in SPLITS)
+        alike = (at for at in range(len(header)) if header[at] not in LABELS and _holds_splits(rows, at))
+        splits = next(named, next(alike, None))
         others = [name for at, name in enumerate(header) if name and at not in (paths[0], splits)]
         others = [name for name in others if name != _key(group or "")]
         label = label_column([name for name in others if name in LABELS] or others, self._name)
@@ -117,13 +129,18 @@ def _header_and_rows(table: File) -> tuple[list[str], list[Row]]:
         raise InputError(
             f"data.source: {table.name} has no line with an image and a label, like cats/1.jpg,cat"
         )
+    at = next(at for at, cell in enumerate(rows[start][1]) if PATH.search(cell))
+    while (
+        start
+        and sum(map(bool, cells := rows[start - 1][1])) > 1
+        and any(map(ANY_FILE.search, cells[at : at + 1]))
+    ):
+        start -= 1  # a line for some other file is no title
     if above := [list(map(_key, cells)) for _, cells in rows[:start] if sum(map(bool, cells)) > 1]:
         header = max(reversed(above), key=lambda names: not LABELS.isdisjoint(names))
     else:
         header = [cell and f"column {at}" for at, cell in enumerate(rows[start][1], 1)]
     body = [(line, cells + [""] * (len(header) - len(cells))) for line, cells in rows[start:]]
-    if any(body[0][1][len(header) :]):
-        header += [""] * (len(body[0][1]) - len(header))
     return header, [row for row in body if list(map(_key, row[1])) != header]  # joined files repeat it
 
 
@@ -135,6 +152,10 @@ def _rows(text: str, separator: str) -> list[Row]:
 
 def _names_an_image(cells: Sequence[str]) -> bool:
     return len(cells) > 1 and any(map(PATH.search, cells))
+
+
+def _holds_splits(rows: Sequence[Row], at: int) -> bool:
+    return all(cells[at].lower() in SPLIT_NAMES for _, cells in rows)
 
 
 def _fit(rows: Sequence[Row]) -> int:
@@ -153,4 +174,4 @@ def _label(cell: str) -> str:
     """A column with a gap in it is saved as 1.0, 2.0 and so on."""
     if MISSING.fullmatch(cell):
         return ""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(unicodedata.normalize("NFC", cell).split()))
+    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", " ".join(unicodedata.normalize("NFC", cell).split()))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import safetensors.numpy
 
+from hdcnn_core.data.grouped import count_groups
 from hdcnn_core.data.prepare import choose_classes, prepare
 from hdcnn_core.data.source import Source
 from hdcnn_core.data.splits import SPLITS
@@ -48,12 +49,17 @@ class Subset:
             return stored, False
         started = time.perf_counter()
         shelf = Shelf(store)
-        arrays = prepare(self.source, self.classes, shelf, per_class, size, group) | shelf.listing()
+        try:
+            arrays = prepare(self.source, self.classes, shelf, per_class, size, group) | shelf.listing()
+        except BaseException:
+            shelf.clear()
+            raise
         result = {
             "classes": self.names,
             "splits": {split: len(arrays[split]) for split in SPLITS},
             "mirror": self.source.mirror,
             "size": "{2}×{1}".format(*arrays["shape"] if shelf.files else arrays["images"].shape),
+            **(count_groups(self.source.groups(group)) if group else {}),
         }
         seconds = time.perf_counter() - started
         artifact = request.artifact(

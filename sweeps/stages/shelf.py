@@ -15,14 +15,21 @@ PIECES = "pieces"
 class Shelf:
     store: Store
     files: list[File] = field(default_factory=list)
+    _new: set[str] = field(default_factory=set)
 
     def room(self) -> float:
         return self.store.room()
 
     def put(self, content: bytes) -> None:
-        self.files.append(self.store.write(content))
+        file = File.of(content)
+        if self.store.size(file.digest) != file.size:
+            self._new.add(file.digest)
+        self.files.append(self.store.write(content, file))
 
     def clear(self) -> None:
+        """Removes the files that only this attempt has brought, since they may fill much of the disk."""
+        while self._new:
+            self.store.remove(self._new.pop())
         self.files.clear()
 
     def listing(self) -> dict[str, NDArray[np.uint8]]:

@@ -5,6 +5,7 @@ from safetensors.torch import load_file
 
 from hdcnn_core import pixels
 from hdcnn_core.data import shards
+from hdcnn_core.errors import InputError
 from hdcnn_core.pixels import Streamed
 from sweeps.home import Home
 from sweeps.stages import checkpoints, scoring
@@ -69,11 +70,16 @@ def test_a_damaged_shard_is_an_error_and_is_rebuilt(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("sharded")
-def test_one_odd_size_late_in_the_data_leaves_no_shard_of_the_first_attempt(tmp_path):
+def test_an_attempt_that_meets_an_odd_size_or_a_bad_image_leaves_no_shard(tmp_path):
     (encoded, labels), (odd, _) = pictures(100, shape=(8, 10)), pictures(1, shape=(9, 9))
     write_parquet(tmp_path / "train.parquet", [*encoded[:-1], odd[0]], labels)
     run_inline(small(data={"source": str(tmp_path / "train.parquet")}), tmp_path, stop_after=0)
-    assert sum(part.size for part in manifests(tmp_path, "data")[0].parts.values()) == 400 * 8 * 8 * 3
+    [data], files = manifests(tmp_path, "data"), (tmp_path / "store" / "files").iterdir
+    assert sum(file.stat().st_size for file in files()) == data.size + 400 * 8 * 8 * 3
+    write_parquet(tmp_path / "train.parquet", [*encoded[:-1], b"?"], labels)
+    with pytest.raises(InputError):
+        run_inline(small(data={"source": str(tmp_path / "train.parquet")}), tmp_path)
+    assert len(list(files())) == 1 + len(data.parts)
 
 
 def test_outputs_in_pieces_give_the_same_scores(tmp_path, monkeypatch, plain):

@@ -32,8 +32,9 @@ def saved_as(format, suffix, **options):
 
 def turned(content):
     exif = Image.Exif()
-    exif[0x0112] = 6
-    return encode(Image.open(io.BytesIO(content)).transpose(Image.Transpose.ROTATE_90), exif=exif)
+    exif[0x0112], exif[0x010E] = 6, "72"
+    mistyped = exif.tobytes().replace(b"\x01\x0e\x00\x02", b"\x01\x1a\x00\x02")  # a resolution as text
+    return encode(Image.open(io.BytesIO(content)).transpose(Image.Transpose.ROTATE_90), exif=mistyped)
 
 
 MESSES = {
@@ -50,6 +51,11 @@ MESSES = {
         lambda n: n.replace("train", "Train").replace("validation", "valid").replace("test", "seg_test")
     ),
     "wrapped": renamed(lambda name: f"my photos/v2/{name}") | {"readme.md": b"hello"},
+    "doubled splits": renamed(lambda name: re.sub(r"^(\w+)/", r"seg_\1/seg_\1/", name))
+    | {"seg_pred/seg_pred/0.png": IMAGE},
+    "sets": renamed(lambda name: name.replace("/", "set/", 1)),
+    "class first": renamed(lambda name: re.sub(r"^(\w+)/(\w+)/", r"\2/\1/", name)),
+    "ImageNet's names": CLEAN | {"val_annotations.txt": b""},
     "suffixes": renamed(lambda name: name.replace(".png", ".JPG")),
     "no suffixes": renamed(lambda name: name.removesuffix(".png")),
     "file names": renamed(lambda name: name.replace(".png", " café (1).png").replace("/1", "/sub/z1")),
@@ -58,7 +64,12 @@ MESSES = {
     "WebP": saved_as("WEBP", ".webp", lossless=True),
     "EXIF": {name: turned(content) for name, content in CLEAN.items()},
 }
-PACKINGS = {"a.ZIP": zipped, "a.tar": tar, "a.tar.gz": lambda files: tar(files, "w:gz")}
+PACKINGS = {
+    "a.ZIP": zipped,
+    "a.tar": tar,
+    "b.tar": lambda files: tar(files, "w:xz"),
+    "a.tar.gz": lambda files: tar(files, "w:gz"),
+}
 
 
 @pytest.mark.parametrize("packing", [None, *PACKINGS])
@@ -153,6 +164,15 @@ FAULTS = {
     r"ant/1\.HEIC is in a format that is not read": CLEAN | {"train/ant/1.HEIC": b"x"},
     "val and validation .* are both": CLEAN | {"val/ant/0.png": IMAGE},
     "holdout .* names no split": CLEAN | {"holdout/ant/0.png": IMAGE},
+    "data in .* one class or a whole": renamed(lambda name: f"data/{name}") | {"figures/0.png": IMAGE},
+    "pets in .* one class or a whole": dict.fromkeys(
+        ["pets/a/0.png", "pets/b/0.png", "figures/0.png"], IMAGE
+    ),
+    "train in .* a split or a class": dict.fromkeys(
+        ["train/a/0.png", "train/b/0.png", "bus/0.png", "car/0.png", "van/0.png"], IMAGE
+    ),
+    r"its meta\.csv has": {"x_images_part_1/0.png": IMAGE, "x_images_part_2/0.png": IMAGE, "meta.csv": b""},
+    "is no zip, tar, CSV or Parquet": {"a.7z": b"7z"},
     "none called train": {name: content for name, content in CLEAN.items() if "train" not in name},
     "no class folders .* one a class": {"train/0.png": IMAGE, "test/0.png": IMAGE},
     r"if .*labels\.csv has the labels": {"images/0.png": IMAGE, "masks/0.png": IMAGE, "labels.csv": b""},

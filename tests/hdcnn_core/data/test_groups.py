@@ -75,6 +75,12 @@ def test_a_group_is_a_column_or_a_part_of_the_path(tmp_path, source):
         == test_images(file, "patient")
     )
     assert test_images(file, "patient") != test_images(file, None)
-    for path, group in [(folder, "slide"), (folder, "("), (file, "slide"), ("digits", "writer")]:
+    for path, group in [
+        (folder, "slide"),
+        (folder, "("),
+        (folder, r"(\d)_(\d)"),
+        (file, "slide"),
+        ("digits", "writer"),
+    ]:
         with pytest.raises(InputError, match=r"data\.group"):
             test_images(path, group)

@@ -30,6 +30,7 @@ SAVED = {
     "index and own name": table("7,{},{}", ",filename,species"),
     "fine and coarse": table("{},x,{}", "img,label,fine_label"),
     "Windows paths": table(".\\{},{}").replace("/", "\\"),
+    "unusual split column": table("{},{},train", "filepaths,labels,data set"),
     "split column": table("{},{},Training", "path,animal,Split"),
 }
 
@@ -60,6 +61,10 @@ def test_whole_numbers_are_one_label_with_or_without_a_point(tmp_path, source):
         (table() + ROWS[0][0] + ",Ant\n", "labels 'Ant' and 'ant'"),
         (table() + ROWS[0][0] + ",ant.\n", "labels 'ant' and 'ant.'"),
         (table() + ROWS[0][0] + ",#N/A\n", "line 14 has no label"),
+        (table().replace(",ant", ',"ant', 1), "close the quote"),
+        (table(header="path,label\ngone.HEIC,owl"), "line 2 names 'gone.HEIC'"),
+        (table("1,{},{}"), "header .* does not match"),
+        (table("{},{},test", "path,label,split"), "none in train"),
         (table("{},{},fold1", "path,label,split"), "line 2 has no split"),
         ("id,label\n1,cat\n", "no line with an image and a label"),
     ],
