@@ -53,18 +53,21 @@ class Forecast:
     ) -> None:
         self._sweep, self._data = sweep, data
         done = {canonical(t.point): t.point for t in earlier if t.record.outcome.stands(sweep.search)}
-        if sweep.is_exhaustive:
-            points = {name: p for p in sweep.space.points() if (name := canonical(p)) not in done}
-        else:  # random points stand in for what the sampler will choose
-            random = Random(0)
-            points = {str(index): sweep.space.sample(random) for index in range(left)}
-        self._planned = {name: self._work(point) for name, point in points.items()}
+        points = sweep.space.points() if sweep.is_exhaustive else ()
+        self._planned = {name: self._work(p) for p in points if (name := canonical(p)) not in done}
+        self._random = Random(0)
+        self.expect(left)
         self._settled = {work for point in done.values() for work in self._work(point)}
         self._unsettled: dict[str, float] = {}
         """Seconds spent on each stage that no finished trial has used yet."""
         self._seconds: dict[str, float] = dict.fromkeys(RELATIVE_PACE, 0)
         self._images: Counter[str] = Counter()
         self._overlaps: dict[tuple[int, float], float] = {}
+
+    def expect(self, left: int) -> None:
+        """Random points stand in for what the sampler will choose."""
+        while not self._sweep.is_exhaustive and len(self._planned) < left:
+            self._planned[str(self._random.random())] = self._work(self._sweep.space.sample(self._random))
 
     def stage_built(self, artifact: Artifact) -> None:
         stage, spec = stage_of(artifact.key), artifact.spec

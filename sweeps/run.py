@@ -83,6 +83,7 @@ class SweepRun:
         if not proposal.order.screening:
             with self._forecast_lock:
                 self._forecast.trial_finished(trial)
+                self._forecast.expect(self._searches.trainings)
 
     def stage_built(self, artifact: Artifact) -> None:
         self._built.append(artifact)

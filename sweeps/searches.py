@@ -39,7 +39,9 @@ class Searches:
 
     @property
     def trainings(self) -> int:
-        return sum(s.trainings if isinstance(s, HeadSearch) else s.remaining for s in self._turns)
+        return len(self._open) + sum(
+            s.trainings if isinstance(s, HeadSearch) else s.remaining for s in self._turns
+        )
 
     def ask(self) -> tuple[Point, Screening | None] | None:
         """Null while `remaining` is not zero means that an open point must finish first."""
