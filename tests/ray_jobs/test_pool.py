@@ -104,7 +104,9 @@ def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp
     assert "trials" not in capfd.readouterr().out
     assert eventually(lambda: not reserved(), 60)
     resources = {"CPU": 1, "GPU": 1}
-    assert ray.util.placement_group([resources] * min(2, capacity.groups)).wait(60)
+    everything = ray.util.placement_group([resources] * min(2, capacity.groups))
+    assert everything.wait(60)
+    ray.util.remove_placement_group(everything)
 
 
 def test_two_workers_stop_the_nets_that_fall_behind(capacity, tmp_path):
