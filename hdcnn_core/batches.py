@@ -18,6 +18,9 @@ from hdcnn_core.schedule import Variation
 EVALUATION_PIXELS = {"cpu": 2**16, "cuda": 2**21}
 """Pixels a forward pass: what stays in a CPU's cache, and what fills a GPU."""
 
+SLICED_PIXELS = 2**14
+"""On a CPU, a crop this large is quicker to copy by itself than to gather with the others."""
+
 Views = list[Tensor]
 """Some images as a test sees them: for each size of view, a tensor (n, views, 3, h, w)."""
 Viewing = int | tuple[float, ...]
@@ -179,6 +182,18 @@ class Images:
             (torch.arange(size, device=rows.device) + (side - size) // 2 + move).clamp(0, side - 1)
             for side, size, move in zip(whole.shape[1:3], self.window.size, (down, right), strict=True)
         )
+        if (
+            whole.is_cpu
+            and ys.shape[1] * xs.shape[1] >= SLICED_PIXELS
+            and ys.diff().all()
+            and xs.diff().all()
+        ):
+            crops = whole.new_empty(len(rows), *self.window.size, 3)  # none reaches past an edge
+            places = torch.stack([rows, ys[:, 0], xs[:, 0], flip[:, 0]], dim=1).tolist()
+            for crop, (row, y, x, mirrored) in zip(crops, places, strict=True):
+                part = whole[row, y : y + ys.shape[1], x : x + xs.shape[1]]
+                crop.copy_(part.flip(1) if mirrored else part)
+            return crops.permute(0, 3, 1, 2)
         xs = torch.where(flip.bool(), xs.flip(1), xs)
         return whole[rows[:, None, None], ys[:, :, None], xs[:, None, :]].permute(0, 3, 1, 2)
 

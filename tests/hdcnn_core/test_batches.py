@@ -43,6 +43,14 @@ def test_augmentation_gives_exactly_the_shifts_of_the_edge_padded_image(mirror):
     assert {crop.numpy().tobytes() for crop in crops} == {crop.numpy().tobytes() for crop in expected}
 
 
+@pytest.mark.parametrize("reach", [(1, 2), (2, 2)])
+def test_copying_large_crops_gives_what_gathering_them_gives(monkeypatch, reach):
+    data = images(9, Window((6, 4), reach))
+    gathered = first_batch(data, 50, mirror=True), next(data.views(10))[0]
+    monkeypatch.setattr("hdcnn_core.batches.SLICED_PIXELS", 0)
+    torch.testing.assert_close((first_batch(data, 50, mirror=True), next(data.views(10))[0]), gathered)
+
+
 def test_alternating_shows_each_image_both_ways_in_two_epochs():
     stream = images(20).shuffled(20, True, Variation(alternate=True), seeded())
     assert len({crop.numpy().tobytes() for _ in range(2) for crop in next(stream)[0]}) == 40
