@@ -35,7 +35,7 @@ class Searches:
     @property
     def remaining(self) -> int:
         """Open points, and those known to come. A search in rounds may add more."""
-        return len(self._open) + sum(search.remaining for search in list(self._turns))
+        return len(self._open) + sum(search.remaining for search in self._turns)
 
     @property
     def trainings(self) -> int:

@@ -42,7 +42,7 @@ def unpacked(archive: File, cache: Path) -> Tree:
         ) from None
     files = {path: entry for path, entry in found.items() if isinstance(entry, File)}
     links = {path: _inside(archive, path, to) for path, to in found.items() if isinstance(to, str)}
-    return tree_of(iter((files | dict(_followed(archive, links, files))).items()))
+    return tree_of((files | dict(_followed(archive, links, files))).items())
 
 
 def _inside(archive: File, entry: str, path: str) -> str:
@@ -117,9 +117,7 @@ def _untar(archive: File, cache: Path) -> Entries:
     whole, start = (archive.whole, archive.start) if isinstance(archive, _Slice) else (archive, 0)
     with whole.open() as stream:
         stream.seek(start)
-        if stream.read(6).startswith(
-            COMPRESSED
-        ):  # browsers unpack a .tar.gz and keep its name, or the reverse
+        if stream.read(6).startswith(COMPRESSED):  # a browser may unpack a .tar.gz and keep its name
             whole, start = _decompressed(archive, cache), 0
     with whole.open() as stream:
         stream.seek(start)

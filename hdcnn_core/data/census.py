@@ -43,7 +43,6 @@ def census(source: Source) -> Census:
     identities = list(each_image(pictures, _identity))
     places = ((split, source.classes[label]) for split, some in labels.items() for label in some)
     rows = sorted((*place, content) for place, (_, content) in zip(places, identities, strict=True))
-    distinct = len({content for *_, content in rows})
     in_splits = Counter(content for _, content in {(split, content) for split, _, content in rows})
     in_classes = Counter(content for _, content in {(name, content) for _, name, content in rows})
     a_class = len(labels["train"]) / len(source.classes)
@@ -58,8 +57,8 @@ def census(source: Source) -> Census:
         shape="deeper" if a_class >= DEEP * len(source.classes) else "wider",
         sizes=dict(sorted(Counter(size for size, _ in identities).items(), key=lambda s: (-s[1], s[0]))[:5]),
         copies=len(rows) - in_splits.total(),
-        copies_across_splits=distinct - Counter(in_splits.values())[1],
-        conflicting_labels=distinct - Counter(in_classes.values())[1],
+        copies_across_splits=sum(count > 1 for count in in_splits.values()),
+        conflicting_labels=sum(count > 1 for count in in_classes.values()),
     )
 
 

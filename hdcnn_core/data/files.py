@@ -3,7 +3,7 @@
 import io
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, Protocol
@@ -53,13 +53,13 @@ def locate(source: str) -> tuple[Place, str]:
     return _Bucket(fs.FileSystem.from_uri(f"s3://{bucket}")[0]), path.rstrip("/")
 
 
-def tree_of(files: Iterator[tuple[str, File]]) -> Tree:
+def tree_of(files: Iterable[tuple[str, File]]) -> Tree:
     tree: Tree = {}
     for path, file in files:
-        if not any(map(_is_clutter, path.split("/"))):
-            if (other := tree.setdefault(plain_text(path), file)) is not file and other.name != file.name:
-                raise InputError(f"data.source: {file.name} and {other.name} have one name; rename either")
-            tree[plain_text(path)] = file  # a tar may hold a later copy, which is the one that unpacks
+        if any(map(_is_clutter, path.split("/"))):
+            continue
+        if (other := tree.setdefault(plain_text(path), file)).name != file.name:
+            raise InputError(f"data.source: {file.name} and {other.name} have one name; rename either")
     return dict(sorted(tree.items()))
 
 

@@ -77,8 +77,8 @@ def _splits(children: Folders, name: str) -> dict[str, Folders]:
     if all(below and all(map(split_named, below)) for below in inner.values()):
         return _class_by_class(inner, name)
     images = sum(map(len, children.values()))
+    alone = sum(map(bool, inner.values())) == 1  # in having subfolders
     for child, below in inner.items():
-        alone = not any(others for other, others in inner.items() if other != child)
         if len(below) > 1 and (
             len({*map(split_named, below)} - {None}) > 1 or (alone and 2 * len(children[child]) > images)
         ):

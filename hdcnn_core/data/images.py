@@ -26,9 +26,8 @@ def decode(encoded: bytes) -> Image.Image:
     except UnidentifiedImageError:
         raise ValueError(f"it is none of {', '.join(FORMATS)}") from None
     exif = image.getexif()
-    for tag in set(exif) - {
-        ExifTags.Base.Orientation
-    }:  # they would be written back, and cameras mistype them
+    # The other tags would be written back, and cameras mistype them.
+    for tag in set(exif) - {ExifTags.Base.Orientation}:
         del exif[tag]
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I;16"):  # `convert` would clip these to white instead of scaling them
