@@ -97,10 +97,13 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("damage", [False, True])
+@pytest.mark.parametrize(("damage", "streamed"), [(False, False), (True, False), (False, True)])
 def test_training_that_is_cut_off_after_every_step_ends_bit_for_bit_the_same(
-    tmp_path, monkeypatch, plain, damage
+    tmp_path, monkeypatch, request, plain, damage, streamed
 ):
+    if streamed:
+        request.getfixturevalue("sharded")
+        monkeypatch.setattr(pixels, "RESIDENT_CPU_BYTES", 0)
     monkeypatch.setattr(checkpoints.Checkpoints, "due", lambda self: True)
     home, sweep, steps = Home.open(tmp_path), small(**VARIED), []
     store = home.store("small")
