@@ -86,8 +86,8 @@ def print_results(results: Results, sweep: Sweep, home: Home) -> None:
         say(f"Run it again: {problem}")
     used = {stage: count for stage, count in results.stages.items() if count.built or count.reused}
     say("Stages built (reused): " + ", ".join(f"{stage} {n.built} ({n.reused})" for stage, n in used.items()))
-    say(f"Results: {results.folder} ({', '.join(results.files)}, ray.log)")
-    say(f"MLflow:  hdsweep ui --home {shlex.quote(str(home.path))}")
+    say(f"Results: {home.kept(results.name)} ({', '.join(results.files)}, ray.log)")
+    say(f"MLflow:  hdsweep ui --home {shlex.quote(str(home))}")
 
 
 def _errors(best: dict[str, Any], flat: bool) -> Iterator[str]:

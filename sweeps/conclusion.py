@@ -9,7 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from sweeps.asking import Outcome, Runner
-from sweeps.extras import Extra, extras
+from sweeps.extras import Extra, all_trials, extras
 from sweeps.orders import Order
 from sweeps.proposals import Proposal
 from sweeps.ranking import finalists
@@ -30,8 +30,7 @@ class Conclusion:
 
     @property
     def trials(self) -> list[Trial]:
-        named = [extra.trial for extra in extras(self.sweep, self.ledger) if extra.trial]
-        return [*self.ledger.trials.values(), *named]
+        return all_trials(self.sweep, self.ledger)
 
     @property
     def has_work(self) -> bool:

@@ -29,6 +29,10 @@ class Extra:
         return self.trial is not None and self.trial.record.outcome.state != "failed"
 
 
+def all_trials(sweep: Sweep, ledger: Ledger) -> list[Trial]:
+    return [*ledger.trials.values(), *(extra.trial for extra in extras(sweep, ledger) if extra.trial)]
+
+
 def extras(sweep: Sweep, ledger: Ledger) -> list[Extra]:
     """Of each search, as the trials now stand."""
     found: list[Extra] = []

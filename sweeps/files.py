@@ -1,5 +1,8 @@
 """A folder behind `pyarrow.fs`, whose files appear whole or not at all."""
 
+import contextlib
+import math
+import os
 import shutil
 import uuid
 from dataclasses import dataclass
@@ -23,6 +26,13 @@ class Folder:
     def local(cls, path: Path) -> Self:
         return cls(fs.LocalFileSystem(), path.absolute().as_posix())
 
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.system, fs.LocalFileSystem)
+
+    def __str__(self) -> str:
+        return self.path if self.is_local else f"s3://{self.path}"
+
     def __truediv__(self, name: str) -> Self:
         return type(self)(self.system, f"{self.path}/{name}")
 
@@ -45,8 +55,10 @@ class Folder:
             content: bytes = file.read_at(size, offset)
         return content
 
-    def room(self) -> int:
+    def room(self) -> float:
         """Free bytes."""
+        if not self.is_local:
+            return math.inf
         self.system.create_dir(self.path)
         return shutil.disk_usage(self.path).free
 
@@ -57,19 +69,35 @@ class Folder:
             return None
         except ValidationError:
             raise InputError(
-                f"{self.path}/{name}: is damaged, or comes from a newer release; "
+                f"{self}/{name}: is damaged, or comes from a newer release; "
                 "upgrade, or delete this file to have it rebuilt"
             ) from None
 
     def write(self, name: str, content: bytes) -> None:
-        draft = f"{self.path}/.{uuid.uuid4().hex}"
-        self.system.create_dir(self.path)
-        with self.system.open_output_stream(draft, compression=None) as file:
-            file.write(content)
-        self.system.move(draft, f"{self.path}/{name}")
+        path = f"{self.path}/{name}"
+        if not self.is_local:  # an object appears only once all of it has arrived
+            self._put(path, content)
+            return
+        draft = f".{uuid.uuid4().hex}"
+        try:
+            self.system.create_dir(self.path)
+            self._put(f"{self.path}/{draft}", content)
+            self.system.move(f"{self.path}/{draft}", path)
+        except OSError as error:
+            self.delete(draft)
+            raise OSError(error.errno, f"cannot write {path}: {os.strerror(error.errno or 0)}") from error
 
     def save(self, name: str, model: BaseModel) -> None:
         self.write(name, model.model_dump_json().encode())
 
     def delete(self, name: str) -> None:
-        self.system.delete_file(f"{self.path}/{name}")
+        """It is no error if it is already gone."""
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            self.system.delete_file(f"{self.path}/{name}")
+
+    def clear(self) -> None:
+        self.system.delete_dir_contents(self.path, missing_dir_ok=True)
+
+    def _put(self, path: str, content: bytes) -> None:
+        with self.system.open_output_stream(path, compression=None) as file:
+            file.write(content)

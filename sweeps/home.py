@@ -1,4 +1,4 @@
-"""The folder that holds everything stored."""
+"""The folder, on a disk or on S3, that holds everything stored."""
 
 import os
 from collections.abc import Iterator
@@ -9,40 +9,56 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
+from hdcnn_core.data.files import on_s3
 from hdcnn_core.errors import InputError
 from hdcnn_core.paths import user_path
+from sweeps.dotted import fingerprint
 from sweeps.files import Folder
 from sweeps.store import Store
 
 
 @dataclass(frozen=True)
 class Home:
+    root: Folder
     path: Path
+    """For what needs this machine's disk: downloads, logs and locks. A home on a disk is its own."""
 
     @classmethod
     def open(cls, location: str | Path | None = None) -> Self:
         location = str(location or os.environ.get("HDSWEEP_HOME") or "~/.hdsweep")
-        if "://" in location:
-            raise InputError("--home: a URI is not supported; give a folder")
-        path = user_path(location).resolve()
+        bucket = Folder(*on_s3(location, "--home")) if "://" in location else None
+        if bucket:
+            cache = user_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+            path = cache / "hdcnn-sweeps" / "homes" / fingerprint(bucket.path)[:16]
+        else:
+            path = user_path(location).resolve()
         try:
             path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"--home: cannot make {path} ({error.strerror}); give another folder") from None
-        return cls(path)
+        return cls(bucket or Folder.local(path), path)
+
+    def __str__(self) -> str:
+        return str(self.root)
 
     def sweep(self, name: str) -> Path:
+        """The sweep's folder on this machine."""
         return self.path / "sweeps" / name
+
+    def kept(self, name: str) -> Folder:
+        """The sweep's folder in the home."""
+        return self.root / "sweeps" / name
 
     def store(self, sweep: str | None = None) -> Store:
         """Without a sweep, nothing is pinned."""
-        root = Folder.local(self.path / "store")
-        own = Folder.local(self.sweep(sweep)) if sweep else root
+        root = self.root / "store"
+        own = self.kept(sweep) if sweep else root
         return Store(root, own / ("pins" if sweep else "manifests"), own / "checkpoints")
 
     @contextmanager
     def lock(self, sweep: str) -> Iterator[None]:
         """One driver a sweep. The system frees the lock however the process ends."""
+        self.sweep(sweep).mkdir(parents=True, exist_ok=True)
         try:
             held = FileLock(self.sweep(sweep) / ".lock").acquire(blocking=False)
         except Timeout:

@@ -72,8 +72,7 @@ class Results:
     def states(self) -> Counter[str]:
         return Counter(row["state"] for row in self.trials)
 
-    def write(self) -> None:
-        folder = Folder.local(self.folder)
+    def write(self, folder: Folder) -> None:
         table = pa.BufferOutputStream()
         pq.write_table(self._table(), table)
         folder.write("trials.parquet", table.getvalue().to_pybytes())
@@ -91,7 +90,7 @@ class Results:
         if self.report:
             folder.write("report.html", self.report.page.encode())
         else:
-            (self.folder / "report.html").unlink(missing_ok=True)
+            folder.delete("report.html")
 
     def _searches(self) -> list[dict[str, Any]]:
         by_number = {row["trial"]: row for row in self.trials}

@@ -19,12 +19,13 @@ from sweeps.orders import Order
 from sweeps.proposals import Proposal
 from sweeps.ranking import rank
 from sweeps.recipes import pinned_recipes
-from sweeps.records import Ledger, Trial
+from sweeps.records import Trial
 from sweeps.searches import Searches
 from sweeps.settings import EarlyStopping
 from sweeps.sources import Sources
 from sweeps.stages.data import Subset
 from sweeps.store import Artifact, stage_of
+from sweeps.stored import StoredSweep
 from sweeps.sweep import Sweep
 from sweeps.tracking import Tracker
 from sweeps.tracking_queue import TrackingQueue
@@ -34,11 +35,14 @@ class SweepRun:
     """The caller holds the sweep's lock. A second thread may report stages and ask for the time left."""
 
     def __init__(self, sweep: Sweep, subsets: Sequence[Subset], home: Home) -> None:
-        self.folder, self.store = home.sweep(sweep.name), home.store(sweep.name)
-        self.sweep = sweep = replace(sweep, recipes=pinned_recipes(Folder.local(self.folder)))
-        self.sources = Sources(sweep, subsets, self.store)
+        self.folder, self.kept = home.sweep(sweep.name), home.kept(sweep.name)
+        self.store = home.store(sweep.name)
+        self.sweep = sweep = replace(sweep, recipes=pinned_recipes(self.kept))
+        self.sources = Sources.prepare(sweep, subsets, self.store)
         self._built = list(self.sources.built)
-        self.ledger = Ledger(Folder.local(self.folder / "trials"), sweep, self.sources)
+        self.stored = StoredSweep(home, sweep, self.sources)
+        self.ledger = self.stored.ledger
+        self.stored.save()
         self.conclusion = Conclusion(sweep, self.ledger, self.sources, self._save)
 
         earlier = list(self.ledger.trials.values())
@@ -110,7 +114,8 @@ class SweepRun:
             problems=self.conclusion.problems,
             report=fc_report(sweep, trials, self.sources.data) if sweep.settings({}).study == "fc" else None,
         )
-        found.write()
+        for folder in {str(f): f for f in (self.kept, Folder.local(self.folder))}.values():
+            found.write(folder)
         self._tracking.put(partial(Tracker.finish, results=found, status=status))
         self._tracking.wait()
         if error := self._tracking.error:

@@ -136,7 +136,7 @@ class Store:
             raise self._damaged(digest)
         return content
 
-    def room(self) -> int:
+    def room(self) -> float:
         return self._files.room()
 
     def size(self, digest: str) -> int:
@@ -152,7 +152,7 @@ class Store:
 
     def _damaged(self, digest: str) -> OSError:
         self.remove(digest)
-        return OSError(f"{self._files.path}/{digest} was damaged and is now removed; run again to rebuild it")
+        return OSError(f"{self._files}/{digest} was damaged and is now removed; run again to rebuild it")
 
     def _is_whole(self, artifact: Artifact) -> bool:
         files: list[File | Artifact] = [artifact, *artifact.parts.values()]

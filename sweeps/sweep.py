@@ -32,6 +32,8 @@ class Sweep:
     variants: dict[str, Point]
     """For each, the fields in which it differs from the best point."""
     controls: tuple[Control, ...]
+    written: dict[str, Any]
+    """The sweep file's content, with any overrides."""
     recipes: Recipes = field(default_factory=lambda: RECIPES)
 
     @classmethod
@@ -58,7 +60,7 @@ class Sweep:
         space = Space({name: dimension(name, entry, partial(checked, name)) for name, entry in swept.items()})
         space, search = planned(file, space)
         controls = tuple(dict.fromkeys(file.controls or ()))
-        sweep = cls(file.name, fixed, space, search, file.variants or {}, controls)
+        sweep = cls(file.name, fixed, space, search, file.variants or {}, controls, raw)
         if sweep._within("data").size > MAX_DATA_SETS:
             raise InputError(f"space: the data fields give over {MAX_DATA_SETS} data sets; list fewer values")
         sweep.settings({})

@@ -45,7 +45,7 @@ class Tracker:
         fixed = {
             name: value for name, value in settings.items() if not any(within(name, s) for s in left_out)
         }
-        identity = fingerprint([str(home.path), sorted(data_digests), fixed])
+        identity = fingerprint([str(home), sorted(data_digests), fixed])
         self.parent = self._find_parent(runs, identity, earlier) or self._create(
             sweep.name, {SWEEP: identity}
         )

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -44,13 +45,19 @@ class Place(Protocol):
 def locate(source: str) -> tuple[Place, str]:
     if "://" not in source:
         return _Disk(), str(user_path(source).absolute())
-    scheme, _, path = source.partition("://")
+    system, path = on_s3(source, "data.source")
+    return _Bucket(system), path
+
+
+def on_s3(uri: str, field: str) -> tuple[Any, str]:
+    """The `pyarrow.fs` file system, and the path in it."""
+    scheme, _, path = uri.partition("://")
     bucket = path.partition("/")[0]
-    if scheme != "s3" or "@" in bucket:  # the source is logged, so it must hold no key
-        raise InputError("data.source: give a path or s3://BUCKET/PATH, with any keys in the environment")
+    if scheme != "s3" or not re.fullmatch(r"[\w.-]+", bucket):  # it is logged, so it must hold no key
+        raise InputError(f"{field}: give a path or s3://BUCKET/PATH, with any keys in the environment")
     from pyarrow import fs
 
-    return _Bucket(fs.FileSystem.from_uri(f"s3://{bucket}")[0]), path.rstrip("/")
+    return fs.FileSystem.from_uri(f"s3://{bucket}")[0], path.rstrip("/")
 
 
 def tree_of(files: Iterable[tuple[str, File]]) -> Tree:

@@ -57,11 +57,9 @@ def final(spec: specs.FinalSpec, inputs: Inputs) -> Built:
 
 
 def average(spec: specs.AverageSpec, inputs: Inputs) -> Built:
-    total = sum(inputs.tensors(str(member))["probabilities"] for member in inputs.numbered)
-    errors = _errors(
-        "test" if spec.split == "test" else "val", torch.as_tensor(total), inputs.labels(spec.split)
-    )
-    return Built(result={"errors": errors})
+    total = torch.as_tensor(sum(inputs.tensors(str(member))["probabilities"] for member in inputs.numbered))
+    errors = _errors("test" if spec.split == "test" else "val", total, inputs.labels(spec.split))
+    return Built(result={"errors": errors}, parts=_guesses(model=total))
 
 
 def timing(spec: specs.TimingSpec, inputs: Inputs) -> Built:
@@ -109,7 +107,14 @@ def _dense_costs(net: BaseNet, image: Images, scales: Viewing) -> dict[str, floa
 def _scored(split: str, mixture: Mixture, labels: Tensor, keep: bool, **more: object) -> Built:
     errors = _errors(split, mixture.probabilities, labels)
     errors[f"base_{split}_error"] = metrics.errors(mixture.coarse, labels)["error"]
-    return Built({"probabilities": mixture.probabilities} if keep else {}, {"errors": errors, **more})
+    kept = {"probabilities": mixture.probabilities} if keep else {}
+    guesses = _guesses(model=mixture.probabilities, base=mixture.coarse)
+    return Built(kept, {"errors": errors, **more}, parts=guesses)
+
+
+def _guesses(**probabilities: Tensor) -> dict[str, Tensors]:
+    """The class given to each image of the split, by which two models can be compared image for image."""
+    return {specs.GUESSES: {name: values.argmax(dim=1).int() for name, values in probabilities.items()}}
 
 
 def _errors(split: str, probabilities: Tensor, labels: Tensor) -> dict[str, float]:

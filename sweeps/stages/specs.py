@@ -12,6 +12,8 @@ from hdcnn_core.schedule import Init, Schedule, Variation
 from sweeps.settings import PQ, Compression, Frozen, Head
 
 Groups = tuple[tuple[int, ...], ...]
+GUESSES = "guesses"
+"""A part of `score`, `test` and `average`. Those that were stored before release 0.4 lack it."""
 
 
 class Spec(Frozen):

@@ -10,7 +10,7 @@ import safetensors.torch
 
 from sweeps.home import Home
 from sweeps.stages.data import open_subsets
-from sweeps.stages.specs import VERSIONS
+from sweeps.stages.specs import GUESSES, VERSIONS
 from sweeps.store import Origin, stage_of
 from sweeps.trial import run_final, run_trial
 from tests.sweeps.inline import InlineRunner, small
@@ -72,7 +72,8 @@ def test_no_stage_moves_without_a_new_version(tmp_path, options, reference):
 
     found = {}
     for artifact in reversed(artifacts):  # leaves the first of each stage
-        digests = filter(None, [artifact.digest, *(part.digest for part in artifact.parts.values())])
+        parts = (part.digest for name, part in artifact.parts.items() if name != GUESSES)
+        digests = filter(None, [artifact.digest, *parts])
         tensors = [
             tensor for digest in digests for tensor in safetensors.torch.load(store.read(digest)).values()
         ]

@@ -1,0 +1,16 @@
+from argparse import ArgumentParser, Namespace
+
+from ray_jobs.commands import DONE, FAILED, SOME_FAILED, sweep_arguments
+
+
+def arguments(parser: ArgumentParser) -> None:
+    sweep_arguments(parser)
+
+
+def main(given: Namespace) -> int:
+    from ray_jobs.api import run
+
+    results = run(given.sweep, given.overrides, home=given.home, quiet=False)
+    if results.states["failed"]:
+        return SOME_FAILED if len(results.states) > 1 else FAILED
+    return FAILED if results.problems else DONE
