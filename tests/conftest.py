@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from sweeps.tracking_store import NO_OUTBOUND_CALLS
+from tests.servers import seaweedfs
 
 # Before any test imports MLflow. Ray is only ever started through the product's `start_local`.
 os.environ.update(NO_OUTBOUND_CALLS)
@@ -21,3 +22,10 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("no real data sets: HDSWEEP_TEST_DATA names their folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """The variables that lead a client to an S3 server. Tests share it, so each takes a bucket of its own."""
+    with seaweedfs(tmp_path_factory.mktemp("s3")) as variables:
+        yield variables

@@ -1,14 +1,8 @@
 """`hdsweep data`, on a disk and on a real S3 server."""
 
-import contextlib
 import json
-import shutil
-import socket
-import subprocess
 
-import pytest
-
-from tests.ray_jobs.process import Command, eventually
+from tests.ray_jobs.process import Command
 from tests.samples import CLASSES, class_folders, tar, write_data_set, write_files, zipped
 
 FILES = class_folders(train=5, test=2)
@@ -37,45 +31,6 @@ def test_it_describes_a_folder_without_torch_or_ray_and_reads_it_once(tmp_path):
         assert part in text
     assert "\x1b" not in text
     assert len(list((tmp_path / "home" / "store" / "manifests").iterdir())) == 1
-
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    """SeaweedFS on loopback. Gives the variables that lead a client to it."""
-    if not shutil.which("weed"):
-        pytest.skip("needs SeaweedFS's weed on PATH")
-    folder = tmp_path_factory.mktemp("s3")
-    names = [f"{part}.port{grpc}" for part in ("master", "volume", "filer", "s3") for grpc in ("", ".grpc")]
-    with contextlib.ExitStack() as held:
-        ports = {
-            n: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for n in names
-        }
-    keys = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "not-a-secret"}
-    options = [f"-{name}={port}" for name, port in ports.items()]
-    options += ["-ip=127.0.0.1", "-master.telemetry=false", "-master.peers=none", "-s3.port.iceberg=0"]
-    options += ["-master.volumeSizeLimitMB=8", "-volume.max=20", "-volume.minFreeSpace=0"]
-    with (folder / "log").open("w") as log:
-        server = subprocess.Popen(
-            [shutil.which("weed"), "server", "-s3", f"-dir={folder}", *options],
-            cwd=folder,
-            env=keys,
-            stderr=log,
-        )
-
-    def listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", ports["s3.port"])) == 0
-
-    try:
-        assert eventually(listening, 90), (folder / "log").read_text()
-        yield keys | {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
-            "AWS_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
-    finally:
-        server.kill()
-        server.wait()
 
 
 def test_each_format_on_s3_is_the_data_set_that_it_is_on_a_disk(s3, tmp_path, monkeypatch):
