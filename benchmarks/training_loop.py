@@ -7,7 +7,8 @@ import argparse
 import multiprocessing
 import statistics
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import torch
@@ -44,17 +45,23 @@ class Pictures(Dataset):
 
 def plain_epochs(net, pixels, labels, window, compute):
     net.to(compute.device)
-    workers = 4 if compute.device.type == "cuda" else 0  # on a CPU they would take cores from the net
+    cuda = compute.device.type == "cuda"
+    torch.backends.cudnn.benchmark = True
+    workers = 8 if cuda else 0  # on a CPU they would take cores from the net
     pictures = Pictures(pixels, labels, window.size)
     loader = DataLoader(
-        pictures, SCHEDULE.batch_size, shuffle=True, num_workers=workers, persistent_workers=workers > 0
+        pictures,
+        SCHEDULE.batch_size,
+        shuffle=True,
+        num_workers=workers,
+        persistent_workers=cuda,
+        pin_memory=cuda,
     )
     optimizers = make_optimizers(net, SCHEDULE, torch.float32)
     for _ in range(2):
         for inputs, targets in loader:
-            loss = torch.nn.functional.cross_entropy(
-                net(inputs.to(compute.device)), targets.to(compute.device)
-            )
+            inputs, targets = (part.to(compute.device, non_blocking=True) for part in (inputs, targets))
+            loss = torch.nn.functional.cross_entropy(net(inputs), targets)
             loss.backward()
             for optimizer in optimizers:
                 optimizer.step()
@@ -66,7 +73,14 @@ def tuned_epochs(net, pixels, labels, window, compute):
     pixels, labels = torch.tensor(pixels, device=compute.device), torch.tensor(labels, device=compute.device)
     images = Images(pixels, torch.arange(len(labels), device=compute.device), labels, window)
     return train(
-        compute.place(net), supervised([net], SCHEDULE), images, SCHEDULE, compute, mirror=True, seed=0
+        compute.place(net),
+        supervised([net], SCHEDULE),
+        images,
+        SCHEDULE,
+        compute,
+        mirror=True,
+        seed=0,
+        static=True,
     )
 
 
@@ -83,22 +97,16 @@ def images_a_second(loop, backbone, count):
     return count / (time.perf_counter() - started)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backbone", choices=BACKBONES, default="nin")
-    parser.add_argument("--steps", type=int, default=16)
-    parser.add_argument("--rounds", type=int, default=5)
-    options = parser.parse_args()
-    print(
-        f"{options.backbone}: {Compute.best()}, {torch.get_num_threads()} threads, torch {torch.__version__}"
-    )
+def compare(backbone, steps, rounds, isolated=True):
+    """On a CPU each loop needs a new process, or it would find the memory that the other has freed."""
+    print(f"{backbone}: {Compute.best().describe()}, torch {torch.__version__}")
 
     def measure(loop):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            count = options.steps * SCHEDULE.batch_size
-            return process.submit(images_a_second, loop, options.backbone, count).result()
+        spawned = partial(ProcessPoolExecutor, mp_context=multiprocessing.get_context("spawn"))
+        with (spawned if isolated else ThreadPoolExecutor)(1) as runner:
+            return runner.submit(images_a_second, loop, backbone, steps * SCHEDULE.batch_size).result()
 
-    rounds = [(measure(plain_epochs), measure(tuned_epochs)) for _ in range(options.rounds)]
+    rounds = [(measure(plain_epochs), measure(tuned_epochs)) for _ in range(rounds)]
     plain, tuned = zip(*rounds, strict=True)
     for name, values, digits in [
         ("plain, images/s", plain, 0),
@@ -107,6 +115,14 @@ def main():
     ]:
         median, low, high = (f"{pick(values):.{digits}f}" for pick in (statistics.median, min, max))
         print(f"{name:16} {median} ({low} to {high})")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backbone", choices=BACKBONES, default="nin")
+    parser.add_argument("--steps", type=int, default=16)
+    parser.add_argument("--rounds", type=int, default=5)
+    compare(**vars(parser.parse_args()))
 
 
 if __name__ == "__main__":

@@ -61,6 +61,26 @@ class Bookmark:
 
 
 @dataclass(frozen=True)
+class _Dice:
+    """Draws on the CPU, for a whole batch, so that neither the device nor the `share` changes a draw."""
+
+    generator: torch.Generator
+    batch_size: int
+    share: slice
+    device: torch.device
+
+    def below(self, limit: int) -> Tensor:
+        return self.sent(torch.randint(limit, (self.batch_size, 1), generator=self.generator)[self.share])
+
+    def uniform(self, columns: int) -> Tensor:
+        return self.sent(torch.rand(self.batch_size, columns, generator=self.generator)[self.share])
+
+    def sent(self, values: Tensor) -> Tensor:
+        """A plain copy would wait for all the work that the GPU has been given."""
+        return values.to(self.device, non_blocking=True)
+
+
+@dataclass(frozen=True)
 class Images:
     """Some `rows` (n) of a data set's `pixels` (N, H, W, 3), with their `labels` (n). Copies no pixel."""
 
@@ -78,9 +98,8 @@ class Images:
     def area(self) -> int:
         return math.prod(self.pixels.shape[1:3])
 
-    def runs(self, size: int) -> Iterator[Self]:
-        for rows, labels in zip(self.rows.split(size), self.labels.split(size), strict=True):
-            yield replace(self, rows=rows, labels=labels)
+    def run(self, start: int, stop: int) -> Self:
+        return replace(self, rows=self.rows[start:stop], labels=self.labels[start:stop])
 
     def of_classes(self, classes: Sequence[int]) -> Self:
         """The images of these ascending classes, labelled by position among them."""
@@ -109,12 +128,15 @@ class Images:
         variation: Variation,
         generator: torch.Generator,
         bookmark: Bookmark | None = None,
+        share: range | None = None,
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Augmented (pixels, labels), epoch after epoch. A last batch is filled up from the first.
 
-        The stream starts at the `bookmark`, and keeps that up to date.
+        The stream starts at the `bookmark`, and keeps that up to date. With a `share`, it gives only
+        those places of each batch, and reads no other image.
         """
-        mark = bookmark or Bookmark()
+        mark, share = bookmark or Bookmark(), share or range(batch_size)
+        dice = _Dice(generator, batch_size, slice(share.start, share.stop), self.pixels.device)
         count = math.ceil(len(self) / batch_size) * batch_size
         side = torch.randint(2, (len(self),), generator=generator) if variation.alternate else None
         for epoch in itertools.count(mark.epoch):
@@ -126,21 +148,19 @@ class Images:
             flip = torch.randint(1 + mirror, (count,), generator=generator)
             if mirror and side is not None:
                 flip = (side[order] + epoch) % 2
-            plan = torch.stack([order, down, right, flip])[:, done * batch_size :].to(self.pixels.device)
+            plan = torch.stack([order, down, right, flip]).view(4, -1, batch_size)[:, done:, dice.share]
+            plan = plan.to(dice.device)
             if done:
                 generator.set_state(mark.latest)
-            wholes = self._whole(self.rows[plan[0]], batch_size)
-            for batch, whole in (
-                zip(plan.split(batch_size, dim=1), wholes, strict=True) if plan.numel() else ()
-            ):
+            wholes = self._whole(self.rows[plan[0].flatten()], len(share))
+            for batch, whole in zip(plan.unbind(1), wholes, strict=True) if plan.numel() else ():
                 if variation.vertical:
-                    over = torch.randint(2, (batch_size, 1, 1, 1), generator=generator).to(whole.device)
-                    whole = torch.where(over.bool(), whole.flip(1), whole)
+                    whole = torch.where(dice.below(2).view(-1, 1, 1, 1).bool(), whole.flip(1), whole)
                 if variation.scale > 1 or variation.rotate:
-                    crops = self._warped(whole, batch[3], variation, generator)
+                    crops = self._warped(whole, batch[3], variation, dice)
                 else:
-                    crops = self._crop(whole, torch.arange(batch_size, device=plan.device), batch[1:])
-                crops = _cut_out(crops, variation.cutout, generator)
+                    crops = self._crop(whole, torch.arange(len(share), device=plan.device), batch[1:])
+                crops = _cut_out(crops, variation.cutout, dice)
                 mark.batches, mark.latest = mark.batches + 1, generator.get_state()
                 yield crops, self.labels[batch[0]]
             mark.batches = 0
@@ -197,24 +217,21 @@ class Images:
         xs = torch.where(flip.bool(), xs.flip(1), xs)
         return whole[rows[:, None, None], ys[:, :, None], xs[:, None, :]].permute(0, 3, 1, 2)
 
-    def _warped(
-        self, whole: Tensor, flip: Tensor, variation: Variation, generator: torch.Generator
-    ) -> Tensor:
+    def _warped(self, whole: Tensor, flip: Tensor, variation: Variation, dice: _Dice) -> Tensor:
         """A random crop of each image once it is enlarged and turned, without making that image."""
-        draws = torch.rand(len(whole), 3, generator=generator).to(whole.device)
+        draws = dice.uniform(3)
         # Each is (horizontal, vertical), as grids are.
-        side, size, reach = (
-            draws.new_tensor(list(pair)[::-1])
-            for pair in (whole.shape[1:3], self.window.size, self.window.reach)
+        side, size, reach = dice.sent(
+            torch.tensor([whole.shape[1:3], self.window.size, self.window.reach]).flip(1).float()
         )
         span = size / (1 + (variation.scale - 1) * draws[:, :1])
         shift = (2 * draws[:, 1:] - 1) * (2 * reach + size - span)
         span[:, 0] *= 1 - 2 * flip
         axes = span.diag_embed()
         if variation.rotate:
-            angle = (2 * torch.rand(len(whole), generator=generator) - 1) * math.radians(variation.rotate)
+            angle = (2 * dice.uniform(1) - 1) * math.radians(variation.rotate)
             turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], dim=1).view(-1, 2, 2)
-            axes = turn.to(whole.device) @ axes
+            axes = turn @ axes
         theta = torch.cat([axes, shift[:, :, None]], dim=2) / side[:, None]
         grid = nn.functional.affine_grid(theta, [len(whole), 3, *self.window.size], align_corners=False)
         images = whole.permute(0, 3, 1, 2).float()
@@ -222,14 +239,14 @@ class Images:
         return crops.contiguous(memory_format=torch.channels_last)
 
 
-def _cut_out(crops: Tensor, part: float, generator: torch.Generator) -> Tensor:
+def _cut_out(crops: Tensor, part: float, dice: _Dice) -> Tensor:
     """The square takes its crop's mean colour."""
     if not (length := round(part * min(crops.shape[2:]))):
         return crops
 
     def band(side: int) -> Tensor:
-        offsets = torch.arange(side) - torch.randint(side - length + 1, (len(crops), 1), generator=generator)
-        return ((offsets >= 0) & (offsets < length)).to(crops.device)
+        offsets = torch.arange(side, device=dice.device) - dice.below(side - length + 1)
+        return (offsets >= 0) & (offsets < length)
 
     ys, xs = map(band, crops.shape[2:])
     pixels = crops.permute(0, 2, 3, 1).float()

@@ -7,6 +7,8 @@ from typing import Self, TypeVar
 import torch
 from torch import nn
 
+from hdcnn_core.team import Team
+
 Module = TypeVar("Module", bound=nn.Module)
 
 
@@ -14,6 +16,7 @@ Module = TypeVar("Module", bound=nn.Module)
 class Compute:
     device: torch.device
     dtype: torch.dtype
+    team: Team = Team()  # noqa: RUF009  # it is frozen
 
     @classmethod
     def best(cls) -> Self:

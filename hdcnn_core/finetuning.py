@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hdcnn_core.nets import BaseNet, Component
+from hdcnn_core.team import Team
 
 
 class Complete(nn.Module):
@@ -24,10 +25,11 @@ class Complete(nn.Module):
         groups: Sequence[Sequence[int]],
         class_counts: Tensor,
         consistency: float,
+        team: Team = Team(),  # noqa: B008  # it is frozen
     ) -> None:
         """`consistency` is λ."""
         super().__init__()
-        self.base, self.consistency = base, consistency
+        self.base, self.consistency, self.team = base, consistency, team
         self.fine = nn.ModuleDict({str(k): component for k, component in fine.items()})
         member = class_counts.new_zeros(len(groups), len(class_counts), dtype=torch.bool)
         for row, group in zip(member, groups, strict=True):
@@ -60,5 +62,5 @@ class Complete(nn.Module):
             if len(rows := holds[:, k].nonzero().flatten()):
                 fine = component(features[rows])
                 terms[rows, k] -= nn.functional.cross_entropy(fine, position[rows, k], reduction="none")
-        drift: Tensor = (self.target - log_weights.exp().mean(dim=0)).square().sum()
+        drift: Tensor = (self.target - self.team.mean(log_weights.exp())).square().sum()
         return self.consistency / 2 * drift - terms.logsumexp(dim=1).mean()

@@ -1,6 +1,7 @@
 """The one training loop."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -9,13 +10,12 @@ from hdcnn_core.batches import Bookmark, Images
 from hdcnn_core.checkpoint import Keeper, TrainingState
 from hdcnn_core.device import Compute
 from hdcnn_core.errors import DivergedError
-from hdcnn_core.optimizers import make_optimizers
+from hdcnn_core.optimizers import make_optimizers, set_rate
 from hdcnn_core.schedule import Schedule, Variation
+from hdcnn_core.steps import Loss, Replayed, plain_step, shared_loss
 
 Progress = Callable[[int, int], None]
 """Told the images done and the images in all."""
-Loss = Callable[[Tensor, Tensor], Tensor]
-"""Of a batch's pixels and labels."""
 
 STEPS_BETWEEN_CHECKS = 100
 """Looking at the loss makes a GPU wait, so it is done this rarely, and at each epoch's end."""
@@ -51,12 +51,18 @@ def train(
     variation: Variation = Variation(),  # noqa: B008  # it is frozen
     progress: Progress = lambda done, total: None,
     keeper: Keeper | None = None,
+    static: bool = False,
 ) -> Iterator[float]:
     """Lower the `loss` by changing `module`. Yields each epoch's mean, with the module in evaluation mode.
 
     With a `keeper` it goes on from where an earlier call was cut off, and yields only the epochs after that.
+    A `static` loss runs the same operations on every batch. A team splits each batch, so that, but for
+    batch norm and dropout, its steps are those of one process.
     """
-    batch_size = min(schedule.batch_size, len(images))
+    team, batch_size = compute.team, min(schedule.batch_size, len(images))
+    # Batch norm needs two images. Where they do not go round, every member takes the whole batch.
+    split = batch_size >= 2 * team.size
+    share = team.share(batch_size) if split else range(batch_size)
     per_epoch, steps = schedule.steps_an_epoch(len(images)), schedule.steps(len(images))
     optimizers = make_optimizers(module, schedule, compute.dtype)
     state = TrainingState(module, optimizers, Bookmark(), torch.zeros((), device=compute.device))
@@ -64,27 +70,30 @@ def train(
         state.restore(keeper)
     mark, total = state.bookmark, state.loss
     done = mark.epoch * per_epoch + mark.batches
-    batches = images.shuffled(batch_size, mirror, variation, torch.Generator().manual_seed(seed), mark)
+    batches = images.shuffled(batch_size, mirror, variation, torch.Generator().manual_seed(seed), mark, share)
+    if team.size > 1:
+        loss = shared_loss(module, loss, len(share) * team.size / batch_size if split else 1)
+    take_step = plain_step(loss, optimizers, compute)
+    if static and team.size == 1 and compute.device.type == "cuda":
+        take_step = Replayed(take_step)
+
+    def note(step: int) -> None:
+        if keeper and step < steps and keeper.due():
+            state.save(keeper)
+        progress(step * batch_size, steps * batch_size)
 
     for start in range(mark.epoch * per_epoch, steps, per_epoch):
         module.train()
         end = min(start + per_epoch, steps)
         for step in range(max(start, done) + 1, end + 1):
-            pixels, labels = next(batches)
-            with compute.autocast():
-                value = loss(pixels, labels)
-            value.backward()
-            for optimizer in optimizers:
-                for group in optimizer.param_groups:
-                    group["lr"] = schedule.rate((step - 0.5) / steps) * group.get("boost", 1)
-                optimizer.step()
-                optimizer.zero_grad()
-            total += value.detach()
+            if team.size > 1:  # each has its own dropout, and a checkpoint needs nobody's random state
+                torch.manual_seed(hash((seed, step, team.rank)))
+            set_rate(optimizers, schedule.rate((step - 0.5) / steps))
+            total += take_step(*next(batches))
             if step % STEPS_BETWEEN_CHECKS == 0:
                 require_finite(total, f"the loss by step {step}")
-            if keeper and step < steps and keeper.due():
-                state.save(keeper)
-            progress(step * batch_size, steps * batch_size)
+            team.led(partial(note, step))
+        team.follow(module.buffers())
         require_finite(total, f"the loss by step {end}")
         module.eval()
         yield total.item() / (end - start)

@@ -53,5 +53,4 @@ class Checkpoints:
         self._wait = max(SECONDS, (self._saved - begun) / COST)
 
     def discard(self) -> None:
-        if self._folder.size(self._key) is not None:
-            self._folder.delete(self._key)
+        self._folder.delete(self._key)

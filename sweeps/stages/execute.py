@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from hdcnn_core.errors import DivergedError, InfeasibleError
+from hdcnn_core.team import Team
 from hdcnn_core.training import Progress
 from sweeps.stages import learning, scoring, specs
 from sweeps.stages.checkpoints import Checkpoints
@@ -30,6 +32,8 @@ BUILDERS: dict[type[specs.Spec], Callable[[Any, Inputs], Built]] = {
     specs.FinalSpec: scoring.final,
     specs.TimingSpec: scoring.timing,
 }
+SHARED_OUT = (specs.TrainingSpec, specs.ConfusionSpec, specs.OutputsSpec, specs.FinalSpec)
+"""A team's leader builds the others alone."""
 
 
 def execute(
@@ -38,10 +42,20 @@ def execute(
     progress: Progress = lambda done, total: None,
     judge: Judge = lambda errors, epochs: True,
 ) -> Artifact:
-    """Diverging and being infeasible are results, and are stored. A failure or an early stop is not."""
+    """Diverging and being infeasible are results, and are stored. A failure or an early stop is not.
+
+    Every member of a team calls this. Only the leader stores anything, or gets the real artifact.
+    """
+    leads, together = bench.compute.team.leads, isinstance(request.spec, SHARED_OUT)
+    compute = bench.compute if together else replace(bench.compute, team=Team())
+    if not (leads or together):
+        return request.artifact()
     try:
         checkpoints = Checkpoints(bench.store.checkpoints, request.key)
-        artifact, built = _build(request, bench, progress, judge, checkpoints)
+        inputs = Inputs(bench, compute, request.inputs, progress, judge, checkpoints, Shelf(bench.store))
+        artifact, built = _build(request, inputs)
+        if not leads:
+            return artifact
         if artifact.state != "pruned":
             parts = ((name, as_file(tensors)) for name, tensors in built.parts.items())
             artifact = bench.store.publish(artifact, as_file(built.tensors), parts)
@@ -52,18 +66,15 @@ def execute(
         return request.artifact(state="failed", cause=f"{type(error).__name__}: {error}")
 
 
-def _build(
-    request: Request, bench: Workbench, progress: Progress, judge: Judge, checkpoints: Checkpoints
-) -> tuple[Artifact, Built]:
+def _build(request: Request, inputs: Inputs) -> tuple[Artifact, Built]:
     artifact, built = request.artifact(), Built()
 
     def counted(done: int, total: int) -> None:
         artifact.images = done
-        progress(done, total)
+        inputs.progress(done, total)
 
-    inputs = Inputs(bench, request.inputs, counted, judge, checkpoints, Shelf(bench.store))
     try:
-        built = BUILDERS[type(request.spec)](request.spec, inputs)
+        built = BUILDERS[type(request.spec)](request.spec, replace(inputs, progress=counted))
     except (DivergedError, InfeasibleError) as error:
         artifact.state = "diverged" if isinstance(error, DivergedError) else "infeasible"
         artifact.cause = str(error)
@@ -71,5 +82,5 @@ def _build(
         artifact.state, artifact.cause = "pruned", built.stopped
     artifact.result, artifact.curves = built.result, built.curves
     artifact.parts = inputs.shelf.parts()
-    artifact.seconds = checkpoints.seconds
+    artifact.seconds = inputs.checkpoints.seconds
     return artifact, built

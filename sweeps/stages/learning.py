@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hdcnn_core import compression, hierarchy, metrics
+from hdcnn_core.backbones import BACKBONES
 from hdcnn_core.batches import Images
 from hdcnn_core.calibration import calibrate
 from hdcnn_core.finetuning import Complete
@@ -15,7 +16,8 @@ from hdcnn_core.inference import HDCNN
 from hdcnn_core.initialization import initialize, initialize_layers
 from hdcnn_core.nets import Component, count_flops, count_parameters
 from hdcnn_core.pixels import batches_of
-from hdcnn_core.training import Loss, require_finite, supervised, train
+from hdcnn_core.steps import Loss
+from hdcnn_core.training import require_finite, supervised, train
 from hdcnn_core.whitening import ZCA
 from sweeps.stages import specs
 from sweeps.stages.workbench import Built, Inputs, Tensors
@@ -36,13 +38,13 @@ def base(spec: specs.BaseSpec, inputs: Inputs) -> Built:
     flat = HDCNN(net, {}, inputs.compute)
     curves, epochs = inputs.checkpoints.curves, spec.training.epochs_begun(len(images))
     for epoch in _epochs(net, supervised([net], spec.training), images, spec, inputs):
-        [probabilities] = flat.outputs(validation.views(1))
+        [probabilities] = inputs.evaluated(flat.outputs, validation, 1)
         curves.setdefault("val_error", []).append(metrics.errors(probabilities, validation.labels)["error"])
-        if not inputs.judge(curves["val_error"], epochs):
+        if not inputs.compute.team.led(lambda: inputs.judge(curves["val_error"], epochs)):
             return Built({}, {"epochs": epochs}, curves, stopped=f"stopped after epoch {epoch} of {epochs}")
     if (spec.training.label_smoothing or spec.training.loss == "hinge") and not spec.held_out:
         held_out = inputs.images(spec, "held_out")
-        calibrate(net.rear.classifier, flat.outputs(held_out.views(1))[0], held_out.labels)
+        calibrate(net.rear.classifier, inputs.evaluated(flat.outputs, held_out, 1)[0], held_out.labels)
     return _trained(net, images.sample(1).centres(), curves)
 
 
@@ -62,14 +64,14 @@ def screen(spec: specs.ScreenSpec, inputs: Inputs) -> Built:
         rivals[number] = inputs.compute.place(Component(hidden, nn.Linear([width, *head][-1], classes)))
     loss = supervised(rivals.values(), spec.training, frozen=trunk.shared)
     curves = _train(nn.ModuleList(rivals.values()), loss, images, spec, inputs)
-    _, *found = HDCNN(trunk, rivals, inputs.compute).outputs(validation.views(1))
+    _, *found = inputs.evaluated(HDCNN(trunk, rivals, inputs.compute).outputs, validation, 1)
     errors = [metrics.errors(probabilities, validation.labels)["error"] for probabilities in found]
     return Built(result={"errors": errors}, curves=curves)
 
 
 def confusion(spec: specs.ConfusionSpec, inputs: Inputs) -> Built:
     held_out = inputs.images(spec, "held_out")
-    [probabilities] = inputs.hdcnn(spec).outputs(inputs.batches(held_out, 1))
+    [probabilities] = inputs.evaluated(inputs.hdcnn(spec).outputs, held_out, 1, inputs.progress)
     votes, mean = metrics.confusion(probabilities, held_out.labels)
     return Built({"confusion": votes, "mean_probabilities": mean})
 
@@ -106,7 +108,7 @@ def fine(spec: specs.FineSpec, inputs: Inputs) -> Built:
 def finetune(spec: specs.FinetuneSpec, inputs: Inputs) -> Built:
     images, model = inputs.images(spec, "fit", "held_out"), inputs.hdcnn(spec, resident=True)
     net, components, counts = model.base, model.fine, images.labels.bincount()
-    complete = Complete(net, components, spec.groups, counts, spec.consistency)
+    complete = Complete(net, components, spec.groups, counts, spec.consistency, inputs.compute.team)
     torch.manual_seed(spec.seed)
     curves = _train(complete, complete, images, spec, inputs)
     net.cut(None)
@@ -155,6 +157,8 @@ def _epochs(
         seed=spec.seed,
         progress=inputs.progress,
         keeper=inputs.checkpoints,
+        # Code from elsewhere may branch, and fine-tuning picks images for each component.
+        static=spec.model.backbone in BACKBONES and not isinstance(module, Complete),
     ):
         (losses := inputs.checkpoints.curves.setdefault("train_loss", [])).append(mean)
         yield len(losses)

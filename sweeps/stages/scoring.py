@@ -1,5 +1,7 @@
 """The stages that measure a model. One function a stage."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -28,14 +30,18 @@ def outputs(spec: specs.OutputsSpec, inputs: Inputs) -> Built:
     dense = {} if isinstance(spec.views, int) else _dense_costs(model.base, validation.sample(1), spec.views)
     at_once = max(1, PIECE_BYTES // (4 * model.base.rear.classifier.out_features * (1 + len(model.fine))))
 
-    def piece(images: Images, before: int = 0) -> Tensors:
-        found = model.outputs(inputs.batches(images, spec.views, before, len(validation)))
+    def piece(start: int) -> Tensors:
+        def progress(done: int, _: int) -> None:
+            inputs.progress(start + done, len(validation))
+
+        found = inputs.evaluated(model.outputs, validation.run(start, start + at_once), spec.views, progress)
         return dict(zip(["coarse", *map(str, model.fine)], found, strict=True))
 
     if len(validation) <= at_once:
-        return Built(piece(validation), dense)
-    for number, images in enumerate(validation.runs(at_once)):
-        inputs.shelf.put(as_file(piece(images, number * at_once)))
+        return Built(piece(0), dense)
+    for tensors in map(piece, range(0, len(validation), at_once)):
+        if inputs.compute.team.leads:
+            inputs.shelf.put(as_file(tensors))
     return Built({name: torch.from_numpy(array) for name, array in inputs.shelf.listing().items()}, dense)
 
 
@@ -52,7 +58,8 @@ def score(spec: specs.ScoreSpec, inputs: Inputs) -> Built:
 def final(spec: specs.FinalSpec, inputs: Inputs) -> Built:
     """The model as it would be deployed, skipping components, on the test split."""
     test = inputs.images(spec, "test")
-    mixture = inputs.hdcnn(spec).predict(inputs.batches(test, spec.views), spec.gate)
+    predict = partial(inputs.hdcnn(spec).predict, gate=spec.gate)
+    mixture = Mixture(*inputs.evaluated(predict, test, spec.views, inputs.progress))
     return _scored("test", mixture, test.labels, spec.keep)
 
 
@@ -74,7 +81,7 @@ def timing(spec: specs.TimingSpec, inputs: Inputs) -> Built:
         held = costs.resident_bytes([model.base]) + stored
 
     def predict(images: Images, gate: Gate) -> None:
-        model.predict(inputs.batches(images, spec.views), gate)
+        inputs.evaluated(partial(model.predict, gate=gate), images, spec.views, inputs.progress)
 
     pixels = sum(views.numel() for views in next(validation.sample(1).views(spec.views))) // 3
     timed = validation.sample(max(1, TIMED_BATCHES * EVALUATION_PIXELS[device.type] // pixels))

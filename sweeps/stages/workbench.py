@@ -1,6 +1,6 @@
 """What a worker keeps on its device from one stage to the next, and a stage's view of it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -79,15 +79,12 @@ class Inputs:
     """One request's input files, opened as the things they are. A number names that group's component."""
 
     bench: Workbench
+    compute: Compute
     digests: dict[str, str]
     progress: Progress
     judge: Judge
     checkpoints: Checkpoints
     shelf: Shelf
-
-    @property
-    def compute(self) -> Compute:
-        return self.bench.compute
 
     @property
     def numbered(self) -> list[int]:
@@ -117,11 +114,24 @@ class Inputs:
         images = Images(self.pixels, rows, data["labels"][rows], window)
         return replace(images, preprocess=ZCA(**self.tensors("zca"))) if "zca" in self.digests else images
 
-    def batches(self, images: Images, viewing: Viewing, done: int = 0, total: int = 0) -> Iterator[Views]:
-        """The views of the images, with progress reported as they are taken. They may be a part of more."""
-        for views in images.views(viewing):
-            yield views
-            self.progress(done := done + len(views[0]), total or len(images))
+    def evaluated(
+        self,
+        run: Callable[[Iterator[Views]], Sequence[Tensor]],
+        images: Images,
+        viewing: Viewing,
+        progress: Progress = lambda done, total: None,
+    ) -> list[Tensor]:
+        """What `run` makes of the views of the images, a row for each. A team shares them out."""
+
+        def batches(share: range) -> Iterator[Views]:
+            done = 0
+            for views in images.run(share.start, share.stop).views(viewing):
+                yield views
+                done += len(views[0])
+                progress(done * len(images) // len(share), len(images))
+
+        found = self.compute.team.joined(len(images), lambda share: run(batches(share)))
+        return [tensor.to(self.compute.device) for tensor in found]
 
     def untrained_net(self, spec: NetSpec, **options: Any) -> BaseNet:
         if spec.code:

@@ -2,9 +2,6 @@
 
 import time
 
-import torch
-
-from hdcnn_core.device import Compute
 from sweeps.home import Home
 from sweeps.run import SweepRun
 from sweeps.stages.data import open_subsets
@@ -13,6 +10,7 @@ from sweeps.stages.workbench import Workbench
 from sweeps.store import Artifact
 from sweeps.sweep import Sweep
 from sweeps.tracking_store import open_client
+from tests.nets import FLOAT32
 
 SMALL = {
     "name": "small",
@@ -28,8 +26,8 @@ def small(**fields):
 
 
 class InlineRunner:
-    def __init__(self, store, on_built=lambda artifact: None, halving=None):
-        self.bench = Workbench(store, Compute(torch.device("cpu"), torch.float32))
+    def __init__(self, store, on_built=lambda artifact: None, halving=None, compute=FLOAT32):
+        self.bench = Workbench(store, compute)
         self.on_built, self.halving = on_built, halving
 
     def __call__(self, requests):
