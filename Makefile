@@ -1,7 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: quickstart test lint bench
+SERVERS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hdcnn-sweeps/servers
+SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
+
+# $(call absent,PROGRAM,PACKAGE) is the package, if the program is nowhere that tests/servers.py looks.
+absent = $(if $(shell command -v $1)$(wildcard $(SERVERS)/bin/$1 /usr/lib/postgresql/*/bin/$1),,$2)
+FROM_DEBIAN = $(strip $(call absent,initdb,postgresql) $(call absent,chromium,chromium))
+FROM_CONDA = $(strip $(call absent,weed,seaweedfs) $(foreach p,docker-compose shellcheck,$(call absent,$p,$p)))
+
+.PHONY: quickstart test lint bench servers
 
 quickstart: .venv/installed
 	$(BIN)/hdsweep run quickstart
@@ -17,6 +25,13 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python benchmarks/training_loop.py
+
+# Installs what is missing of the programs without which some tests are skipped. Needs apt and micromamba.
+servers:
+	$(if $(FROM_DEBIAN),$(SUDO) apt-get update -qq)
+	$(if $(FROM_DEBIAN),$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-upgrade $(FROM_DEBIAN))
+	$(if $(FROM_CONDA),micromamba $(if $(wildcard $(SERVERS)/conda-meta),install,create) -q -y \
+		-p '$(SERVERS)' --override-channels -c conda-forge $(FROM_CONDA))
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

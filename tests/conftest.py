@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,19 @@ for variable in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "HDSWEEP_HOME"):
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+CANNOT_BE_INSTALLED = re.compile(r"\b(GPUs?|CUDA|HDSWEEP_TEST_DATA)\b")
+
+
+def pytest_sessionfinish(session):
+    """With HDSWEEP_TEST_SKIP_NOTHING=1, a skip fails the run, unless it is for a GPU or for real data."""
+    if os.environ.get("HDSWEEP_TEST_SKIP_NOTHING") != "1":
+        return
+    terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+    for report in terminal.stats.get("skipped", []):
+        if not CANNOT_BE_INSTALLED.search(report.longrepr[2]):
+            terminal.write_line(f"HDSWEEP_TEST_SKIP_NOTHING: {report.nodeid} was skipped", red=True)
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session")
