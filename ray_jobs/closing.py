@@ -2,22 +2,22 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rich import box
-from rich.console import Console
 from rich.filesize import decimal
-from rich.table import Table
 
-from ray_jobs.terminal import duration
+from ray_jobs.description import duration
+from ray_jobs.page import Page
 from sweeps.dotted import brief, short_names
 from sweeps.home import Home
 from sweeps.results import Results, best_of_each
+from sweeps.status import Failure, failures
 from sweeps.sweep import Sweep
 
 TRIALS_SHOWN = 5
 CAUSES_SHOWN = 5
+Rows = Sequence[dict[str, Any]]
 
 PERCENT = "{:.2f}%".format
 COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
@@ -49,36 +49,14 @@ FINALIST_COLUMNS = (
 
 
 def print_results(results: Results, sweep: Sweep, home: Home) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 1000  # a log or a pipe has no width to fold a table into
-
-    def say(line: str) -> None:
-        console.print(line, soft_wrap=True)
-
-    states = ", ".join(f"{count} {state}" for state, count in results.states.most_common())
-    say(f"\n{results.name}: {len(results.trials)} trials ({states}) in {duration(results.wall_seconds)}")
-    if best := results.best:
-        console.print(_best_trials(results, sweep))
-        if sweep.variants or sweep.controls:
-            console.print(_finalists(results, sweep))
-        if not sweep.per:
-            say(f"Best: trial {best['trial']}" + (f" ({best['variant']})" if best["variant"] else ""))
-            for line in _errors(best, flat=bool(results.report)):
-                say(f"  {line}")
-    else:
-        say(
-            "No best trial: "
-            + ("none meets search.constraints" if results.states["complete"] else "none completed")
-        )
-
+    page = Page()
+    say = page.say
+    say()
+    say(f"{results.name}: {counted(results.states)} in {duration(results.wall_seconds)}")
+    print_leaders(page, sweep, results.trials, results.ranking)
     for number, found in enumerate(results.report.verdicts if results.report else (), 1):
         say(f"Conclusion {number} is {found['verdict']}: {found['claim']}")
-
-    unexpected = (row for row in results.trials if row["cause"] and row["state"] != "pruned")
-    causes = Counter((row["state"], row["cause"]) for row in unexpected)
-    for (state, cause), count in causes.most_common(CAUSES_SHOWN):
-        say(f"{count} {state} in {cause}")
+    print_failures(page, failures(results.trials))
     for row in results.trials:
         if row["finalist"] and (lost := sweep.search.seeds - (row["seeds"] or 1)):
             say(f"trial {row['trial']}: {lost} of its seeds did not complete, so its mean leaves them out")
@@ -88,6 +66,34 @@ def print_results(results: Results, sweep: Sweep, home: Home) -> None:
     say("Stages built (reused): " + ", ".join(f"{stage} {n.built} ({n.reused})" for stage, n in used.items()))
     say(f"Results: {home.kept(results.name)} ({', '.join(results.files)}, ray.log)")
     say(f"MLflow:  hdsweep ui --home {shlex.quote(str(home))}")
+
+
+def counted(states: Mapping[str, int]) -> str:
+    each = ", ".join(f"{count} {state}" for state, count in Counter(states).most_common())
+    return f"{sum(states.values())} trials ({each})" if states else "no trials"
+
+
+def print_leaders(page: Page, sweep: Sweep, trials: Rows, ranking: Sequence[int]) -> None:
+    if not ranking:
+        complete = any(row["state"] == "complete" for row in trials)
+        page.say("No best trial: " + ("none meets search.constraints" if complete else "none completed"))
+        return
+    _best_trials(page, sweep, trials, ranking)
+    if sweep.variants or sweep.controls:
+        _finalists(page, sweep, trials)
+    if not sweep.per:
+        best = next(row for row in trials if row["trial"] == ranking[0])
+        page.say(f"Best: trial {best['trial']}" + (f" ({best['variant']})" if best["variant"] else ""))
+        for line in _errors(best, flat=sweep.settings({}).study == "fc"):
+            page.say(f"  {line}")
+
+
+def print_failures(page: Page, found: Sequence[Failure]) -> None:
+    for failure in found[:CAUSES_SHOWN]:
+        first, *rest = failure.cause.splitlines()
+        page.say(f"{len(failure.trials)} {failure.state} in {first}")
+        for line in rest:
+            page.say(f"  {line}")
 
 
 def _errors(best: dict[str, Any], flat: bool) -> Iterator[str]:
@@ -102,36 +108,33 @@ def _errors(best: dict[str, Any], flat: bool) -> Iterator[str]:
             yield line
 
 
-def _best_trials(results: Results, sweep: Sweep) -> Table:
+def _best_trials(page: Page, sweep: Sweep, trials: Rows, ranking: Sequence[int]) -> None:
     """The few best of one search, or the best of each of several."""
     search = sweep.search
-    searched = {row["trial"]: row for row in results.trials if not row["variant"]}
-    rows = [searched[number] for number in results.ranking if number in searched]
-    if not sweep.per:
-        metrics: list[str] = [*search.objectives, "val_error", "flops", "model_bytes", *search.constraints]
-        return _table(rows[:TRIALS_SHOWN], results.swept, metrics)
-    tested = SEED_COLUMNS if search.seeds > 1 else ["test_error"]
-    metrics = [*search.objectives, "val_error", *search.constraints, *tested]
-    return _table(list(best_of_each(rows).values()), results.swept, metrics)
+    searched = {row["trial"]: row for row in trials if not row["variant"]}
+    rows = [searched[number] for number in ranking if number in searched]
+    if sweep.per:
+        rows, more = list(best_of_each(rows).values()), SEED_COLUMNS if search.seeds > 1 else ["test_error"]
+        metrics: list[str] = [*search.objectives, "val_error", *search.constraints, *more]
+    else:
+        rows = rows[:TRIALS_SHOWN]
+        metrics = [*search.objectives, "val_error", "flops", "model_bytes", *search.constraints]
+    _table(page, rows, list(sweep.space.dimensions), metrics)
 
 
-def _finalists(results: Results, sweep: Sweep) -> Table:
-    rows = [row | {"variant": row["variant"] or ""} for row in results.trials if row["finalist"]]
+def _finalists(page: Page, sweep: Sweep, trials: Rows) -> None:
+    rows = [row | {"variant": row["variant"] or ""} for row in trials if row["finalist"]]
     metrics = [*FINALIST_COLUMNS, *SEED_COLUMNS * (sweep.search.seeds > 1)]
-    return _table(sorted(rows, key=lambda row: row["search"] or ""), [*sweep.per, "variant"], metrics)
+    _table(page, sorted(rows, key=lambda row: row["search"] or ""), [*sweep.per, "variant"], metrics)
 
 
-def _table(rows: Sequence[dict[str, Any]], fields: Sequence[str], metrics: Sequence[str]) -> Table:
-    metrics = list(dict.fromkeys(metrics))
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in ("trial", *short_names(fields), *(COLUMNS[metric][0] for metric in metrics)):
-        table.add_column(heading, justify="right", overflow="fold")
-    for row in rows:
+def _table(page: Page, rows: Rows, fields: Sequence[str], metrics: Sequence[str]) -> None:
+    def cells(row: dict[str, Any]) -> list[str]:
         figures = ("" if row[metric] is None else COLUMNS[metric][1](row[metric]) for metric in metrics)
-        table.add_row(
-            str(row["trial"]), *(_cell(row[name], [r[name] for r in rows]) for name in fields), *figures
-        )
-    return table
+        return [str(row["trial"]), *(_cell(row[name], [r[name] for r in rows]) for name in fields), *figures]
+
+    metrics = list(dict.fromkeys(metrics))
+    page.table(("trial", *short_names(fields), *(COLUMNS[metric][0] for metric in metrics)), map(cells, rows))
 
 
 def _cell(value: Any, column: Sequence[Any]) -> str:

@@ -1,4 +1,4 @@
-"""What `hdsweep data` prints for people."""
+"""Names, times and data sets, as they are put for people."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -30,3 +30,16 @@ def some(names: Sequence[str], shown: int = SHOWN) -> str:
     """A name is escaped if it holds anything that a terminal would act on."""
     listed = ", ".join(name if name.isprintable() else repr(name) for name in names[:shown])
     return listed + ", ..." * (len(names) > shown)
+
+
+def printable(line: str) -> str:
+    """With an escape in place of each character that a terminal would act on."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return (
+        f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+    )
