@@ -2,6 +2,7 @@
 
 The settings say how many images will pass through base nets, fine components and validation passes for
 the remaining trials, counting shared work once. The stages that have run so far give the pace of each.
+It is asked every second in a driver that has no torch, so unlike a plan it looks at no net and times none.
 """
 
 from collections import Counter
@@ -11,6 +12,7 @@ from random import Random
 from statistics import fmean
 
 from sweeps.dotted import canonical
+from sweeps.plan.guesses import SECONDS_A_TRIAL, overlap, views
 from sweeps.records import Trial
 from sweeps.settings import TRAINED, Data, Hierarchy, Training
 from sweeps.space import Point
@@ -19,9 +21,6 @@ from sweeps.sweep import Sweep
 
 RELATIVE_PACE = {"base": 1.0, "fine": 0.7, "finetune": 2.5, "outputs": 0.2}
 """Assumed for a kind of stage until one of them has run."""
-OVERLAP = 3
-"""In how many groups a class is assumed to lie, until an overlapping hierarchy has been built."""
-SECONDS_A_TRIAL = 0.1
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ class Forecast:
             self._overlaps[spec["K"], spec["gamma"]] = grown / disjoint
         elif stage in RELATIVE_PACE:
             nets = 1 + sum(map(str.isdigit, artifact.inputs))
-            passes = round(_views(spec["views"]) * nets) if stage == "outputs" else 1
+            passes = round(views(spec["views"]) * nets) if stage == "outputs" else 1
             self._unsettled[artifact.key] = artifact.seconds
             self._seconds[stage] += artifact.seconds
             self._images[stage] += artifact.images * passes
@@ -117,13 +116,14 @@ class Forecast:
         if not (hierarchy and hierarchy.gamma):
             return 1
         known = self._overlaps.get((hierarchy.K, hierarchy.gamma))
-        return known or min(hierarchy.K, fmean(self._overlaps.values() or [OVERLAP]))
+        corrections = [found / overlap(*setting) for setting, found in self._overlaps.items()]
+        return known or min(hierarchy.K, overlap(hierarchy.K, hierarchy.gamma) * fmean(corrections or [1]))
 
     def _work(self, point: Point) -> list[_Work]:
         s = self._sweep.settings(point)
         sizes = self._data[s.data].result["splits"]
         both = sizes["fit"] + sizes["held_out"]
-        K, views = s.hierarchy.K if s.hierarchy else 0, _views(s.viewing)
+        K, crops = s.hierarchy.K if s.hierarchy else 0, views(s.viewing)
 
         def images(training: Training, count: int, times: int = 1) -> float:
             return (
@@ -144,9 +144,5 @@ class Forecast:
             if K and s.finetune:
                 found.append(_Work("finetune", (*fine, s.finetune), images(s.finetune, both)))
             scored = (*fine, s.finetune, repr(s.pq), s.compression, s.score)
-            found.append(_Work("outputs", scored, (K + 1) * views * sizes["validation"]))
+            found.append(_Work("outputs", scored, (K + 1) * crops * sizes["validation"]))
         return found
-
-
-def _views(viewing: int | Sequence[float]) -> float:
-    return viewing if isinstance(viewing, int) else 2 * sum(scale**2 for scale in viewing)

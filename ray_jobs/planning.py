@@ -1,0 +1,54 @@
+"""Plans a sweep for the workers that a local Ray would have. No Ray is started."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hdcnn_core.errors import InputError
+from sweeps.home import Home
+from sweeps.settings import Workers
+from sweeps.sweep import Sweep
+from sweeps.sweep_file import load_sweep
+
+if TYPE_CHECKING:
+    from sweeps.plan import paces
+    from sweeps.plan.planner import Plan
+
+
+def plan(
+    sweep: str | Path,
+    overrides: Sequence[str] = (),
+    *,
+    home: str | Path | None = None,
+    workers: int | None = None,
+) -> "Plan":
+    """What `hdsweep plan` shows. `workers` is how many like this machine's there will be."""
+    if workers is not None and workers < 1:
+        raise InputError(f"--workers: {workers} is not allowed; give 1 or more")
+    checked, place = load_sweep(sweep, overrides), Home.open(home)
+    from sweeps.plan.planner import make_plan  # torch takes seconds, and a mistake need not wait for it
+
+    return make_plan(checked, place, _local(checked, workers))
+
+
+def _local(sweep: Sweep, count: int | None) -> "paces.Workers":
+    import torch
+    from ray._private.utils import get_num_cpus
+
+    from ray_jobs.capacity import Capacity
+    from ray_jobs.cluster import TUNING
+    from sweeps.plan import paces
+
+    cpus, gpus = int(get_num_cpus()), torch.cuda.device_count()
+    capacity = Capacity([{"CPU": cpus, "GPU": gpus}])
+    shape = capacity.shape(sweep.resources.get("default", Workers()), on_gpus=gpus > 0)
+    if shape.gpus and not gpus:
+        raise InputError(
+            "resources.default: this machine has no GPU to time; plan on one that has, or set resources=null"
+        )
+    groups = min(
+        capacity.count(shape), gpus if shape.gpus else cpus
+    )  # parts of a GPU are no faster than all of it
+    return paces.Workers(
+        count or max(1, groups), max(1, min(shape.cpus, cpus)), "cuda" if shape.gpus else "cpu", TUNING
+    )

@@ -1,0 +1,118 @@
+"""Times the tasks that matter most, in a process that is set up as a worker is, and infers the others."""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from hdcnn_core.device import Compute
+from sweeps.home import Home
+from sweeps.plan import probes
+from sweeps.plan.tasks import Pass, Quantisation, Step, Task, Work
+from sweeps.stages.workbench import Workbench
+
+SECONDS = 15
+"""After this, no further task is begun."""
+A_FAMILY = 4
+"""The most tasks that are timed in one family."""
+NEGLIGIBLE = 0.005
+"""The part of all the load below which a family's other tasks are not worth timing."""
+PROBES: dict[type, Any] = {
+    Step: probes.time_step,
+    Pass: probes.time_pass,
+    Quantisation: probes.time_quantisation,
+}
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int
+    threads: int
+    device: str
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """Variables that they have unless the user has set them."""
+
+
+@dataclass
+class Paces:
+    hardware: str
+    timed: dict[Hashable, dict[float, float]] = field(default_factory=dict)
+    """For each family, the seconds at each load."""
+    failures: list[str] = field(default_factory=list)
+
+    def seconds(self, task: Task) -> float:
+        """Between two timed loads, on the line through them. Beyond them, in proportion to the nearest."""
+        if not (timed := self.timed.get(task.family)):
+            rates = [seconds / load for family in self.timed.values() for load, seconds in family.items()]
+            return task.load * float(np.median(rates or 0))
+        loads, seconds = zip(*sorted(timed.items()), strict=True)
+        nearest = min(max(task.load, loads[0]), loads[-1])
+        return float(np.interp(nearest, loads, seconds)) * task.load / nearest
+
+
+def measure(work: Work, workers: Workers) -> Paces:
+    """The allocator's and OpenMP's variables, which change the pace, are read only as a process starts."""
+    if not (tasks := list(by_importance(work))):
+        return Paces("")
+    paths = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    with tempfile.TemporaryDirectory(prefix="hdsweep-plan-") as scratch:
+        (note := Path(scratch) / "note").write_bytes(pickle.dumps((tasks, workers.threads)))
+        command = [sys.executable, "-c", f"import {__name__} as paces; paces.serve({str(note)!r})"]
+        hidden = {"CUDA_VISIBLE_DEVICES": ""} if workers.device == "cpu" else {}
+        environment = {**workers.environment, **os.environ, **paths, **hidden}
+        if (done := subprocess.run(command, env=environment, capture_output=True)).returncode:
+            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            return Paces("", failures=[cause or "its process was killed, probably for want of memory"])
+        paces: Paces = pickle.loads(note.read_bytes())
+    return paces
+
+
+def serve(note: str) -> None:
+    tasks, threads = pickle.loads(Path(note).read_bytes())
+    torch.set_num_threads(threads)
+    Path(note).write_bytes(pickle.dumps(time_tasks(tasks, Path(note).parent)))
+
+
+def time_tasks(tasks: list[Task], scratch: Path) -> Paces:
+    bench = Workbench(Home.open(scratch).store(), Compute.best())
+    paces, started = Paces(bench.compute.describe()), time.perf_counter()
+    for task in tasks:
+        try:
+            load, seconds = PROBES[type(task)](task, bench)
+            paces.timed.setdefault(task.family, {})[load] = seconds
+        except probes.ProbeError as error:
+            paces.failures.append(str(error))
+        if time.perf_counter() - started > SECONDS:
+            break
+    return paces
+
+
+def by_importance(work: Work) -> Iterator[Task]:
+    """Each family's weightiest task, then those whose loads lie farthest from any that is chosen."""
+    tasks: dict[Hashable, dict[float, Task]] = {}
+    totals: dict[Hashable, Counter[float]] = {}
+    for task, times in work:
+        if type(task) in PROBES:
+            tasks.setdefault(family := task.family, {})[load := task.load] = task
+            totals.setdefault(family, Counter())[load] += round(load * times)
+    everything, ranked = sum(total.total() for total in totals.values()), []
+    for family, total in totals.items():
+        chosen = [total.most_common(1)[0][0]]
+        while len(chosen) < A_FAMILY and total.total() > NEGLIGIBLE * everything:
+            gaps = {load: min(abs(np.log(load / other)) for other in chosen) for load in total}
+            if max(gaps.values()) < 0.1:
+                break
+            chosen.append(max(gaps, key=gaps.__getitem__))
+        # A family's first timing tells far more than its next.
+        ranked += [(total.total() / 10**n, tasks[family][load]) for n, load in enumerate(chosen)]
+    return (task for _, task in sorted(ranked, key=lambda pair: -pair[0]))
