@@ -1,0 +1,1 @@
+"""Frees what no sweep refers to. `collector.py` is the way in."""
