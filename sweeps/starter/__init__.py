@@ -1,0 +1,1 @@
+"""A first sweep for a user's data. `writing.py` is the way in."""
