@@ -58,5 +58,4 @@ def _abandoned_checkpoints(home: Home, name: str) -> list[Entry]:
         finished = status_in(home, name).state == "finished"
     except InputError:
         finished = False
-    # A sweep that is given its earlier settings back trains such a stage again.
     return [entry for entry in found if finished or store.pins.size(f"{entry.name}.json")]

@@ -74,7 +74,7 @@ def make_plan(sweep: Sweep, home: Home, workers: Workers) -> Plan:
         workers=workers.count,
         hardware=paces.hardware,
         misses=misses(missing.values(), rehearsal.store),
-        assumptions=list(remarks.assumptions(rehearsal)),
+        assumptions=[*remarks.assumptions(rehearsal), *remarks.untimed(rehearsal, paces)],
         warnings=warnings,
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from sweeps.dotted import within
 from sweeps.plan import guesses
+from sweeps.plan.paces import Paces
 from sweeps.plan.rehearsal import LEARNING, Rehearsal
 from sweeps.plan.stand_ins import FAVOURED_WIDTH
 from sweeps.recipes import RECIPES
@@ -60,3 +61,12 @@ def assumptions(rehearsal: Rehearsal) -> Iterator[str]:
         yield "each stage runs on one worker of resources.default"
     if sweep.search.early_stopping:
         yield "no trial is stopped early, so the time is an upper bound"
+
+
+def untimed(rehearsal: Rehearsal, paces: Paces) -> Iterator[str]:
+    stages = rehearsal.runner.missing.values()
+    kinds = {
+        s.request.spec.stage for s in stages if any(task.family not in paces.timed for task, _ in s.work)
+    }
+    if kinds and paces.timed:
+        yield f"some work was not timed, and goes at the pace of the rest, in {', '.join(sorted(kinds))}"

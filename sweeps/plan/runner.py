@@ -11,7 +11,8 @@ from hdcnn_core.device import Compute
 from hdcnn_core.errors import InfeasibleError
 from sweeps.dotted import fingerprint
 from sweeps.plan.data import Outline
-from sweeps.plan.stand_ins import STAND_INS, Given, StandIn
+from sweeps.plan.given import Given, StandIn
+from sweeps.plan.stand_ins import STAND_INS
 from sweeps.plan.tasks import Work
 from sweeps.stages import specs
 from sweeps.stages.execute import execute

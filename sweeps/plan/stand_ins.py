@@ -1,8 +1,7 @@
 """For each stage, what it would give the study and what it would take. One function a stage."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -12,51 +11,15 @@ from hdcnn_core import costs
 from hdcnn_core.batches import EVALUATION_PIXELS
 from hdcnn_core.hierarchy import disjoint_groups
 from sweeps.plan import guesses
-from sweeps.plan.anatomy import Part, anatomy
-from sweeps.plan.data import Outline
-from sweeps.plan.tasks import Arithmetic, Net, Pass, Quantisation, Step, Work
+from sweeps.plan.anatomy import Part
+from sweeps.plan.given import Given, StandIn
+from sweeps.plan.tasks import Arithmetic, Pass, Quantisation, Work
 from sweeps.settings import Head
 from sweeps.stages import specs
 from sweeps.stages.scoring import MEMORY_BATCH, TIMED_BATCHES
-from sweeps.store import Artifact
 
 FAVOURED_WIDTH = 256
 """Of the one hidden layer that is taken to win a search for a head."""
-
-
-@dataclass(frozen=True)
-class StandIn:
-    result: dict[str, Any] = field(default_factory=dict)
-    size: int = 0
-    work: Work = field(default_factory=list)
-    images: int = 0
-    parts: dict[str, int] = field(default_factory=dict)
-    """The size of each."""
-
-
-@dataclass(frozen=True)
-class Given:
-    """A request's inputs, each as the stage that is its source, stored or not."""
-
-    inputs: Mapping[str, Artifact]
-    data: Outline
-    device: str
-
-    @property
-    def classes(self) -> int:
-        return len(self.data.trained)
-
-    @property
-    def components(self) -> dict[str, int]:
-        """How many classes each has."""
-        return {name: len(made.spec["classes"]) for name, made in self.inputs.items() if name.isdigit()}
-
-    def net(self, spec: specs.NetSpec) -> Net:
-        return Net(anatomy(spec.model, spec.shared, self.data.shape), self.data.shape, self.classes, spec)
-
-    def training(self, spec: specs.TrainingSpec, images: int, *components: Any) -> tuple[Work, int]:
-        batch_size, steps = min(spec.training.batch_size, images), spec.training.steps(images)
-        return [(Step(self.net(spec), batch_size, *components), steps)], steps * batch_size
 
 
 def zca(spec: specs.ZCASpec, given: Given) -> StandIn:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from argparse import Namespace
+from dataclasses import replace
 
 import pytest
 
@@ -16,6 +17,7 @@ from ray_jobs.commands import gc, status
 from ray_jobs.plan_text import print_plan
 from sweeps.forecast import Running
 from sweeps.home import Home
+from sweeps.plan.misses import Change, Miss
 from sweeps.plan.paces import Workers
 from sweeps.plan.planner import make_plan
 from sweeps.progress import PROGRESS, Progress
@@ -87,10 +89,19 @@ def test_init_names_a_plan_that_works_and_stores_nothing(tmp_path):
 
 
 def test_a_plan_is_put_in_words(homes, capsys):
-    print_plan(make_plan(small(space=SPACE), Home.open(homes[1]), Workers(1, 1, "cpu")))
+    print_plan(plan := make_plan(small(space=SPACE), Home.open(homes[1]), Workers(1, 1, "cpu")))
     out = capsys.readouterr().out
     assert all(words in out for words in ("2 done", "2 infeasible", "Nothing is left to do."))
     assert re.search(r"base +0 +1", out)
+    print_plan(
+        make_plan(small(gating={"beta": 3}, pq={"s": 2, "k": 256}), Home.open(homes[1]), Workers(1, 1, "cpu"))
+    )
+    assert "Warning: 1 trial(s) cannot be built: compress: pq.k" in capsys.readouterr().out
+    miss = Miss("fine", [Change("fine.epochs", 3, 2)])
+    print_plan(replace(plan, seconds=90, bytes=2000, misses=[miss]))
+    out = capsys.readouterr().out
+    assert "About 1 min 30 s, and 2.0 kB of disk" in out
+    assert "a stored fine stage differs in fine.epochs (3, not 2)" in out
 
 
 def test_status_of_a_finished_sweep(homes, said):

@@ -29,3 +29,16 @@ def test_shared_work_counts_once_and_the_pace_comes_from_what_has_run():
     forecast.trial_finished(Trial(point=point, settings=record.settings, record=record))
     assert forecast.seconds_left([], 1) == pytest.approx(400, abs=1)
     assert forecast.seconds_left([], 2) == pytest.approx(200, abs=1)
+
+
+def test_one_built_hierarchy_corrects_the_overlap_that_is_assumed_of_another():
+    sweep = small(base={"epochs": 10}, hierarchy={"K": 9, "gamma": 5})
+
+    def left(groups):
+        forecast = Forecast(sweep, DATA, [], 1)
+        result = {"disjoint": [[0], [1], [2]], "groups": groups}
+        forecast.stage_built(Artifact(key="hierarchy-1", spec={"K": 3, "gamma": 5}, inputs={}, result=result))
+        forecast.stage_built(Artifact(key="base-1", spec={}, inputs={}, seconds=900, images=9000))
+        return forecast.seconds_left([], 1)
+
+    assert left([[0, 1], [1, 2], [0, 2]]) == pytest.approx(2 * left([[0], [1], [2]]), abs=1)
