@@ -74,11 +74,18 @@ def load_component(base: BaseNet, state: Mapping[str, Tensor]) -> Component:
     component.load_state_dict({name: state.get(name, old) for name, old in component.state_dict().items()})
     for path, layer in matrix_layers(component).items():
         if (weight := f"{path}.weight") not in state:
-            parts = {name.partition(":")[2]: t for name, t in state.items() if name.startswith(f"{weight}:")}
             layer.weight = nn.Parameter(layer.weight.new_empty(0))
-            decoder = _Decoder(parts, base.rear.get_parameter(weight).detach())
+            decoder = _Decoder(_parts(state, weight), base.rear.get_parameter(weight).detach())
             parametrize.register_parametrization(layer, "weight", decoder, unsafe=True)
     return component.eval()
+
+
+def decompress(base: BaseNet, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """A component's state, with each compressed weight as its codes give it back."""
+    weights = {name.partition(":")[0] for name in state if ":" in name}
+    return {name: tensor for name, tensor in state.items() if ":" not in name} | {
+        weight: _decode(_parts(state, weight), base.rear.get_parameter(weight).detach()) for weight in weights
+    }
 
 
 class _Decoder(nn.Module):
@@ -90,8 +97,15 @@ class _Decoder(nn.Module):
 
     def forward(self, _: Tensor) -> Tensor:
         parts = {name: self.get_buffer(name) for name in self.names}
-        origin = parts["origin"]
-        if "int8" in parts:
-            return (parts["int8"] * parts["steps"]).view(origin.shape)
-        weight = reconstruct(parts["centres"], parts["codes"], origin[0].numel()).reshape(origin.shape)
-        return torch.addcmul(weight, origin, parts["share"]) if "share" in parts else weight
+        return _decode(parts, parts["origin"])
+
+
+def _parts(state: Mapping[str, Tensor], weight: str) -> dict[str, Tensor]:
+    return {name.partition(":")[2]: t for name, t in state.items() if name.startswith(f"{weight}:")}
+
+
+def _decode(parts: Mapping[str, Tensor], origin: Tensor) -> Tensor:
+    if "int8" in parts:
+        return (parts["int8"] * parts["steps"]).view(origin.shape)
+    weight = reconstruct(parts["centres"], parts["codes"], origin[0].numel()).reshape(origin.shape)
+    return torch.addcmul(weight, origin, parts["share"]) if "share" in parts else weight

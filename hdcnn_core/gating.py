@@ -32,7 +32,9 @@ def mix(coarse: Tensor, gate: Gate, component: Callable[[int, Tensor], Tensor]) 
     groups, beta = gate.groups, gate.beta
     if not groups:
         return Mixture(coarse, coarse, coarse[:, :0].bool())
-    mass = torch.stack([coarse[:, list(group)].sum(dim=1) for group in groups], dim=1)
+    classes = torch.tensor([index for group in groups for index in group], device=coarse.device)
+    columns = classes.split([len(group) for group in groups])
+    mass = torch.stack([coarse[:, group].sum(dim=1) for group in columns], dim=1)
     weights = mass / mass.sum(dim=1, keepdim=True)
     counted = weights >= (1 / (beta * len(groups)) if beta else 0)
     counted.scatter_(1, weights.argmax(dim=1, keepdim=True), True)
@@ -41,13 +43,22 @@ def mix(coarse: Tensor, gate: Gate, component: Callable[[int, Tensor], Tensor]) 
 
     by_class = gate.mixture == "by_class"
     votes, voters = torch.zeros_like(coarse), torch.zeros_like(coarse)
-    for k, group in enumerate(groups):
-        if len(rows := counted[:, k].nonzero().flatten()):
-            fine = component(k, rows) if len(group) > 1 else 1
-            cells, weight = (rows[:, None], rows.new_tensor(group)), weights[rows, k, None]
-            votes[cells] += weight * fine * (mass[rows, k, None] if by_class else 1)
+    weights = weights * counted
+    for k, rows in _rows_by_group(counted):
+        fine = component(k, rows) if len(groups[k]) > 1 else 1
+        cells, weight = (rows[:, None], columns[k]), weights[rows, k, None]
+        votes[cells] += weight * fine * (mass[rows, k, None] if by_class else 1)
+        if by_class:
             voters[cells] += weight
     if by_class:
         votes = torch.where(voters > 0, votes / voters, coarse)
     probabilities = torch.where(sure, coarse, votes / votes.sum(dim=1, keepdim=True))
     return Mixture(probabilities, coarse, counted & counted.new_tensor([len(group) > 1 for group in groups]))
+
+
+def _rows_by_group(counted: Tensor) -> list[tuple[int, Tensor]]:
+    """For each group that counts for some row, those rows. A GPU is waited for twice, whatever K is."""
+    if torch.compiler.is_exporting():  # a graph cannot skip: every row runs, and some have no weight
+        return [(k, torch.arange(counted.shape[0])) for k in range(counted.shape[1])]
+    rows = counted.T.nonzero()[:, 1].split(counted.sum(dim=0).tolist())
+    return [(k, some) for k, some in enumerate(rows) if len(some)]

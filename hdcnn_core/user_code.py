@@ -7,7 +7,7 @@ import importlib.metadata
 import importlib.util
 import pkgutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,12 @@ def import_unchanged(import_path: str, digest: str) -> None:
 
 
 def source_digest(import_path: str) -> str:
-    """Of the module in module:function, and of all that it imports, however indirectly, from the user's code.
+    sources = {name: file.read_bytes() for name, file in source_files(import_path).items()}
+    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
+
+
+def source_files(import_path: str) -> dict[str, Path]:
+    """The module in module:function, and all that it imports, however indirectly, from the user's code.
 
     Installed libraries are left out, unless the module is part of one.
     """
@@ -39,17 +44,28 @@ def source_digest(import_path: str) -> str:
     libraries.discard(module.partition(".")[0])
     if not _file(module):
         raise InputError(f"model.backbone: no module {module} is in {Path.cwd()} or installed")
-    sources: dict[str, bytes] = {}
+    files: dict[str, Path] = {}
     waiting = [module]
     while waiting:
         name = waiting.pop()
         waiting += [name.rpartition(".")[0]] if "." in name else []
-        if name not in sources and name.partition(".")[0] not in libraries and (file := _file(name)):
-            sources[name] = file.read_bytes()
-            waiting += _imports(
-                sources[name], file, name if file.stem == "__init__" else name.rpartition(".")[0]
-            )
-    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
+        if name not in files and name.partition(".")[0] not in libraries and (file := _file(name)):
+            files[name] = file
+            waiting += _imports(name, file)
+    return files
+
+
+def libraries_used(files: Mapping[str, Path]) -> set[str]:
+    """The installed distributions that these modules import, or are part of."""
+    owners = importlib.metadata.packages_distributions()
+    used = [*files, *(name for module in files.items() for name in _imports(*module))]
+    own = [name for name, file in files.items() if not is_installed(file)]
+    packages = {name.partition(".")[0] for name in used} - {name.partition(".")[0] for name in own}
+    return {owner for package in packages - {"hdcnn_core"} for owner in owners.get(package, ())}
+
+
+def is_installed(file: Path) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
 
 
 def _file(module: str) -> Path | None:
@@ -61,9 +77,10 @@ def _file(module: str) -> Path | None:
     return Path(origin) if origin and origin.endswith(".py") else None
 
 
-def _imports(source: bytes, file: Path, package: str) -> Iterator[str]:
+def _imports(module: str, file: Path) -> Iterator[str]:
+    package = module if file.stem == "__init__" else module.rpartition(".")[0]
     try:
-        for node in ast.walk(ast.parse(source, file)):
+        for node in ast.walk(ast.parse(file.read_bytes(), file)):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):

@@ -1,5 +1,6 @@
 """The table of building blocks. It can be read without importing torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 LIBRARIES = ("timm/", "torchvision/")
@@ -34,6 +35,14 @@ class Backbone:
     layers: tuple[str, ...] = ()
     """The authors' names for its convolutions and hidden layers. Without them: layer1, layer2 and so on."""
 
+    def window(self, image_size: Sequence[int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The size of its crop of such an image, and how far that may move from the centre."""
+        pairs = [(side, round(side * (1 - self.crop) / 2)) for side in image_size]
+        return (
+            tuple(side - 2 * margin for side, margin in pairs),
+            tuple(margin + int(side * self.pad) for side, margin in pairs),
+        )
+
 
 def _nin_layers(blocks: int) -> tuple[str, ...]:
     names = [(f"conv{n}", f"cccp{2 * n - 1}", f"cccp{2 * n}") for n in range(1, blocks + 1)]
@@ -59,6 +68,10 @@ BACKBONES = {
     "tiny": Backbone("tiny:tiny", 1),
 }
 FOREIGN = Backbone("foreign:blocks")
+
+
+def is_users_own(name: str) -> bool:
+    return name not in BACKBONES and not name.startswith(LIBRARIES)
 
 
 def backbone_of(name: str) -> Backbone:

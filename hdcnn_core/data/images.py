@@ -1,8 +1,10 @@
 """Encoded image to the RGB picture that a viewer would show."""
 
 import io
+from typing import IO
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF")
@@ -20,9 +22,10 @@ def is_image(encoded: bytes) -> bool:
     return True
 
 
-def decode(encoded: bytes) -> Image.Image:
+def decode(encoded: bytes | IO[bytes]) -> Image.Image:
+    stream = io.BytesIO(encoded) if isinstance(encoded, bytes | bytearray | memoryview) else encoded
     try:
-        image: Image.Image = Image.open(io.BytesIO(encoded), formats=FORMATS)
+        image: Image.Image = Image.open(stream, formats=FORMATS)
     except UnidentifiedImageError:
         raise ValueError(f"it is none of {', '.join(FORMATS)}") from None
     exif = image.getexif()
@@ -37,3 +40,8 @@ def decode(encoded: bytes) -> Image.Image:
     if image.has_transparency_data:  # `convert` would expose whatever colour lies under the transparency
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def fitted(image: Image.Image, size: tuple[int, int]) -> NDArray[np.uint8]:
+    """Its pixels (H, W, 3), scaled to cover `size`, which is (width, height), and cropped at the centre."""
+    return np.asarray(image if image.size == size else ImageOps.fit(image, size))

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from hdcnn_core.data.decoding import each_image
+from hdcnn_core.data.images import fitted
 from hdcnn_core.data.shards import Arrays, Shelf, kept
 from hdcnn_core.data.source import OWN_SPLITS, Group, Indices, Source
 from hdcnn_core.data.splits import carved, check_counts, make_splits
@@ -86,7 +87,7 @@ def _decode(
         def pixels(image: Image.Image) -> NDArray[np.uint8]:
             if image.size != wanted and not scale:
                 raise _Mixed
-            return np.asarray(image if image.size == wanted else ImageOps.fit(image, wanted))
+            return fitted(image, wanted)
 
         pictures = (picture for split in rows for picture in source.pictures(split, rows[split]))
         return kept(each_image(pictures, pixels), (sum(map(len, rows.values())), *wanted[::-1], 3), shelf)

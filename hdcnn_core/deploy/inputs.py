@@ -1,0 +1,61 @@
+"""The images that some paths lead to. Only the names in the folders on the way are held."""
+
+import os
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from PIL.Image import Image
+
+from hdcnn_core.data.files import File, _is_clutter
+from hdcnn_core.data.folders import _may_be_image
+from hdcnn_core.data.images import decode
+from hdcnn_core.data.source import Picture
+from hdcnn_core.paths import user_path
+
+HEADER_BYTES = 2**20
+
+
+def pictures_in(paths: Iterable[str | Path]) -> Iterator[Picture]:
+    """A file that is named always counts. In a folder, those count that would in a data set, by name.
+
+    Whatever cannot be opened becomes a picture that cannot be loaded, so that it is reported in its turn.
+    """
+    for path in paths:
+        yield from _visit(str(user_path(path)), above=())
+
+
+def _visit(path: str, above: tuple[Path, ...]) -> Iterator[Picture]:
+    try:
+        if not (place := Path(path)).is_dir():
+            # A pipe in a folder would never end; a broken link is an image that cannot be read.
+            regular = place.is_file() or not place.exists()
+            if not above or (regular and _may_be_image(path, _Beginning(path, place.lstat().st_size, ""))):
+                yield Picture(path, partial(_load, place))
+        elif (real := place.resolve()) not in above:  # a link may lead back up
+            for name in sorted(os.listdir(path)):  # noqa: PTH208  # names take a fraction of what paths do
+                if not _is_clutter(name):
+                    yield from _visit(str(place / name), (*above, real))
+    except OSError as error:
+        yield Picture(path, partial(_fail, error))
+
+
+class _Beginning(File):
+    """It tells an image from other files, which may be far too large to read."""
+
+    def read(self) -> bytes:
+        with self.open() as stream:
+            return stream.read(HEADER_BYTES)
+
+
+def _load(path: Path) -> Image:
+    try:
+        with path.open("rb") as stream:
+            return decode(stream)
+    except OSError as error:
+        _fail(error)
+
+
+def _fail(error: OSError) -> NoReturn:
+    raise OSError(error.strerror or error)  # without the path, which the report has already

@@ -1,0 +1,79 @@
+"""An exported model, ready to answer. It runs the code that tested it, so it gives the same answers."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Self, get_args
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hdcnn_core.batches import Images, Window
+from hdcnn_core.data.decoding import Unreadable, attempts
+from hdcnn_core.data.images import fitted
+from hdcnn_core.data.source import Picture
+from hdcnn_core.deploy import Precision, Prediction
+from hdcnn_core.deploy.freezing import freeze
+from hdcnn_core.deploy.loading import load_member, load_whitening
+from hdcnn_core.deploy.package import Package
+from hdcnn_core.device import Compute
+from hdcnn_core.errors import InputError, suggestion
+
+BATCH_IMAGES, BATCH_PIXELS = 1024, 2**24
+"""The most that is classified at a time. Each component then gets many images, and memory stays flat."""
+
+
+class Predictor:
+    def __init__(self, package: Package, compute: Compute, int8: bool = False) -> None:
+        self.description, self.compute = package.description, compute
+        self._whitening = load_whitening(package, self.compute)
+        self._members = [(load_member(package, m, self.compute), m.gate) for m in self.description.members]
+        for model, _ in self._members:
+            freeze(model, int8)
+
+    @classmethod
+    def at(cls, package: Package, precision: Precision | None) -> Self:
+        return cls(package, _compute(precision), int8=precision == "int8")
+
+    @torch.inference_mode()
+    def probabilities(self, pixels: Tensor | NDArray[np.uint8]) -> Tensor:
+        """For RGB bytes (N, H, W, 3) of the model's size, the probabilities (N, C), on the CPU."""
+        seen = self.description.preprocessing
+        pixels = torch.as_tensor(pixels, device=self.compute.device)
+        if pixels.dtype != torch.uint8 or pixels.shape[1:] != (*seen.size, 3):
+            raise InputError(
+                f"pixels: got {pixels.dtype} of shape {tuple(pixels.shape)}; "
+                f"give uint8 of shape (N, {seen.size[0]}, {seen.size[1]}, 3), or files to `predict`"
+            )
+        if not len(pixels):
+            return torch.empty(0, len(self.description.classes))
+        rows = torch.arange(len(pixels), device=pixels.device)
+        images = Images(pixels, rows, rows, Window(seen.crop, seen.reach), self._whitening)
+        found = [model.predict(images.views(seen.views), gate).probabilities for model, gate in self._members]
+        return (sum(found[1:], found[0]) / len(found)).cpu()
+
+    def classify(self, pictures: Iterable[Picture]) -> Iterator[Prediction | Unreadable]:
+        """An answer for each, in order. They may be of any size, and are fitted as in training."""
+        height, width = size = self.description.preprocessing.size
+        at_once = min(BATCH_IMAGES, math.ceil(BATCH_PIXELS / math.prod(size)))
+        decoded = attempts(pictures, lambda image: fitted(image, (width, height)))
+        while batch := list(itertools.islice(decoded, at_once)):
+            readable = [pixels for _, pixels in batch if not isinstance(pixels, Unreadable)]
+            best = self.probabilities(np.array(readable, np.uint8).reshape(-1, *size, 3)).max(dim=1)
+            labels = (self.description.classes[index] for index in best.indices.tolist())
+            answers = zip(labels, best.values.tolist(), strict=True)
+            for name, pixels in batch:
+                yield pixels if isinstance(pixels, Unreadable) else Prediction(name, *next(answers))
+
+
+def _compute(precision: Precision | None) -> Compute:
+    best = Compute.best()
+    if precision not in (None, *get_args(Precision)):
+        raise InputError(f"precision: {suggestion(str(precision), get_args(Precision))}")
+    # Without VNNI, oneDNN's sums of bytes can saturate.
+    if precision == "int8" and not (best.device.type == "cpu" and torch.cpu._is_vnni_supported()):
+        raise InputError("--precision: int8 is for a CPU with AVX-512 VNNI, and no GPU; leave it out")
+    return best if precision in (None, "int8") else replace(best, dtype=getattr(torch, precision))
