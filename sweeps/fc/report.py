@@ -2,29 +2,19 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
-
-import jinja2
 
 from sweeps.fc.pairs import Pair, pairs_of
 from sweeps.fc.published import Published, has_the_papers_setting, published_on
 from sweeps.fc.verdicts import Finding, findings
 from sweeps.records import Trial
+from sweeps.report.page import Report, render
 from sweeps.seeds import seed_metrics
 from sweeps.settings import Data, Head
 from sweeps.store import Artifact
 from sweeps.sweep import Sweep
 
-
-@dataclass(frozen=True)
-class Report:
-    page: str
-    verdicts: list[dict[str, Any]]
-    """For each of the paper's conclusions, as `summary.json` has it."""
-    smallest: dict[str, Head]
-    """For each search, the smallest head that is within noise of its best."""
+__all__ = ["Report", "fc_report"]
 
 
 def fc_report(sweep: Sweep, trials: Collection[Trial], data: Mapping[Data, Artifact]) -> Report:
@@ -38,16 +28,10 @@ def fc_report(sweep: Sweep, trials: Collection[Trial], data: Mapping[Data, Artif
         known = on_data[pair.data.digest]
         return known if known and has_the_papers_setting(pair.trials[pair.best].settings) else None
 
-    pages = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters |= {"structure": _structure, "accuracy": lambda error: f"{100 - error:.2f}"}
     most = max((sum(head) for pair in pairs for head in pair.errors), default=0)
-    page = pages.get_template("report.html").render(
+    page = render(
+        "fc/report.html",
+        structure=_structure,
         sweep=sweep,
         states=[trial.record.outcome.state for trial in trials],
         pairs=pairs,

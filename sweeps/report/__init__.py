@@ -1,0 +1,43 @@
+"""A sweep's report, or a comparison of several, as one page that needs nothing else."""
+
+from pathlib import Path
+
+from hdcnn_core.errors import InputError
+from hdcnn_core.paths import user_path
+from sweeps.files import Folder
+from sweeps.home import Home
+from sweeps.report.comparison import comparison_page
+from sweeps.report.page import PAGE, Report
+from sweeps.report.single import sweep_page
+from sweeps.stored import StoredSweep
+
+__all__ = ["Report", "sweep_report", "write_report"]
+
+COMPARISON = "comparison.html"
+
+
+def sweep_report(stored: StoredSweep, *, rebuild: bool = False) -> Report:
+    """The stored page is taken as it is if nothing that it shows has changed, unless `rebuild`."""
+    if stored.sweep.settings({}).study == "fc":
+        from sweeps.fc.report import fc_report  # which itself imports this package
+
+        return fc_report(stored.sweep, stored.trials, stored.sources.data)
+    return sweep_page(stored, rebuild)
+
+
+def write_report(*names: str, home: str | Path | None = None, out: str | Path | None = None) -> str:
+    """Write a sweep's report, or a comparison of several, as `hdsweep report` does. Gives its location.
+
+    Without `out`, a report goes to its sweep's folder, and a comparison to the current one.
+    """
+    if not names:
+        raise InputError("report: name a sweep, or several to compare")
+    path = user_path(str(out or COMPARISON))
+    place = Home.open(home)
+    first, *others = sweeps = [StoredSweep.open(place, name) for name in dict.fromkeys(names)]
+    folder, file = (Folder.local(path.parent), path.name) if out or others else (place.kept(names[0]), PAGE)
+    if "://" in str(out) or ((out or others) and path.is_dir()):
+        raise InputError(f"--out: {out or path} is no file on this machine; give one, such as {COMPARISON}")
+    page = comparison_page(sweeps) if others else sweep_report(first, rebuild=True).page
+    folder.write(file, page.encode())
+    return f"{folder}/{file}"

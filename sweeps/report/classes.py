@@ -1,0 +1,130 @@
+"""One model, class by class: its hierarchy, what its base net confuses, and what it gains."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sweeps.report.cases import Case, cases, replays
+from sweeps.report.evidence import keys_of
+from sweeps.report.intervals import Difference
+from sweeps.report.models import Model
+from sweeps.report.pictures import heat_map, thumbnail
+
+SIDE, MOST_PICTURES, MOST_MISTAKES = 56, 1000, 10
+
+
+@dataclass(frozen=True)
+class Group:
+    own: list[tuple[str, str]]
+    """Each class's name and picture."""
+    borrowed: list[str]
+    """The classes that overlap added."""
+
+
+@dataclass(frozen=True)
+class Confusion:
+    names: list[str]
+    """In the order of their groups."""
+    picture: str
+    commonest: list[tuple[str, str, int, int]]
+    """The true class, the guess, how often, and of how many images."""
+    within_groups: float | None
+    """The percentage of mistakes that stay in the true class's group."""
+
+
+@dataclass(frozen=True)
+class Gain:
+    name: str
+    images: int
+    base_error: float
+    difference: Difference
+
+
+@dataclass(frozen=True)
+class Classes:
+    model: Model
+    confusion: Confusion
+    groups: list[Group]
+    occurrences: dict[int, int]
+    """How many classes lie in one group, in two, and so on."""
+    gains: list[Gain]
+    """From the class that gained most."""
+    cases: list[Case]
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        """All on the validation split."""
+        evidence, trial = model.evidence, model.trial
+        names, labels = evidence.data(trial).result["classes"], evidence.labels(trial, "val")
+        base, final = _guesses(model)
+        if model.is_flat:
+            return cls(model, _confusion(names, [range(len(names))], labels, final), [], {}, [], [])
+        found = evidence.stage(keys_of(trial.record.outcome, "hierarchy")[0]).result
+        counts = Counter(Counter(c for group in found["groups"] for c in group).values())
+        return cls(
+            model,
+            _confusion(names, found["disjoint"], labels, base),
+            _groups(model, found["disjoint"], found["groups"], labels, final),
+            {n: counts[n] for n in range(1, max(counts) + 1)},
+            _gains(names, labels, base, final),
+            cases(model),
+        )
+
+
+def _guesses(model: Model) -> tuple[NDArray[Any], NDArray[Any]]:
+    base, final = model.base.guesses("val"), model.guesses("val")
+    if base is not None and final is not None:
+        return base, final
+    runs = [(r.outputs["coarse"].argmax(axis=1), r.probabilities.argmax(axis=1)) for r in replays(model)]
+    return np.concatenate([run[0] for run in runs]), np.concatenate([run[1] for run in runs])
+
+
+def _groups(
+    model: Model, own: list[list[int]], grown: list[list[int]], labels: NDArray[Any], final: NDArray[Any]
+) -> list[Group]:
+    data = model.evidence.data(model.trial)
+    names, right_last = data.result["classes"], np.argsort(final == labels, kind="stable")
+    samples = dict(zip(labels[right_last].tolist(), right_last.tolist(), strict=True))
+    a_group = MOST_PICTURES // len(own) if len(names) > MOST_PICTURES else len(names)
+
+    def picture(c: int, place: int) -> str:
+        return thumbnail(model.evidence, data, samples[c], SIDE) if c in samples and place < a_group else ""
+
+    return [
+        Group(
+            [(names[c], picture(c, place)) for place, c in enumerate(group)],
+            [names[c] for c in sorted(set(whole) - set(group))],
+        )
+        for group, whole in zip(own, grown, strict=True)
+    ]
+
+
+def _confusion(
+    names: list[str], groups: Sequence[Sequence[int]], labels: NDArray[Any], guesses: NDArray[Any]
+) -> Confusion:
+    order = [c for group in groups for c in group]
+    place, ordered = np.argsort(order), [names[c] for c in order]
+    counts = np.zeros((len(order), len(order)), np.float32)
+    np.add.at(counts, (place[labels], place[guesses]), 1)
+    images = counts.sum(axis=1)
+    wrong = labels != guesses
+    mistakes = Counter(zip(place[labels[wrong]].tolist(), place[guesses[wrong]].tolist(), strict=True))
+    commonest = [
+        (ordered[a], ordered[b], n, int(images[a])) for (a, b), n in mistakes.most_common(MOST_MISTAKES)
+    ]
+    group_of = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+    inside = sum(n for (a, b), n in mistakes.items() if group_of[a] == group_of[b])
+    share = 100 * inside / mistakes.total() if mistakes and len(groups) > 1 else None
+    return Confusion(ordered, heat_map(counts / images.clip(1)[:, None]), commonest, share)
+
+
+def _gains(names: list[str], labels: NDArray[Any], base: NDArray[Any], final: NDArray[Any]) -> list[Gain]:
+    gains = []
+    for c in np.unique(labels):
+        before, after = base[labels == c] != c, final[labels == c] != c
+        gains.append(Gain(names[c], len(before), 100 * before.mean(), Difference.by_image(after, before)))
+    return sorted(gains, key=lambda gain: gain.difference.value)

@@ -1,0 +1,125 @@
+"""Trials that can be compared image by image, and which of them to recommend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from string import ascii_uppercase
+
+from sweeps.dotted import within
+from sweeps.fc.pairs import DataSet
+from sweeps.ranking import finalists, rank
+from sweeps.records import Trial
+from sweeps.report.evidence import Evidence
+from sweeps.report.fields import Field, swept_fields, varied_fields
+from sweeps.report.formats import OBJECTIVES
+from sweeps.report.models import Model
+from sweeps.sweep import Sweep
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The trials of one search on one data set."""
+
+    sweep: Sweep
+    evidence: Evidence
+    trials: Sequence[Trial]
+
+    @cached_property
+    def data(self) -> DataSet:
+        return DataSet.of(self.trials[0].settings, self.evidence.data(self.trials[0]))
+
+    @property
+    def condition(self) -> list[str]:
+        """What sets its search apart, besides the data."""
+        fields = [f for f in swept_fields(self.sweep, ()) if f.name in self.sweep.per]
+        return [f"{f.title} {f.label(self.trials[0])}" for f in fields if not within(f.name, "data")]
+
+    @property
+    def title(self) -> str:
+        return ", ".join([self.data.name, *self.condition])
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        return varied_fields(self.sweep, self.trials)
+
+    @cached_property
+    def models(self) -> dict[int, Model]:
+        """Of the complete trials, by number."""
+        complete = (trial for trial in self.trials if trial.record.outcome.state == "complete")
+        return {trial.record.trial: Model(trial, self.evidence) for trial in complete}
+
+    def ranked(self, *objectives: str) -> list[Model]:
+        """Those within the constraints that are no control."""
+        search = self.sweep.search.model_copy(update={"objectives": objectives})
+        return [self.models[trial.record.trial] for trial in rank(self.trials, search)]
+
+    @cached_property
+    def by_error(self) -> list[Model]:
+        return self.ranked("val_error")
+
+    @cached_property
+    def hdcnn(self) -> Model | None:
+        """The most accurate."""
+        return next((model for model in self.by_error if not model.is_flat), None)
+
+    @cached_property
+    def picks(self) -> dict[Model, list[str]]:
+        """The recommended models, each with its roles. Only the validation split has a say."""
+        if not self.by_error:
+            return {}
+        best = self.by_error[0]
+
+        def cheapest(cost: str) -> Model:
+            gaps = ((model, model.against(best, "val")) for model in self.ranked(cost))
+            return next(model for model, gap in gaps if gap and gap.sign <= 0)
+
+        roles = {"most accurate": best, "fastest": cheapest("flops"), "smallest": cheapest("model_bytes")}
+        if (first := self.sweep.search.objectives[0]) != "val_error":
+            roles[f"best by {first}"] = self.ranked(*self.sweep.search.objectives)[0]
+        picks: dict[Model, list[str]] = {}
+        for role, model in roles.items():
+            picks.setdefault(model, []).append(role)
+        return picks
+
+    def rivals(self, model: Model) -> list[Model]:
+        """Its base net, the flat controls and variants, and the search's most accurate flat net."""
+        has_base = not model.is_flat or model.trial.settings.ensemble > 1
+        searched = [m for m in self.by_error if m.is_flat and not m.trial.record.variant][:1]
+        named = [m for m in self.models.values() if m.is_flat and m.trial.record.variant]
+        return _distinct([model, *[model.base] * has_base, *named, *searched * (not model.is_flat)])[1:]
+
+    @cached_property
+    def lettered(self) -> dict[Model, str]:
+        """The models that are listed and marked in the charts."""
+        tested = [self.models[t.record.trial] for t in finalists(self.trials, self.sweep.search)]
+        rivals = self.rivals(self.hdcnn) if self.hdcnn else []
+        shown = dict.fromkeys([*self.picks, *filter(None, [self.hdcnn]), *_distinct([*tested, *rivals])])
+        return dict(zip(shown, ascii_uppercase, strict=False))
+
+    def settings_of(self, model: Model) -> list[tuple[str, str]]:
+        """Its values in the fields that vary. A control's name says all there is to say."""
+        plain = model.is_base or model.trial.record.control
+        return [] if plain else [(field.title, field.label(model.trial)) for field in self.fields]
+
+    def describe(self, model: Model) -> str:
+        return "\n".join([model.name, *(" ".join(pair) for pair in self.settings_of(model))])
+
+
+def contests_of(sweep: Sweep, trials: Sequence[Trial], evidence: Evidence) -> list[Contest]:
+    """By data set, and on each from the most accurate."""
+    found: dict[tuple[str, str], list[Trial]] = {}
+    for trial in sorted(trials, key=lambda trial: trial.record.trial):
+        found.setdefault((trial.record.data_digest, trial.search), []).append(trial)
+    contests = [Contest(sweep, evidence, rivals) for rivals in found.values()]
+    return sorted(
+        contests, key=lambda c: (not c.by_error, c.data, [m.metric("val_error") for m in c.by_error[:1]])
+    )
+
+
+def _distinct(models: Sequence[Model]) -> list[Model]:
+    """The `base` control is some trial's base net over again, and a flat trial may be too."""
+    first: dict[object, Model] = {}
+    for model in models:
+        same = (model.is_flat and model.trial.record.variant in (None, "base")) or model.is_base
+        first.setdefault(tuple(map(model.metric, OBJECTIVES)) if same else model, model)
+    return list(first.values())

@@ -1,0 +1,71 @@
+"""What each swept field does to the error, and to the cost that it is meant to cut."""
+
+from collections.abc import Iterator, Sequence
+
+from sweeps.records import Trial
+from sweeps.report.axes import Axis
+from sweeps.report.charts import COLOURS, Chart, Mark, Series, error_axis
+from sweeps.report.contests import Contest
+from sweeps.report.fields import Field
+from sweeps.report.formats import METRICS
+
+SAVES = {"gating": "components_run", "pq": "model_bytes", "compression": "model_bytes"}
+"""What the fields of each section trade for error."""
+
+
+def effects(contest: Contest) -> Iterator[Chart]:
+    fields = {field.name: field for field in contest.fields}
+    gamma = fields.get("hierarchy.gamma")
+    if gamma and "hierarchy.K" in fields and len(gamma.levels) <= len(COLOURS):
+        del fields[gamma.name]
+        yield _chart(contest, fields.pop("hierarchy.K"), "val_error", gamma)
+    for field in fields.values():
+        yield _chart(contest, field, "val_error")
+        if cost := SAVES.get(field.name.partition(".")[0]):
+            yield _chart(contest, field, cost)
+
+
+def _chart(contest: Contest, field: Field, metric: str, by: Field | None = None) -> Chart:
+    """Lines run through the best trial where the search has all those points, as a grid has."""
+    best = min(field.trials, key=_error)
+    others = [other.name for other in contest.fields if other not in (field, by)]
+
+    def cells(trials: Sequence[Trial]) -> dict[tuple[str, str], Trial]:
+        worst_first = sorted(trials, key=_error, reverse=True)
+        return {(by.label(t) if by else "", field.label(t)): t for t in worst_first}
+
+    def mark(trial: Trial) -> Mark:
+        value, model = trial.record.outcome.metrics[metric], contest.models[trial.record.trial]
+        return Mark(field.value(trial), value, f"{contest.describe(model)}\n{METRICS[metric][1](value)}")
+
+    drawn = cells(field.trials)
+    through = cells([t for t in field.trials if all(t.point[name] == best.point[name] for name in others)])
+    note = "Lines join the most accurate trial at each value."
+    if through.keys() == drawn.keys():
+        drawn, note = through, f"Lines hold the other fields as in trial {best.record.trial}." * bool(others)
+    lines = [
+        Series(
+            f"{by.title} {level}" if by else "",
+            colour,
+            [mark(drawn[level, x]) for x in field.levels if (level, x) in drawn],
+            "joined",
+        )
+        for level, colour in zip(by.levels if by else [""], COLOURS, strict=False)
+        if not field.is_scale
+    ]
+    dots = Series("", "faint" if lines else "blue", [mark(trial) for trial in field.trials])
+    values = [mark.y for mark in dots.marks]
+    if metric == "val_error":
+        if best.settings.hierarchy:
+            base = Mark(field.value(best), best.record.outcome.metrics["base_val_error"])
+            lines.insert(0, Series("base net", "flat", [base], "level"))
+        y = error_axis(values, [mark.y for line in lines for mark in line.marks])
+    else:
+        y = Axis.of_metric(metric, values)
+    what, against = y.title.replace("Validation e", "E"), "compression" if field.name == "pq" else field.title
+    title = f"{what} against {against}" + (f", for each {by.title}" if by else "")
+    return Chart(title, field.axis, y, [dots, *lines], "" if field.is_scale else note)
+
+
+def _error(trial: Trial) -> tuple[float, float]:
+    return trial.record.outcome.metrics["val_error"], trial.record.outcome.metrics["flops"]

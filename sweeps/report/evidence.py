@@ -1,0 +1,74 @@
+"""Reads what a sweep's stages stored."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
+from typing import Any
+
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from hdcnn_core.data.shards import Arrays
+from sweeps.asking import Outcome
+from sweeps.records import Trial
+from sweeps.seeds import Split
+from sweeps.stages.shelf import PIECES, pieces
+from sweeps.store import Artifact, stage_of
+from sweeps.stored import StoredSweep
+
+SPLIT_NAMES: dict[Split, str] = {"val": "validation", "test": "test"}
+READERS = 16
+"""On S3, each manifest is a round trip."""
+
+
+class Lost(Exception):
+    """A stored file is gone or damaged. The page does without what it held."""
+
+
+class Evidence:
+    def __init__(self, stored: StoredSweep) -> None:
+        self.store, self._sources = stored.store, stored.sources
+        self.is_whole = True
+        """Whether all that was asked for has been found."""
+        self._find = cache(self.store.find)
+        self.data_arrays = lru_cache(maxsize=1)(self.arrays)
+        self._labels = cache(self._read_labels)
+
+    def data(self, trial: Trial) -> Artifact:
+        return self._sources.data[trial.settings.data]
+
+    def stage(self, key: str) -> Artifact:
+        if not (found := self._find(key)):
+            raise self.lost()
+        return found
+
+    def stages(self, keys: Iterable[str]) -> list[Artifact]:
+        """Those that are stored, which one that failed or was stopped early is not."""
+        with ThreadPoolExecutor(1 if self.store.root.is_local else READERS) as threads:
+            return list(filter(None, threads.map(self._find, keys)))
+
+    def arrays(self, digest: str) -> Arrays:
+        try:
+            return safetensors.numpy.load(self.store.read(digest))
+        except OSError as error:
+            raise self.lost() from error
+
+    def in_pieces(self, artifact: Artifact) -> Iterator[Arrays]:
+        stored = self.arrays(artifact.digest)
+        return map(self.arrays, pieces(stored[PIECES])) if PIECES in stored else iter([stored])
+
+    def labels(self, trial: Trial, split: Split) -> NDArray[Any]:
+        return self._labels(self.data(trial).digest)[split]
+
+    def lost(self) -> Lost:
+        self.is_whole = False
+        return Lost()
+
+    def _read_labels(self, digest: str) -> dict[Split, NDArray[Any]]:
+        data = self.data_arrays(digest)
+        return {split: data["labels"][data[name]] for split, name in SPLIT_NAMES.items()}
+
+
+def keys_of(outcome: Outcome, stage: str) -> list[str]:
+    """In the order in which the trial asked for them."""
+    return [key for key in outcome.stages if stage_of(key) == stage]

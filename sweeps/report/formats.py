@@ -1,0 +1,73 @@
+"""Figures as the pages write them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+
+def percent(error: float) -> str:
+    return f"{error:.2f}%"
+
+
+def accuracy(error: float) -> str:
+    return f"{100 - error:.2f}"
+
+
+def points(difference: float) -> str:
+    return f"{difference:+.2f}".replace("-", "\N{MINUS SIGN}")
+
+
+def operations(count: float) -> str:
+    return _scaled(count, "FLOPs")
+
+
+def size(count: float) -> str:
+    return _scaled(count, "B")
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.1f} {unit}"
+    return f"{seconds:.1f} s"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:,.{1 if ratio < 100 else 0}f}×"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listing(names: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def _scaled(count: float, unit: str) -> str:
+    rounded = float(f"{count:.3g}")
+    power = min(4, (len(str(int(rounded))) - 1) // 3)
+    return f"{rounded / 1000**power:g} {' kMGT'[power].strip()}{unit}"
+
+
+METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "val_error": ("Validation error", percent),
+    "flops": ("Operations", operations),
+    "model_bytes": ("Size", size),
+    "components_run": ("Components run", "{:.2f}".format),
+}
+"""The heading and the form of each metric that is drawn."""
+OBJECTIVES = ("val_error", "flops", "model_bytes")
+
+
+def _or_blank(show: Callable[[float], str]) -> Callable[[float | None], str]:
+    return lambda value: "" if value is None else show(value)
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    **{
+        show.__name__: _or_blank(show)
+        for show in (percent, accuracy, points, operations, size, duration, times)
+    },
+    "counted": counted,
+    "listing": listing,
+}

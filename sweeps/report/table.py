@@ -1,0 +1,59 @@
+"""Every trial of a sweep: as a row, and as a line across parallel axes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from sweeps.records import Trial
+from sweeps.report.axes import Axis
+from sweeps.report.fields import Field, swept_fields, varied_fields
+from sweeps.report.formats import OBJECTIVES
+from sweeps.sweep import Sweep
+
+SHADES = 5
+"""Classes of the style sheet, from the most accurate trials to the least."""
+CAUSES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Line:
+    trial: int
+    shade: int
+    places: list[float]
+
+
+@dataclass(frozen=True)
+class Table:
+    fields: list[Field]
+    trials: list[Trial]
+    """From the most accurate."""
+    axes: list[Axis]
+    lines: list[Line]
+    """From the least accurate, so that the best are drawn on top."""
+
+    @classmethod
+    def of(cls, sweep: Sweep, trials: Sequence[Trial]) -> Self:
+        ordered = sorted(
+            trials, key=lambda t: (t.record.outcome.metrics.get("val_error", 101), t.record.trial)
+        )
+        if not (varied := varied_fields(sweep, ordered)):
+            return cls(swept_fields(sweep, ordered), ordered, [], [])
+        drawn, metrics = varied[0].trials, OBJECTIVES[::-1]
+        axes = [field.axis for field in varied]
+        axes += [Axis.of_metric(name, [t.record.outcome.metrics[name] for t in drawn]) for name in metrics]
+        lines = []
+        for place, trial in enumerate(drawn):
+            values = [*(f.value(trial) for f in varied), *(trial.record.outcome.metrics[m] for m in metrics)]
+            places = [axis.place(value) for axis, value in zip(axes, values, strict=True)]
+            lines.append(Line(trial.record.trial, int(SHADES * (place / len(drawn)) ** 0.5), places))
+        return cls(swept_fields(sweep, ordered), ordered, axes, lines[::-1])
+
+    @property
+    def states(self) -> list[tuple[str, int]]:
+        return Counter[str](trial.record.outcome.state for trial in self.trials).most_common()
+
+    @property
+    def causes(self) -> list[tuple[tuple[str, str], int]]:
+        outcomes = (trial.record.outcome for trial in self.trials)
+        return Counter((str(o.state), o.cause) for o in outcomes if o.cause).most_common(CAUSES_SHOWN)
