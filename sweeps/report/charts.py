@@ -43,12 +43,23 @@ class Chart:
         return [mark for mark in marks if mark.y <= 1]
 
     @property
+    def crowding(self) -> dict[str, int]:
+        """For each letter, how many earlier ones lie so near that it must step aside."""
+        marks = [mark for one in self.series if one.kind == "letters" for mark in self.placed(one)]
+        return {
+            a.letter: sum(
+                b.letter < a.letter and abs(a.x - b.x) < 0.03 and abs(a.y - b.y) < 0.055 for b in marks
+            )
+            for a in marks
+        }
+
+    @property
     def left_out(self) -> int:
         return len({m for s in self.series if s.kind == "dots" for m in s.marks if self.y.place(m.y) > 1})
 
 
 def error_axis(errors: Collection[float], kept: Iterable[float]) -> Axis:
-    """It holds every one of `kept`, but not such `errors` as lie so far out that they would squash the rest."""
+    """It holds all of `kept`, but not such `errors` as lie so far out that they would squash the rest."""
     first, third = np.percentile(list(errors), [25, 75])
     fence = third + 3 * max(third - first, 1)
     return Axis.of_metric("val_error", [*kept, *(error for error in errors if error <= fence)])

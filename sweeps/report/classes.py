@@ -54,13 +54,18 @@ class Classes:
     gains: list[Gain]
     """From the class that gained most."""
     cases: list[Case]
+    replayed: bool = False
+    """With no stored guesses, the first member and its coarse component stand for the model and its base."""
 
     @classmethod
     def of(cls, model: Model) -> Self:
         """All on the validation split."""
         evidence, trial = model.evidence, model.trial
         names, labels = evidence.data(trial).result["classes"], evidence.labels(trial, "val")
-        base, final = _guesses(model)
+        base, final = model.base.guesses("val"), model.guesses("val")
+        replayed = base is None or final is None
+        if base is None or final is None:
+            base, final = _replayed(model)
         if model.is_flat:
             return cls(model, _confusion(names, [range(len(names))], labels, final), [], {}, [], [])
         found = evidence.stage(keys_of(trial.record.outcome, "hierarchy")[0]).result
@@ -72,13 +77,11 @@ class Classes:
             {n: counts[n] for n in range(1, max(counts) + 1)},
             _gains(names, labels, base, final),
             cases(model),
+            replayed,
         )
 
 
-def _guesses(model: Model) -> tuple[NDArray[Any], NDArray[Any]]:
-    base, final = model.base.guesses("val"), model.guesses("val")
-    if base is not None and final is not None:
-        return base, final
+def _replayed(model: Model) -> tuple[NDArray[Any], NDArray[Any]]:
     runs = [(r.outputs["coarse"].argmax(axis=1), r.probabilities.argmax(axis=1)) for r in replays(model)]
     return np.concatenate([run[0] for run in runs]), np.concatenate([run[1] for run in runs])
 

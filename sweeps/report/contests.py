@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_uppercase
 
-from sweeps.dotted import within
+from sweeps.dotted import brief, flatten, within
 from sweeps.fc.pairs import DataSet
 from sweeps.ranking import finalists, rank
 from sweeps.records import Trial
@@ -14,6 +14,9 @@ from sweeps.report.fields import Field, swept_fields, varied_fields
 from sweeps.report.formats import OBJECTIVES
 from sweeps.report.models import Model
 from sweeps.sweep import Sweep
+
+SAME_COST = 0.02
+"""A saving below this share is not worth any accuracy."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +72,13 @@ class Contest:
             return {}
         best = self.by_error[0]
 
+        def within_noise(model: Model) -> bool:
+            return (gap := model.against(best, "val")) is not None and gap.sign <= 0
+
         def cheapest(cost: str) -> Model:
-            gaps = ((model, model.against(best, "val")) for model in self.ranked(cost))
-            return next(model for model, gap in gaps if gap and gap.sign <= 0)
+            least = next(filter(within_noise, self.ranked(cost))).metric(cost) or 0
+            as_cheap = (m for m in self.by_error if (m.metric(cost) or 0) <= (1 + SAME_COST) * least)
+            return next(filter(within_noise, as_cheap))
 
         roles = {"most accurate": best, "fastest": cheapest("flops"), "smallest": cheapest("model_bytes")}
         if (first := self.sweep.search.objectives[0]) != "val_error":
@@ -97,9 +104,12 @@ class Contest:
         return dict(zip(shown, ascii_uppercase, strict=False))
 
     def settings_of(self, model: Model) -> list[tuple[str, str]]:
-        """Its values in the fields that vary. A control's name says all there is to say."""
-        plain = model.is_base or model.trial.record.control
-        return [] if plain else [(field.title, field.label(model.trial)) for field in self.fields]
+        """Its values in the fields that vary, and what a variant changes. A control's name says it all."""
+        if model.is_base or model.trial.record.control:
+            return []
+        changes = flatten(self.sweep.variants.get(model.trial.record.variant or "", {}))
+        varied = {field.name: (field.title, field.label(model.trial)) for field in self.fields}
+        return list(({name: (name, brief(value)) for name, value in changes.items()} | varied).values())
 
     def describe(self, model: Model) -> str:
         return "\n".join([model.name, *(" ".join(pair) for pair in self.settings_of(model))])

@@ -35,7 +35,7 @@ class View:
     contest: Contest
     verdict: Verdict
     picks: dict[Model, list[Match]]
-    cheaper: list[Model]
+    cheaper: Model | None
     tradeoffs: list[Chart] = field(default_factory=list)
     effects: list[Chart] = field(default_factory=list)
     importance: dict[str, list[float]] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """Every trial of a sweep: as a row, and as a line across parallel axes."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,7 +36,8 @@ class Table:
     @classmethod
     def of(cls, sweep: Sweep, trials: Sequence[Trial]) -> Self:
         ordered = sorted(
-            trials, key=lambda t: (t.record.outcome.metrics.get("val_error", 101), t.record.trial)
+            trials,
+            key=lambda t: ([t.record.outcome.metrics.get(m, math.inf) for m in OBJECTIVES], t.record.trial),
         )
         if not (varied := varied_fields(sweep, ordered)):
             return cls(swept_fields(sweep, ordered), ordered, [], [])

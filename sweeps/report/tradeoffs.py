@@ -22,7 +22,7 @@ def tradeoffs(contest: Contest) -> list[Chart]:
     if len(contest.models) + len(contest.lettered) < 3:
         return []
     unbeaten = dict.fromkeys(front(contest, *OBJECTIVES))
-    others = [model for model in contest.models.values() if model not in unbeaten]
+    others = [m for m in contest.models.values() if m not in unbeaten and m not in contest.lettered]
 
     def series(cost: str) -> list[Series]:
         def lettered(flat: bool) -> list[Mark]:

@@ -84,21 +84,22 @@ def verdict(contest: Contest) -> Verdict:
     return Verdict("good", "HD-CNN helps: it beats its base net and every flat rival", detail, matches)
 
 
-def as_good_and_cheaper(contest: Contest) -> list[Model]:
-    """Flat nets that no recommended model undercuts, and that are within noise of the best on validation."""
+def as_good_and_cheaper(contest: Contest) -> Model | None:
+    """The best flat net that needs fewer operations than every pick, and is within noise on validation."""
     if not (best := contest.hdcnn):
-        return []
+        return None
     fewest, limits = (
         min(pick.metric("flops") or 0 for pick in contest.picks),
         contest.sweep.search.constraints,
     )
-    return [
+    found = [
         rival
         for rival in contest.rivals(best)
         if (rival.metric("flops") or fewest) < fewest
         and all((rival.metric(name) or 0) <= most for name, most in limits.items())
         and match(rival, contest.by_error[0], "val").sign <= 0
     ]
+    return min(found, key=lambda rival: rival.error("val") or 0, default=None)
 
 
 def _price(model: Model) -> str:

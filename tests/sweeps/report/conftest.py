@@ -1,0 +1,46 @@
+import shutil
+
+import pytest
+
+from sweeps.home import Home
+from sweeps.report.contests import contests_of
+from sweeps.report.evidence import Evidence
+from sweeps.stored import StoredSweep
+from tests.samples import pictures, write_parquet
+from tests.sweeps.inline import run_inline, small
+
+HOSTILE = [
+    "</script><script>window.ran = 1</script>",
+    '"><img src=//example.invalid/x onerror="window.ran = 1">',
+    "{{ 7 * 7 }} &amp; 'ß猫'",
+    "</text></svg><h1>x",
+]
+SPACE = {"hierarchy.K": [2, 3], "hierarchy.gamma": [None, 20], "pq": [None, {"s": 4, "k": 4}]}
+
+
+@pytest.fixture(scope="package")
+def finished(tmp_path_factory):
+    """A home with a grid on the digits, and a sweep on classes with hostile names."""
+    folder = tmp_path_factory.mktemp("report")
+    space = SPACE | {"gating.beta": [1, None]}
+    run_inline(small(space=space, controls=["base", "equal_compute", "ensemble"]), folder / "home")
+    write_parquet(folder / "<b>" / "train.parquet", *pictures(20), names=HOSTILE)
+    data = {"source": str(folder / "<b>")}
+    space = {"hierarchy.gamma": [None, 50], "gating.beta": [1, None]}
+    run_inline(small(name="odd", data=data, space=space, search={"per": "hierarchy.gamma"}), folder / "home")
+    return folder / "home"
+
+
+@pytest.fixture
+def home(finished, tmp_path):
+    """A copy to change."""
+    return shutil.copytree(finished, tmp_path / "home", ignore=shutil.ignore_patterns("ml*"))
+
+
+def opened(home, name="small"):
+    return StoredSweep.open(Home.open(home), name)
+
+
+def contest_of(stored, trials=None):
+    [contest] = contests_of(stored.sweep, trials or stored.trials, Evidence(stored))
+    return contest

@@ -1,0 +1,121 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from bs4 import BeautifulSoup
+
+from hdcnn_core.data import shards
+from hdcnn_core.errors import InputError
+from ray_jobs import cli
+from sweeps.report import single, sweep_report, write_report
+from sweeps.stages import scoring
+from tests.sweeps.inline import SMALL, run_inline, small
+from tests.sweeps.report.conftest import contest_of, opened
+from tests.sweeps.test_upgrade import FIELDS
+
+
+def page_of(home, name="small"):
+    return BeautifulSoup(sweep_report(opened(home, name), rebuild=True).page, "html.parser")
+
+
+def texts(page, selector):
+    return [found.get_text(" ", strip=True) for found in page.select(selector)]
+
+
+def test_a_grid_has_every_part_and_leads_with_the_answer(finished):
+    page = page_of(finished)
+    assert "HD-CNN" in texts(page, "h2")[0]
+    assert [link["href"][1:] for link in page.select("nav a")] == [
+        p["data-part"] for p in page.select("[data-part]")
+    ]
+    assert texts(page, ".verdict .forest th") == ["base net", "equal-compute net", "average of two nets"]
+    assert [len(page.select(s)) for s in ("#trials tbody tr", "polyline", ".group img")] == [19, 16, 10]
+    assert sorted(texts(page, ".importance > tr > th")) == ["K", "pq", "β", "γ"]
+    assert "unpaired" not in page.text
+    assert page.select(".cases img")
+    for case in page.select(".cases > tr"):
+        coarse, *_, final = ("true" in cell.div["class"] for cell in case("td")[1:] if cell.div)
+        assert (coarse, final) == ((False, True) if "corrected" in case.text else (True, False))
+
+
+@pytest.mark.parametrize(
+    ("fields", "stop_after", "headline"),
+    [
+        ({}, None, "HD-CNN"),
+        ({}, 0, "No trial has finished yet"),
+        ({"hierarchy": None}, None, "The most accurate is flat trial 0"),
+        ({"hierarchy": {"K": 2, "max_size": 2}}, None, "No trial completed"),
+        ({"search": {"constraints": {"flops": 1}}}, None, "No trial meets the constraints"),
+        ({"space": {"hierarchy": [None, {"K": 2}]}, "search": {"objectives": "flops"}}, None, "HD-CNN"),
+        (
+            {"space": {"gating.beta": {"low": 0.5, "high": 50, "log": True}}, "search": {"trials": 14}},
+            14,
+            "HD-CNN",
+        ),
+        ({"space": {"data.classes": [3, 4]}, "variants": {"gated": {"gating.beta": 1}}}, None, "HD-CNN"),
+    ],
+)
+def test_a_sweep_of_any_shape_has_a_page(home, fields, stop_after, headline):
+    results = run_inline(small(name="shape", **fields), home, stop_after)
+    page = page_of(home, "shape")
+    assert headline in texts(page, ".verdict h2")[0]
+    assert len(page.select("#trials tbody tr")) == len(results.trials)
+    assert len(page.select("[data-view]")) == len({row.get("data.classes") for row in results.trials})
+
+
+def test_shards_and_outputs_in_pieces_give_the_same_pictures(finished, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "ONE_FILE_BYTES", 0)
+    monkeypatch.setattr(shards, "SHARD_BYTES", 10_000)
+    monkeypatch.setattr(scoring, "PIECE_BYTES", 3000)
+    best = contest_of(opened(finished)).hdcnn.trial.settings
+    run_inline(small(**best.model_dump(mode="json", include={"hierarchy", "pq", "gating"})), tmp_path)
+    assert next(iter(opened(tmp_path).sources.data.values())).parts
+    assert page_of(tmp_path).select(".group img, image") == page_of(finished).select(".group img, image")
+
+
+@pytest.mark.parametrize(
+    "release", sorted((Path(__file__).parents[1] / "homes").glob("0.[123].*")), ids=lambda p: p.name
+)
+def test_a_home_without_guesses_says_that_its_intervals_are_unpaired(release, tmp_path):
+    shutil.unpack_archive(release, tmp_path, filter="data")
+    run_inline(small(**FIELDS), tmp_path)
+    page = page_of(tmp_path)
+    assert "unpaired" in texts(page, ".verdict .forest")[0]
+    assert "Gain by class" in texts(page, "h3")
+
+
+def test_a_lost_store_costs_only_the_parts_that_need_it(home):
+    shutil.rmtree(home / "store" / "files")
+    page = page_of(home)
+    assert "Some stored stages are gone" in page.text
+    assert (len(page.select("#trials tbody tr")), page.select("img")) == (19, [])
+
+
+def test_a_page_is_built_again_only_when_a_record_has_changed(home, monkeypatch):
+    written = Path(write_report("small", home=home)).read_text("utf-8")
+    monkeypatch.setattr(single, "render", lambda *given, **values: "anew")
+    assert sweep_report(opened(home)).page == written
+    (trial := (stored := opened(home)).trials[0]).record.finished += 1
+    stored.ledger.save(trial)
+    assert sweep_report(opened(home)).page == "anew"
+
+
+def test_the_command_compares_sweeps_only_on_the_same_data(home, tmp_path, monkeypatch, capsys):
+    run_inline(small(name="brief", hierarchy=None, base=SMALL["base"] | {"epochs": 0.1}), home)
+    monkeypatch.setattr(cli, "interrupt_on_signals", list)
+    out = tmp_path / "new" / "both.html"
+    assert cli.main(["report", "brief", "odd", "small", "--home", str(home), "--out", str(out)]) == 0
+    assert capsys.readouterr().out == f"{out}\n"
+    page = BeautifulSoup(out.read_text("utf-8"), "html.parser")
+    assert texts(page, ".verdict h2")[0] == "small is the most accurate, beyond noise"
+    assert texts(page.select_one(".verdict"), ".forest th") == ["brief"]
+    assert "base.epochs 3 0.1" in texts(page, ".differences tr")
+    assert "There are 2 data sets" in page.text
+
+
+@pytest.mark.parametrize(
+    ("name", "out", "remedy"), [("smal", None, "did you mean small"), ("small", ".", "--out")]
+)
+def test_a_mistake_is_refused_with_its_remedy(finished, name, out, remedy):
+    with pytest.raises(InputError, match=remedy):
+        write_report(name, home=finished, out=out)
