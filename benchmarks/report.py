@@ -85,7 +85,8 @@ class MadeUp:
         return {"disjoint": own, "groups": self.groups}, b"", ()
 
     def outputs(self, spec):
-        return {}, self._piece(tuple(map(len, self.groups))), ()
+        salt = {"salt": self.random.random(1)}  # or trials would share their scores
+        return {}, save(self._piece(tuple(map(len, self.groups))) | salt), ()
 
     @cache  # noqa: B019  # there is one instance
     def _piece(self, sizes):
@@ -94,7 +95,7 @@ class MadeUp:
         rows, shelf = min(A_PIECE, len(self.labels)), Shelf(self.store)
         values = {name: self.random.random((rows, n), np.float32) ** 30 for name, n in widths.items()}
         shelf.put(save({name: v / v.sum(axis=1, keepdims=True) for name, v in values.items()}))
-        return save(shelf.listing())
+        return shelf.listing()
 
     def score(self, spec, split="val"):
         def guesses(share, spread):

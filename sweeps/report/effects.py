@@ -7,7 +7,7 @@ from sweeps.report.axes import Axis
 from sweeps.report.charts import COLOURS, Chart, Mark, Series, error_axis
 from sweeps.report.contests import Contest
 from sweeps.report.fields import Field
-from sweeps.report.formats import METRICS
+from sweeps.report.formats import METRICS, OBJECTIVES
 
 SAVES = {"gating": "components_run", "pq": "model_bytes", "compression": "model_bytes"}
 """What the fields of each section trade for error."""
@@ -27,12 +27,12 @@ def effects(contest: Contest) -> Iterator[Chart]:
 
 def _chart(contest: Contest, field: Field, metric: str, by: Field | None = None) -> Chart:
     """Lines run through the best trial where the search has all those points, as a grid has."""
-    best = min(field.trials, key=_error)
+    best = min(field.trials, key=_figures)
     others = [other.name for other in contest.fields if other not in (field, by)]
 
-    def cells(trials: Sequence[Trial]) -> dict[tuple[str, str], Trial]:
-        worst_first = sorted(trials, key=_error, reverse=True)
-        return {(by.label(t) if by else "", field.label(t)): t for t in worst_first}
+    def cells(trials: Sequence[Trial]) -> dict[tuple[str, object], Trial]:
+        worst_first = sorted(trials, key=_figures, reverse=True)
+        return {(by.label(t) if by else "", field.value(t)): t for t in worst_first}
 
     def mark(trial: Trial) -> Mark:
         value, model = trial.record.outcome.metrics[metric], contest.models[trial.record.trial]
@@ -41,6 +41,7 @@ def _chart(contest: Contest, field: Field, metric: str, by: Field | None = None)
     drawn = cells(field.trials)
     through = cells([t for t in field.trials if all(t.point[name] == best.point[name] for name in others)])
     note = "Lines join the most accurate trial at each value."
+    scattered = field.is_scale and len(drawn) > len(field.trials) / 2
     if through.keys() == drawn.keys():
         drawn, note = through, f"Lines hold the other fields as in trial {best.record.trial}." * bool(others)
     lines = [
@@ -51,7 +52,7 @@ def _chart(contest: Contest, field: Field, metric: str, by: Field | None = None)
             "joined",
         )
         for level, colour in zip(by.levels if by else [""], COLOURS, strict=False)
-        if not field.is_scale
+        if not scattered
     ]
     dots = Series("", "faint" if lines else "blue", [mark(trial) for trial in field.trials])
     values = [mark.y for mark in dots.marks]
@@ -64,8 +65,8 @@ def _chart(contest: Contest, field: Field, metric: str, by: Field | None = None)
         y = Axis.of_metric(metric, values)
     what, against = y.title.replace("Validation e", "E"), "compression" if field.name == "pq" else field.title
     title = f"{what} against {against}" + (f", for each {by.title}" if by else "")
-    return Chart(title, field.axis, y, [dots, *lines], "" if field.is_scale else note)
+    return Chart(title, field.axis, y, [dots, *lines], "" if scattered else note)
 
 
-def _error(trial: Trial) -> tuple[float, float]:
-    return trial.record.outcome.metrics["val_error"], trial.record.outcome.metrics["flops"]
+def _figures(trial: Trial) -> list[float]:
+    return [trial.record.outcome.metrics[name] for name in OBJECTIVES]

@@ -14,6 +14,8 @@ from sweeps.stages.shelf import PIECES, pieces
 from sweeps.store import Artifact
 
 INK = (23, 62, 140)
+MOST_CELLS = 250
+"""Along a side of a heat map. Smaller cells would fade from sight, so neighbours are then merged."""
 
 
 def thumbnail(evidence: Evidence, data: Artifact, index: int, side: int) -> str:
@@ -24,8 +26,12 @@ def thumbnail(evidence: Evidence, data: Artifact, index: int, side: int) -> str:
 
 
 def heat_map(shares: NDArray[Any]) -> str:
-    """A pixel a cell. The square root lets rare mistakes show beside the diagonal."""
-    image = Image.fromarray((255 * np.sqrt(shares)).round().astype(np.uint8))
+    """Of rows that sum to 1. The square root lets rare mistakes show beside the diagonal."""
+    side = min(len(shares), MOST_CELLS)
+    merged = (
+        np.asarray(Image.fromarray(shares).resize((side, side), Image.Resampling.BOX)) * len(shares) / side
+    )
+    image = Image.fromarray((255 * np.sqrt(merged.clip(0, 1))).round().astype(np.uint8))
     image.putpalette(np.linspace((255, 255, 255), INK, 256).astype(np.uint8).tobytes())
     return _uri(image, "png")
 

@@ -45,7 +45,11 @@ def test_a_grid_has_every_part_and_leads_with_the_answer(finished):
         ({}, 0, "No trial has finished yet"),
         ({"hierarchy": None}, None, "The most accurate is flat trial 0"),
         ({"hierarchy": {"K": 2, "max_size": 2}}, None, "No trial completed"),
-        ({"search": {"constraints": {"flops": 1}}}, None, "No trial meets the constraints"),
+        (
+            {"space": {"gating.beta": [1, 2, 3]}, "search": {"constraints": {"flops": 1}}},
+            None,
+            "No trial meets the constraints",
+        ),
         ({"space": {"hierarchy": [None, {"K": 2}]}, "search": {"objectives": "flops"}}, None, "HD-CNN"),
         (
             {"space": {"gating.beta": {"low": 0.5, "high": 50, "log": True}}, "search": {"trials": 14}},
@@ -61,6 +65,13 @@ def test_a_sweep_of_any_shape_has_a_page(home, fields, stop_after, headline):
     assert headline in texts(page, ".verdict h2")[0]
     assert len(page.select("#trials tbody tr")) == len(results.trials)
     assert len(page.select("[data-view]")) == len({row.get("data.classes") for row in results.trials})
+
+
+def test_an_fc_study_keeps_its_own_page_and_can_be_compared(home, tmp_path):
+    run_inline(small(name="heads", study="fc", space={"model.head": [[], [8]]}), home)
+    assert texts(page_of(home, "heads"), "h2")[0] == "The paper's conclusions"
+    page = Path(write_report("heads", "small", home=home, out=tmp_path / "both.html")).read_text("utf-8")
+    assert len(BeautifulSoup(page, "html.parser").select(".models > tr")) == 2
 
 
 def test_shards_and_outputs_in_pieces_give_the_same_pictures(finished, tmp_path, monkeypatch):
