@@ -40,12 +40,7 @@ class Window:
             raise InfeasibleError(
                 f"data.size: this backbone needs at least {backbone.min_size} pixels a side"
             )
-        margins = [round(side * (1 - backbone.crop) / 2) for side in image_size]
-        pairs = list(zip(image_size, margins, strict=True))
-        return cls(
-            size=tuple(side - 2 * margin for side, margin in pairs),
-            reach=tuple(margin + int(side * backbone.pad) for side, margin in pairs),
-        )
+        return cls(*backbone.window(image_size))
 
 
 @dataclass

@@ -32,7 +32,8 @@ class Compute:
     def describe(self) -> str:
         cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else cpu
-        return f"{name}, {str(self.dtype).removeprefix('torch.')}"
+        workers = f"{self.team.size} × " * (self.team.size > 1)
+        return f"{workers}{name}, {str(self.dtype).removeprefix('torch.')}"
 
     def place(self, module: Module) -> Module:
         module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -65,7 +65,7 @@ class Replayed:
 
 def _tuned() -> AbstractContextManager[None]:
     """cuDNN times its algorithms for each new shape, which pays only where shapes repeat."""
-    return torch.backends.cudnn.flags(enabled=True, benchmark=True)
+    return torch.backends.cudnn.flags(enabled=True, benchmark=True)  # type: ignore[no-untyped-call]
 
 
 class _Weighted(nn.Module):

@@ -46,7 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"hdsweep: {error}", file=sys.stderr)
         return FAILED
     except KeyboardInterrupt:
-        print("hdsweep: stopped; the same command goes on from here", file=sys.stderr)
+        resumes = "; the same command goes on from here" * (chosen.command == "run")
+        print(f"hdsweep: stopped{resumes}", file=sys.stderr)
         return 128 + signals[0]
 
 

@@ -3,17 +3,24 @@
 import gc
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Self
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any
 from unittest.mock import patch
 
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, services
 from ray._private.node import Node
 
+from ray_jobs.address import has_cluster
+from sweeps.dotted import fingerprint
+from sweeps.home import Home, already_running
+
+HEAD = "node:__internal_head__"
+"""A resource of which the head node has exactly one."""
 LOCAL_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Despite its name, this gives the node the address 127.0.0.1 on Linux too. Otherwise Ray looks
@@ -28,45 +35,43 @@ TUNING = {
     "MALLOC_MMAP_THRESHOLD_": str(2**28),
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
 }
-"""For the processes of a local Ray, unless the user has set them."""
-MAX_CPUS = 8
-"""These nets gain little from more threads, so a larger machine runs several stages at once."""
-
-
-@dataclass(frozen=True)
-class Capacity:
-    """How many worker groups fit on the cluster, and what each takes: a GPU, if there are any."""
-
-    groups: int
-    cpus: int
-    gpu: bool
-
-    @classmethod
-    def of(cls, nodes: list[dict[str, Any]]) -> Self:
-        alive = [node["Resources"] for node in nodes if node["Alive"]]
-        if with_gpus := [node for node in alive if node.get("GPU")]:
-            cpus = min(int(node.get("CPU", 0) // node["GPU"]) for node in with_gpus)
-            return cls(sum(int(node["GPU"]) for node in with_gpus), min(cpus, MAX_CPUS), gpu=True)
-        counts = [int(node["CPU"]) for node in alive if node.get("CPU", 0) >= 1] or [1]
-        cpus = min(counts) // -(-min(counts) // MAX_CPUS)  # the largest equal parts: 12 cores are 2 × 6
-        return cls(sum(count // cpus for count in counts), cpus, gpu=False)
+"""For the workers, unless the user has set them."""
 
 
 @contextmanager
-def connected() -> Iterator[Capacity]:
+def connected() -> Iterator[None]:
     """A caller who has already connected to Ray stays connected."""
     if ray.is_initialized():
-        yield Capacity.of(ray.nodes())
+        yield
         return
     try:
         with _own_sigterm_handler():
-            if os.environ.get("RAY_ADDRESS", "") in ("", "local"):
-                start_local()
-            else:
+            if has_cluster():
                 ray.init()
-        yield Capacity.of(ray.nodes())
+            else:
+                start_local()
+        yield
     finally:
         disconnect()
+
+
+@contextmanager
+def only_driver(home: Home, sweep: str) -> Iterator[None]:
+    """The home's file lock holds on one machine. This holds on the cluster, and ends with the job."""
+    name = f"{sweep}-{fingerprint(str(home))[:16]}"
+    lock = ray.remote(_Lock).options(name=name, namespace="hdsweep", num_cpus=0, resources={HEAD: 0.0001})
+    try:
+        held: Any = lock.remote()
+    except ray.exceptions.ActorAlreadyExistsError:
+        raise already_running(sweep) from None
+    try:
+        yield
+    finally:
+        ray.kill(held)
+
+
+class _Lock:
+    pass
 
 
 def start_local(**options: Any) -> None:
@@ -76,7 +81,10 @@ def start_local(**options: Any) -> None:
     # Even with the dashboard and usage statistics off, Ray starts an API server, whose first act is
     # to ask cloud metadata addresses who hosts it. No option stops that, and nothing here needs that
     # server. Should Ray rename the method, this raises and nothing starts.
-    with patch.object(Node, "start_api_server"):
+    no_api_server = patch.object(Node, "start_api_server")
+    # `timeout` and CI runners signal a whole process group. Ray must outlive that for the run to close.
+    apart = patch.object(services, "ConsolePopen", partial(services.ConsolePopen, process_group=0))
+    with no_api_server, apart if sys.platform == "linux" else nullcontext():  # elsewhere the group reaps them
         ray.init("local", include_dashboard=False, object_store_memory=2**28, **options)
 
 

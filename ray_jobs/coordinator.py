@@ -3,10 +3,13 @@
 import asyncio
 import itertools
 import logging
-from collections import deque
+import math
+import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
+from ray_jobs.capacity import Capacity, Shape, Shapes
 from sweeps.forecast import Running
 from sweeps.halving import Halving
 from sweeps.store import Artifact, Request, Store
@@ -15,8 +18,13 @@ logger = logging.getLogger(__name__)
 
 IDLE_SECONDS = 60
 """A group leaves after this long without work, so that its resources go back to the cluster."""
+PATIENCE_SECONDS = 60
+"""Once a stage has had no group of its shape for this long, the others take no later stage, and leave.
+
+Until then they go on, since a group takes seconds to start.
+"""
 ATTEMPTS = 3
-"""A stage under which this many workers have died is taken to be their cause."""
+"""A stage is taken to be the cause once this many groups have died under it with no checkpoint between."""
 
 
 @dataclass(frozen=True)
@@ -25,69 +33,83 @@ class Status:
     queued: int
     built: list[Artifact]
     """Since the last status."""
+    unserved: list[Shape]
+    """For each stage that waits for room on the cluster."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Job:
     request: Request
+    shape: Shape | None
+    asked: float = field(default_factory=time.monotonic)
     result: asyncio.Future[Artifact] = field(default_factory=asyncio.Future)
     attempts: int = 0
+    left: float = math.inf
+    """The images that it had left when an attempt last began."""
     races: set[str] = field(default_factory=set)
     """Those of all who wait for it."""
 
 
 @dataclass
 class _Group:
+    shape: Shape
     life: asyncio.Task[None]
     job: _Job | None = None
     progress: Running | None = None
     waiting: asyncio.Future[Request | None] | None = None
-    has_worked: bool = False
+    has_started: bool = False
     leaving: bool = False
+    cause: str = ""
 
 
 class Coordinator:
-    """`launch(number)` runs a worker group, which calls `take` and `finish` until `take` gives it nothing."""
+    """`launch(number, shape)` runs a worker group, which calls `take` and `finish` until it gets nothing."""
 
     def __init__(
-        self, store: Store, max_groups: int, launch: Callable[[int], Awaitable[None]], halving: Halving
+        self,
+        store: Store,
+        shapes: Shapes,
+        capacity: Capacity,
+        launch: Callable[[int, Shape], Awaitable[None]],
+        halving: Halving,
     ) -> None:
-        self._halving = halving
-        self._store, self._max_groups, self._launch = store, max_groups, launch
+        self._store, self._shapes, self._capacity = store, shapes, capacity
+        self._launch, self._halving = launch, halving
         self._jobs: dict[str, _Job] = {}
-        self._queue: deque[_Job] = deque()
+        self._queue: list[_Job] = []
         self._groups: dict[int, _Group] = {}
         self._numbers = itertools.count()
         self._built: list[Artifact] = []
+        self._unserved: list[Shape] = []
+        self._false_starts: dict[Shape, list[str]] = {shape: [] for shape in shapes}
+        """The causes, since a group of that shape last started."""
         self._closed = False
-        self._cause = ""
 
     async def build(self, requests: Sequence[Request]) -> list[Artifact]:
+        new, jobs = [], []
         for request in requests:
             if request.key not in self._jobs:
-                stored = self._store.find(request.key)
-                job = self._jobs[request.key] = _Job(request)
-                if stored:
-                    job.result.set_result(stored)
-                else:
-                    self._queue.append(job)
-            self._jobs[request.key].races.add(request.race)
-        results = [self._jobs[request.key].result for request in requests]
+                new.append(self._jobs.setdefault(request.key, _Job(request, self._shapes.of(request.key))))
+            jobs.append(self._jobs[request.key])
+            jobs[-1].races.add(request.race)
+        await asyncio.gather(*map(self._find_or_queue, new))
         self._dispatch()
-        artifacts = [await asyncio.shield(result) for result in results]
+        artifacts = [await asyncio.shield(job.result) for job in jobs]
         for request, artifact in zip(requests, artifacts, strict=True):
             self._halving.enter_finished(request, artifact)
         return artifacts
 
     async def warm_up(self) -> None:
         """Start a group ahead of the first request, while Tune is still starting."""
-        if not (self._groups or self._closed):
-            self._start_group()
+        [shape, *others] = self._shapes
+        if not (self._groups or self._closed or others) and self._capacity.count(shape):
+            self._start_group(shape)
 
     async def take(self, number: int) -> Request | None:
         group = self._groups[number]
-        group.has_worked = True
-        self._reclaim(group)  # Ray Train has restarted a worker that died, if it held anything
+        if not group.has_started:
+            group.has_started, self._false_starts[group.shape] = True, []
+        self._reclaim(group)  # Ray Train restarts a group that was preempted
         waiting = group.waiting = asyncio.Future()
         self._dispatch()
         await asyncio.wait([waiting], timeout=IDLE_SECONDS)
@@ -118,62 +140,122 @@ class Coordinator:
         if artifact.state != "failed":
             self._built.append(artifact)
 
-    async def status(self) -> Status:
+    async def blame(self, number: int, cause: str) -> None:
+        """The group is about to end. The first to say why is the one who knows."""
+        self._groups[number].cause = self._groups[number].cause or cause
+
+    async def status(self, capacity: Capacity) -> Status:
+        self._capacity = capacity
+        self._dispatch()
         built, self._built = self._built, []
-        return Status(
-            [group.progress for group in self._groups.values() if group.progress], len(self._queue), built
-        )
+        running = [group.progress for group in self._groups.values() if group.progress]
+        return Status(running, len(self._queue), built, self._unserved)
 
     async def close(self) -> None:
         """Returns once every group has left."""
         self._closed = True
-        self._queue.clear()
         self._dispatch()
         await asyncio.gather(*(group.life for group in self._groups.values()))
 
+    async def _find_or_queue(self, job: _Job) -> None:
+        try:
+            stored = await asyncio.to_thread(self._store.find, job.request.key)
+        except Exception as error:
+            return self._fail(job, str(error))
+        return job.result.set_result(stored) if stored else self._queue.append(job)
+
     def _dispatch(self) -> None:
-        while self._queue and self._max_groups < 1:
-            self._fail(self._queue.popleft(), self._cause)
-        for group in self._groups.values():
-            if group.waiting and self._closed:
+        self._unserved = []
+        if self._closed:
+            self._queue.clear()
+        starved = self._hand_out()
+        self._start_groups(full=set(self._shapes) - {starved} if starved else set())
+        for group in self._groups.values() if starved or self._closed else ():
+            if group.waiting:
                 self._dismiss(group)
-            elif group.waiting and self._queue:
-                group.job = self._queue.popleft()
-                group.progress = Running(group.job.request.key)
-                group.waiting.set_result(group.job.request)
-                group.waiting = None
-        coming = sum(not (group.job or group.leaving) for group in self._groups.values())
-        for _ in range(min(len(self._queue) - coming, self._max_groups - len(self._groups))):
-            self._start_group()
+
+    def _hand_out(self) -> Shape | None:
+        """Gives idle groups the oldest stages that suit them, up to any whose shape must be made room for."""
+        idle = [group for group in self._groups.values() if group.waiting]
+        served = {group.shape for group in self._staying() if group.has_started}
+        wanting = {shape for shape in self._shapes if shape not in served and self._capacity.count(shape)}
+        for job in list(self._queue):
+            if group := next((g for g in idle if g.waiting and job.shape in (None, g.shape)), None):
+                self._queue.remove(job)
+                group.job, group.progress = job, Running(job.request.key)
+                self._answer(group, job.request)
+            elif job.shape in wanting and time.monotonic() - job.asked > PATIENCE_SECONDS:
+                return job.shape
+        return None
+
+    def _start_groups(self, full: set[Shape]) -> None:
+        """In the order of asking: no group starts in the room that an earlier stage waits for."""
+        coming = Counter(group.shape for group in self._staying() if not (group.job or group.waiting))
+        for job in list(self._queue):
+            if not job.shape and self._staying():
+                continue
+            shape = job.shape or self._shapes.default
+            if len(causes := self._false_starts[shape]) >= ATTEMPTS:
+                if not self._staying(shape):
+                    self._queue.remove(job)
+                    self._fail(job, f"no worker could start: {causes[-1]}")
+            elif coming[shape] > 0:
+                coming[shape] -= 1
+            elif shape in full or not self._make_room(shape):
+                self._unserved.append(shape)
+                first = shape not in full and self._capacity.count(shape) and not self._staying(shape)
+                full.update(self._shapes if first else [shape])
+
+    def _make_room(self, shape: Shape) -> bool:
+        """Starts a group if it fits, in the place of idle ones if need be."""
+        busy = [group.shape for group in self._staying() if not group.waiting]
+        if not self._capacity.holds([shape, *busy]):
+            return False
+        for group in self._staying():
+            if group.waiting and not self._capacity.holds([shape, *(g.shape for g in self._staying())]):
+                self._dismiss(group)
+        self._start_group(shape)
+        return True
+
+    def _staying(self, shape: Shape | None = None) -> list[_Group]:
+        return [
+            group for group in self._groups.values() if not group.leaving and shape in (None, group.shape)
+        ]
+
+    def _answer(self, group: _Group, request: Request | None) -> None:
+        if group.waiting:
+            group.waiting.set_result(request)
+        group.waiting = None
 
     def _dismiss(self, group: _Group) -> None:
-        if group.waiting:
-            group.waiting.set_result(None)
-        group.waiting, group.leaving = None, True
+        self._answer(group, None)
+        group.leaving = True
 
-    def _start_group(self) -> None:
+    def _start_group(self, shape: Shape) -> None:
         number = next(self._numbers)
-        self._groups[number] = _Group(asyncio.create_task(self._live(number)))
+        self._groups[number] = _Group(shape, asyncio.create_task(self._live(number, shape)))
 
-    async def _live(self, number: int) -> None:
+    async def _live(self, number: int, shape: Shape) -> None:
         try:
-            await self._launch(number)
+            await self._launch(number, shape)
         except Exception as error:
             logger.exception("worker group %d failed", number)
-            if not self._groups[number].has_worked:
-                self._max_groups -= 1  # it would fare no better a second time, so the others carry on
-                self._cause = "no worker could start: " + str(error).strip().rpartition("\n")[2]
+            if not (group := self._groups[number]).has_started:
+                self._false_starts[shape].append(group.cause or str(error).strip().rpartition("\n")[2])
         self._reclaim(self._groups.pop(number))
         self._dispatch()
 
     def _reclaim(self, group: _Group) -> None:
-        job, group.job, group.progress = group.job, None, None
-        if job and not self._closed:
-            job.attempts += 1
-            if job.attempts < ATTEMPTS:
-                self._queue.appendleft(job)
-            else:
-                self._fail(job, f"its worker died {ATTEMPTS} times, perhaps for lack of memory")
+        job, progress, group.job, group.progress = group.job, group.progress, None, None
+        if not job or self._closed:
+            return
+        if progress and 0 < progress.total < job.left:
+            job.attempts, job.left = 0, progress.total
+        job.attempts += 1
+        if job.attempts < ATTEMPTS:
+            self._queue.insert(0, job)
+        else:
+            self._fail(job, group.cause or f"its worker died {ATTEMPTS} times, perhaps for lack of memory")
 
     def _fail(self, job: _Job, cause: str) -> None:
         job.result.set_result(job.request.artifact(state="failed", cause=cause))

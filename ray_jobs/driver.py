@@ -1,51 +1,88 @@
 """Runs a sweep's remaining trials and its finalists on Ray, and follows their progress."""
 
-import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Self
 
-from ray_jobs.cluster import connected
+import ray
+
+from ray_jobs.address import has_cluster
+from ray_jobs.autoscaling import Demand, is_elastic
+from ray_jobs.capacity import Capacity
+from ray_jobs.cluster import connected, only_driver
 from ray_jobs.pool import Pool, worker_pool
+from ray_jobs.preflight import Probe, check_nodes, settled_shapes
 from ray_jobs.terminal import Terminal
+from sweeps.home import Home
 from sweeps.run import SweepRun
+from sweeps.sweep import Sweep
+from sweeps.tracking_store import check_tracking
 
 POLL_SECONDS = 1.0
+ELASTIC_GROUPS = 8
+"""On a cluster that can grow, enough trials are in flight for this many groups at least."""
 
 
-def drive(run: SweepRun, terminal: Terminal) -> None:
-    scratch = run.folder / "scratch"  # Tune and Train want a folder that every node sees
-    shutil.rmtree(scratch, ignore_errors=True)
-    with ExitStack() as stack:
-        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        stack.enter_context(terminal.live())
-        capacity = stack.enter_context(connected())
-        pool = stack.enter_context(worker_pool(run.store, capacity, str(scratch), run.halving))
-        stack.enter_context(_following(run, pool, terminal))
-        if run.is_searching:
-            from ray_jobs.tuning import run_trials  # slow to import, and the first worker is starting
+@dataclass(frozen=True)
+class Driver:
+    probe: Probe
+    terminal: Terminal
+    elastic: bool
 
-            run_trials(run, pool, capacity.groups, str(scratch))
-        run.conclusion.run(pool.build, at_once=capacity.groups)
+    @classmethod
+    @contextmanager
+    def on_ray(cls, sweep: Sweep, home: Home, terminal: Terminal) -> Iterator[Self]:
+        """A cluster is checked. A private Ray is this machine, and its sweep can do without MLflow."""
+        given = has_cluster()
+        scratch = home.kept(sweep.name) / "scratch"  # Tune and Train want a folder that every node sees
+        with ExitStack() as stack:
+            stack.enter_context(connected())
+            if given:
+                stack.enter_context(only_driver(home, sweep.name))
+            scratch.remove()
+            stack.callback(scratch.remove)
+            probe = Probe.laid(sweep, scratch)
+            if given:
+                check_nodes(probe)
+                check_tracking(home)
+            yield cls(probe, terminal, given and is_elastic())
 
+    def drive(self, run: SweepRun) -> None:
+        capacity = Capacity.of(ray.nodes())
+        shapes = settled_shapes(run.sweep, capacity, self.elastic)
+        self.terminal.place(shapes, capacity)
+        groups = max(1, ELASTIC_GROUPS * self.elastic, *map(capacity.count, shapes))
+        with ExitStack() as stack:
+            stack.enter_context(self.terminal.live())
+            pool = stack.enter_context(worker_pool(run.store, shapes, self.probe, run.halving))
+            stack.enter_context(self._following(run, pool))
+            stack.push(lambda kind, error, trace: run.announce_end(error))  # `ray job stop` leaves 3 seconds
+            if run.is_searching:
+                from ray_jobs.tuning import run_trials  # slow to import, and the first worker is starting
 
-@contextmanager
-def _following(run: SweepRun, pool: Pool, terminal: Terminal) -> Iterator[None]:
-    over = threading.Event()
+                run_trials(run, pool, groups, self.probe.scratch)
+            run.conclusion.run(pool.build, at_once=groups)
 
-    def follow() -> None:
-        last = False
-        while not last:
-            last = over.wait(POLL_SECONDS)
-            status = pool.status()
-            for artifact in status.built:
-                run.stage_built(artifact)
-            terminal.show(run, status)
+    @contextmanager
+    def _following(self, run: SweepRun, pool: Pool) -> Iterator[None]:
+        over = threading.Event()
 
-    thread = threading.Thread(target=follow, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
+        def follow() -> None:
+            demand, last = Demand(), False
+            while not last:
+                last = over.wait(POLL_SECONDS)
+                status = pool.status()
+                for artifact in status.built:
+                    run.stage_built(artifact)
+                demand.set(status.unserved if self.elastic and not last else [])
+                self.terminal.show(run, run.progress(status.running, status.queued))
+
+        thread = threading.Thread(target=follow, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join(3 * POLL_SECONDS)  # a signal may have ended Ray too, whose calls would then hang

@@ -7,9 +7,23 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from pathlib import Path
 from typing import TextIO
 
+from sweeps.home import Home
+
 
 @contextmanager
-def output_to(path: Path) -> Iterator[TextIO]:
+def logged(home: Home, sweep: str) -> Iterator[TextIO]:
+    """S3 cannot be appended to, so a home there gets this machine's log at the end."""
+    path = home.sweep(sweep) / "ray.log"
+    try:
+        with _output_to(path) as screen:
+            yield screen
+    finally:
+        if not home.root.is_local:
+            home.kept(sweep).write(path.name, path.read_bytes())
+
+
+@contextmanager
+def _output_to(path: Path) -> Iterator[TextIO]:
     """Yields the real standard error. Ray prints from C++ too, so the descriptors themselves are moved."""
     sys.stdout.flush()
     with ExitStack() as stack:

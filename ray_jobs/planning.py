@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from hdcnn_core.errors import InputError
 from sweeps.home import Home
-from sweeps.settings import Workers
 from sweeps.sweep import Sweep
 from sweeps.sweep_file import load_sweep
 
@@ -41,7 +40,7 @@ def _local(sweep: Sweep, count: int | None) -> "paces.Workers":
 
     cpus, gpus = int(get_num_cpus()), torch.cuda.device_count()
     capacity = Capacity([{"CPU": cpus, "GPU": gpus}])
-    shape = capacity.shape(sweep.resources.get("default", Workers()), on_gpus=gpus > 0)
+    shape = capacity.shape(sweep.resources.default, on_gpus=gpus > 0)
     if shape.gpus and not gpus:
         raise InputError(
             "resources.default: this machine has no GPU to time; plan on one that has, or set resources=null"

@@ -8,13 +8,13 @@ from typing import Any
 
 import ray
 
-from ray_jobs.cluster import Capacity
+from ray_jobs.capacity import Capacity, Shape, Shapes
+from ray_jobs.cluster import HEAD
 from ray_jobs.coordinator import Coordinator, Status
+from ray_jobs.preflight import Probe
 from sweeps.halving import Halving
 from sweeps.store import Artifact, Request, Store
 
-HEAD = "node:__internal_head__"
-"""A resource of which the head node has exactly one."""
 CLOSING_SECONDS = 15
 
 
@@ -27,7 +27,7 @@ class Pool:
         return artifacts
 
     def status(self) -> Status:
-        status: Status = ray.get(self.coordinator.status.remote())
+        status: Status = ray.get(self.coordinator.status.remote(Capacity.of(ray.nodes())))
         return status
 
     def alive(self) -> bool:
@@ -46,11 +46,11 @@ class CoordinatorActor(Coordinator):
 
 
 @contextmanager
-def worker_pool(store: Store, capacity: Capacity, scratch: str, halving: Halving) -> Iterator[Pool]:
+def worker_pool(store: Store, shapes: Shapes, probe: Probe, halving: Halving) -> Iterator[Pool]:
     """The job owns the groups, and no trial does: a stage outlives the trial that first asked for it."""
     actor = ray.remote(CoordinatorActor).options(num_cpus=0, resources={HEAD: 0.001}, max_concurrency=10_000)
     coordinator: Any = actor.remote(
-        store, capacity.groups, partial(_launch, store, capacity, scratch), halving
+        store, shapes, Capacity.of(ray.nodes()), partial(_launch, store, probe), halving
     )
     try:
         coordinator.warm_up.remote()
@@ -59,12 +59,12 @@ def worker_pool(store: Store, capacity: Capacity, scratch: str, halving: Halving
         ray.wait([coordinator.close.remote()], timeout=CLOSING_SECONDS)
 
 
-async def _launch(store: Store, capacity: Capacity, scratch: str, number: int) -> None:
-    await _own_group.remote(number, ray.get_runtime_context().current_actor, store, capacity, scratch)
+async def _launch(store: Store, probe: Probe, number: int, shape: Shape) -> None:
+    await _own_group.remote(number, ray.get_runtime_context().current_actor, store, shape, probe)
 
 
 @ray.remote(num_cpus=0, resources={HEAD: 0.0001}, max_retries=0, max_calls=1)
-def _own_group(number: int, coordinator: Any, store: Store, capacity: Capacity, scratch: str) -> None:
-    from ray_jobs.worker import fit  # keeps torch out of the driver and the coordinator
+def _own_group(number: int, coordinator: Any, store: Store, shape: Shape, probe: Probe) -> None:
+    from ray_jobs.worker import Group  # keeps torch out of the driver and the coordinator
 
-    fit(number, coordinator, store, capacity, scratch)
+    Group(number, coordinator, store, shape, probe).fit()

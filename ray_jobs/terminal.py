@@ -11,8 +11,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ray_jobs.coordinator import Status
-from ray_jobs.description import some
+from ray_jobs.capacity import Capacity, Shapes
+from ray_jobs.description import duration, some
+from sweeps.progress import Progress
 from sweeps.ranking import rank
 from sweeps.recipes import RECIPES
 from sweeps.run import SweepRun
@@ -24,19 +25,11 @@ LINE_SECONDS = (5, 60)
 STAGES_SHOWN = 8
 
 
-def duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return (
-        f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
-    )
-
-
 class Terminal:
     def __init__(self, screen: TextIO, quiet: bool) -> None:
         self._console = Console(file=screen, quiet=quiet, markup=False, highlight=False, emoji=False)
         self._live = Live(
-            Text("starting Ray"),
+            Text("starting the workers"),
             console=self._console,
             auto_refresh=False,
             transient=True,
@@ -82,6 +75,11 @@ class Terminal:
                 f"{run.ledger.apart} earlier trials have other settings or data: they are kept, and left out"
             )
 
+    def place(self, shapes: Shapes, capacity: Capacity) -> None:
+        for stage, shape in shapes.by_stage.items():
+            room = f"{count} at a time" if (count := capacity.count(shape)) else "once the cluster has grown"
+            self.say(f"resources.{stage}: {shape}, {room}")
+
     @contextmanager
     def live(self) -> Iterator[None]:
         if self._console.is_interactive:
@@ -91,9 +89,8 @@ class Terminal:
         finally:
             self._live.stop()
 
-    def show(self, run: SweepRun, status: Status) -> None:
-        elapsed = time.monotonic() - self._started
-        left = run.seconds_left(status.running, len(status.running))
+    def show(self, run: SweepRun, status: Progress) -> None:
+        elapsed, left = time.monotonic() - self._started, status.seconds_left
         notes = [f"{run.finished}/{run.wanted}", f"{duration(elapsed)} so far"]
         notes.append("estimating the time left" if left is None else f"about {duration(left)} left")
         if not run.sweep.per and (ranked := rank(list(run.ledger.trials.values()), run.sweep.search)):

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 from ray import tune
 from ray.tune.search import Searcher
 
-from ray_jobs.pool import HEAD, Pool
+from ray_jobs.cluster import HEAD
+from ray_jobs.pool import Pool
 from sweeps.asking import Outcome
+from sweeps.files import Folder
 from sweeps.orders import Order
 from sweeps.search_plan import IN_ROUNDS
 
@@ -76,7 +78,7 @@ class _Searcher(Searcher):
         return {}  # Tune pickles its searcher, for a `Tuner.restore` that is never used
 
 
-def run_trials(run: "SweepRun", pool: Pool, groups: int, scratch: str) -> None:
+def run_trials(run: "SweepRun", pool: Pool, groups: int, scratch: Folder) -> None:
     os.environ.update(TUNE_ENVIRONMENT)
     # Two a group keeps the workers busy while some trials wait for the same stage.
     drivers = min(2 * groups, MAX_DRIVERS, MAX_DRIVERS if run.sweep.sampler in IN_ROUNDS else run.wanted)
@@ -92,10 +94,14 @@ def run_trials(run: "SweepRun", pool: Pool, groups: int, scratch: str) -> None:
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
         run_config=tune.RunConfig(
-            "trials", scratch, checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False), verbose=0
+            "trials",
+            scratch.path,
+            scratch.system,
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            verbose=0,
         ),
     ).fit()
     if run.is_searching:  # `fit` also returns normally when it has given up
         raise ChildProcessError(
-            f"Ray gave up after {run.finished} of {run.wanted} trials; see ray.log in {run.folder}"
+            f"Ray gave up after {run.finished} of {run.wanted} trials; see ray.log in {run.kept}"
         )

@@ -42,6 +42,10 @@ def serve(location: str | Path | None, port: int) -> None:
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": uri,  # not an argument: it may hold a password
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # with one worker, 0.4 GB in place of 2.4
+        # MLflow's assistant runs shell commands for any local caller, and has no switch. So it is
+        # confined to a Docker sandbox, and given no PATH on which to find Docker.
+        "MLFLOW_ENABLE_ASSISTANT_SANDBOX": "true",
+        "PATH": os.devnull,
     }
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]
     command += ["--workers", "1", "--no-serve-artifacts", "--uvicorn-opts", "--log-level warning"]

@@ -22,6 +22,8 @@ class Outcome(BaseModel):
     curves: Curves = {}
     stages: list[str] = []
     """The key of each stage that was asked for."""
+    hardware: list[str] = []
+    """What those stages were built on."""
     timed_on: str | None = None
     equal_iterations: int | None = None
     """How long the base net could train for the operations that all of this trial's training took."""
@@ -61,6 +63,7 @@ class Asker:
 
     def take(self, artifacts: Sequence[Artifact]) -> None:
         self.outcome.stages += [artifact.key for artifact in artifacts]
+        self.outcome.hardware = sorted({*self.outcome.hardware, *(a.hardware for a in artifacts)} - {""})
         for artifact in artifacts:
             if artifact.state != "complete":
                 raise _Stopped(artifact)

@@ -19,7 +19,8 @@ from sweeps.records import Trial
 from sweeps.stages.specs import OutputsSpec
 from sweeps.store import Artifact, Request, Store
 from sweeps.stored import StoredSweep
-from sweeps.study import Model, build
+from sweeps.study import Model
+from sweeps.trial import members_of
 
 
 def export(
@@ -115,10 +116,7 @@ def _models(stored: StoredSweep, trial: Trial) -> list[Model]:
             raise lost
         return found
 
-    models = [
-        build(settings.model_copy(update={"seed": seed}), stored.sources.of(settings), Asker(find)).model
-        for seed in range(settings.seed, settings.seed + settings.ensemble)
-    ]
+    models = [member.model for member in members_of(settings, stored.sources.of(settings), Asker(find))]
     for model in models:  # a stage that was lost and rebuilt may have other weights than were scored
         digests = {name: artifact.digest for name, artifact in model.inputs.items()}
         scored = Request(OutputsSpec(**model.net, views=settings.viewing), digests)

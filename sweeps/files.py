@@ -95,8 +95,9 @@ class Folder:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             self.system.delete_file(f"{self.path}/{name}")
 
-    def clear(self) -> None:
-        self.system.delete_dir_contents(self.path, missing_dir_ok=True)
+    def remove(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self.system.delete_dir(self.path)
 
     def _put(self, path: str, content: bytes) -> None:
         with self.system.open_output_stream(path, compression=None) as file:

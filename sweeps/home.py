@@ -16,6 +16,9 @@ from sweeps.dotted import fingerprint
 from sweeps.files import Folder
 from sweeps.store import Store
 
+JOB_FOLDER = "runtime_resources/working_dir_files"
+"""Where Ray unpacks a job's working directory."""
+
 
 @dataclass(frozen=True)
 class Home:
@@ -32,6 +35,11 @@ class Home:
             path = cache / "hdcnn-sweeps" / "homes" / fingerprint(bucket.path)[:16]
         else:
             path = user_path(location).resolve()
+        if JOB_FOLDER in path.as_posix():
+            raise InputError(
+                f"--home: {path} is in the job's temporary folder, and would vanish with it; "
+                "give an absolute path on a shared disk, or an s3:// URI"
+            )
         try:
             path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -62,6 +70,10 @@ class Home:
         try:
             held = FileLock(self.sweep(sweep) / ".lock").acquire(blocking=False)
         except Timeout:
-            raise InputError(f"name: {sweep} is already running; wait for it, or set another name") from None
+            raise already_running(sweep) from None
         with held:
             yield
+
+
+def already_running(sweep: str) -> InputError:
+    return InputError(f"name: {sweep} is already running; wait for it, or set another name")

@@ -9,6 +9,7 @@ from sweeps.extras import Extra
 from sweeps.orders import Order
 from sweeps.records import Record, Trial
 from sweeps.space import Point
+from sweeps.version import source_version
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Proposal:
     def trial(self, outcome: Outcome) -> Trial:
         order, old = self.order, self.earlier.record if self.earlier else None
         fields: dict[str, Any] = {"started": self.started, "finished": time.time(), "outcome": outcome}
+        fields["source_version"] = source_version()
         if order.screening:
             fields |= {"screening": order.screening, "screened": outcome}
             if old and old.outcome.state != "failed" and not old.outcome.screened_out:

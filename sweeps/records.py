@@ -28,6 +28,7 @@ class Record(BaseModel):
     data_digest: str
     backbone_digest: str = ""
     versions: dict[str, int] = VERSIONS
+    source_version: str = ""
     started: float
     finished: float
     outcome: Outcome

@@ -1,4 +1,4 @@
-"""Writes a sweep's `trials.parquet`, `summary.json` and any `report.html`."""
+"""Writes a sweep's `trials.parquet`, `summary.json` and `report.html`."""
 
 import json
 from collections import Counter
@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 
 from sweeps import seeds
 from sweeps.dotted import lookup, text
-from sweeps.fc.report import Report
 from sweeps.files import Folder
 from sweeps.ranking import by_search, finalists, pareto_front, rank, within_constraints
 from sweeps.records import Trial
+from sweeps.report import Report
 from sweeps.stages.specs import VERSIONS
 from sweeps.store import Artifact, stage_of
 from sweeps.sweep import Sweep

@@ -1,25 +1,28 @@
 """One run of a sweep, wherever its trials execute: what to try next, and what to do with each outcome."""
 
+import contextlib
+import math
 import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from sweeps import results
+from sweeps import progress, results
 from sweeps.asking import Outcome
 from sweeps.conclusion import Conclusion
 from sweeps.dotted import canonical
-from sweeps.fc.report import fc_report
 from sweeps.files import Folder
 from sweeps.forecast import Forecast, Running
 from sweeps.halving import Halving
 from sweeps.home import Home
 from sweeps.orders import Order
+from sweeps.progress import Progress
 from sweeps.proposals import Proposal
-from sweeps.ranking import rank
+from sweeps.ranking import finalists, rank
 from sweeps.recipes import pinned_recipes
 from sweeps.records import Trial
+from sweeps.report import Report, sweep_report
 from sweeps.searches import Searches
 from sweeps.settings import EarlyStopping
 from sweeps.sources import Sources
@@ -56,7 +59,10 @@ class SweepRun:
         digests = [artifact.digest for artifact in self.sources.data.values()]
         self._tracking = TrackingQueue(partial(Tracker, home, sweep, digests, earlier))
         for trial in self.conclusion.trials:
-            self._tracking.put(partial(Tracker.log_trial, trial=trial))
+            self._track(trial)
+        self._opened, self._open, self._told = time.time(), 0, 0.0
+        self.unstarted = 0
+        """Trials that the search still wanted when its time was up."""
 
     @property
     def is_searching(self) -> bool:
@@ -68,8 +74,13 @@ class SweepRun:
 
     def propose(self) -> Proposal | None:
         """Null while it `is_searching` means that an open trial must finish first."""
+        if self._seconds_allowed <= 0 and (self.finished or self._open):
+            self.wanted = self.finished + self._open
+            self.unstarted = self._searches.remaining - self._open
+            return None
         if not (asked := self._searches.ask()):
             return None
+        self._open += 1
         point, screening = asked
         settings, search = self.sweep.settings(point), self.sweep.search_of(point)
         race = search if self.sweep.search.early_stopping else ""
@@ -82,8 +93,8 @@ class SweepRun:
     def complete(self, proposal: Proposal, outcome: Outcome) -> None:
         self._save(trial := proposal.trial(outcome))
         self._searches.tell(proposal.point, outcome)
-        self.finished += 1
-        self.wanted = self.finished + self._searches.remaining
+        self.finished, self._open = self.finished + 1, self._open - 1
+        self.wanted = self.finished + (self._open if self.unstarted else self._searches.remaining)
         if not proposal.order.screening:
             with self._forecast_lock:
                 self._forecast.trial_finished(trial)
@@ -94,14 +105,42 @@ class SweepRun:
         with self._forecast_lock:
             self._forecast.stage_built(artifact)
 
-    def seconds_left(self, running: Sequence[Running], workers: int) -> float | None:
+    def progress(self, running: list[Running], queued: int) -> Progress:
+        """Now and then this also tells other processes, and tries MLflow again if that is behind."""
         with self._forecast_lock:
-            return self._forecast.seconds_left(running, workers)
+            left = self._forecast.seconds_left(running, len(running))
+        longest = max((stage.seconds_left for stage in running), default=0)
+        now = Progress(
+            started=self._opened,
+            finished=self.finished,
+            wanted=self.wanted,
+            running=running,
+            queued=queued,
+            seconds_left=left and min(left, max(self._seconds_allowed, longest)),
+        )
+        if now.at - self._told >= progress.SECONDS:
+            self._told = now.at
+            self._tracking.poke()
+            with contextlib.suppress(OSError):  # the stages and records will say what is wrong with the home
+                self.kept.save(progress.PROGRESS, now)
+        return now
 
-    def close(self, started: float, status: str = "FINISHED") -> results.Results:
-        """Write the views of the records. `status` is MLflow's word for how the run ended."""
+    def announce_end(self, error: BaseException | None) -> None:
+        """At once, since closing takes longer than some signals leave."""
+        if error:
+            self._tracking.put("end", partial(Tracker.end, status=_status(error)))
+
+    def close(self, started: float, error: BaseException | None = None) -> results.Results:
+        """Write the views of the records, also where an `error` has ended the run."""
+        self.announce_end(error)
+        self.kept.delete(progress.PROGRESS)
+        sweep, trials, problems = self.sweep, self.conclusion.trials, self.conclusion.problems
+        for trial in () if error else finalists(trials, sweep.search):
+            log_model = partial(Tracker.log_model, stored=self.stored, trial=trial)
+            self._tracking.put(f"model of {trial.record.id}", log_model)
+        report = self._report(problems)
         self._tracking.wait()
-        sweep, tracker, trials = self.sweep, self._tracking.tracker, self.conclusion.trials
+        tracker = self._tracking.tracker
         found = results.Results(
             name=sweep.name,
             folder=self.folder,
@@ -111,20 +150,40 @@ class SweepRun:
             stages=results.count_stages(trials, self._built),
             wall_seconds=time.time() - started,
             mlflow_run_id=tracker.parent if tracker else None,
-            problems=self.conclusion.problems,
-            report=fc_report(sweep, trials, self.sources.data) if sweep.settings({}).study == "fc" else None,
+            problems=problems,
+            report=report,
         )
         for folder in {str(f): f for f in (self.kept, Folder.local(self.folder))}.values():
             found.write(folder)
-        self._tracking.put(partial(Tracker.finish, results=found, status=status))
+        self._tracking.put("end", partial(Tracker.finish, results=found, status=_status(error)))
         self._tracking.wait()
-        if error := self._tracking.error:
-            found.problems.append(f"MLflow was not updated ({type(error).__name__}; see the log)")
+        if fault := self._tracking.error:
+            found.problems.append(f"MLflow was not updated ({type(fault).__name__}; see the log)")
         return found
+
+    def _report(self, problems: list[str]) -> Report | None:
+        """It reads stored files, and a damaged one must not cost the sweep its table."""
+        try:
+            return sweep_report(self.stored)
+        except OSError as error:
+            problems.append(f"the report was not built ({error})")
+            return None
 
     def _save(self, trial: Trial) -> None:
         self.ledger.save(trial)
-        self._tracking.put(partial(Tracker.log_trial, trial=trial))
+        self._track(trial)
+
+    def _track(self, trial: Trial) -> None:
+        self._tracking.put(trial.record.id, partial(Tracker.log_trial, trial=trial))
+
+    @property
+    def _seconds_allowed(self) -> float:
+        return self._opened + (self.sweep.search.budget or math.inf) - time.time()
+
+
+def _status(error: BaseException | None) -> str:
+    """MLflow's word for how a run ended."""
+    return "FINISHED" if not error else "FAILED" if isinstance(error, Exception) else "KILLED"
 
 
 def _resumed_halving(sweep: Sweep, earlier: Sequence[Trial]) -> Halving:

@@ -3,6 +3,7 @@
 A stored record that lacks a field takes its default from here, so a new field's default must change nothing.
 """
 
+import math
 import re
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -25,6 +26,7 @@ MAX_WIDTH = 8
 MAX_HEAD_WIDTH, MAX_HEAD_DEPTH = 16_384, 8
 TRAINED = ("base", "fine", "finetune")
 LENGTHS = ("epochs", "iterations")
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 FOREIGN_BACKBONE = re.compile(rf"({'|'.join(LIBRARIES)})[\w.-]+|\w+(\.\w+)*:\w+")
 
 Metric = Literal[
@@ -46,6 +48,15 @@ def _listed(value: Any) -> Any:
 
 def _widths(value: Any) -> Any:
     return [] if value is None else [value] if isinstance(value, int) else value
+
+
+def _seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    part = r"(\d+(?:\.\d+)?) *(s|sec|seconds?|m|min|minutes?|h|hours?|d|days?) *"
+    if not re.fullmatch(f"({part})+", value := value.strip().lower()):
+        raise ValueError("give a time such as 90s, 30m, 1h30m or 2d")
+    return sum(float(number) * UNITS[unit[0]] for number, unit in re.findall(part, value))
 
 
 def _known_backbone(name: str) -> str:
@@ -246,9 +257,44 @@ class ScreeningSettings(Frozen):
     keep: Count = 1
 
 
+class Workers(Frozen):
+    workers: Annotated[Count, Field(le=1024)] = 1
+    gpus: Annotated[Number, Field(ge=0)] | None = None
+    """A worker. Null: one, if the cluster has any."""
+    cpus: Count | None = None
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if (self.gpus or 0) > 1:
+            raise ValueError(
+                f"a worker uses one GPU at most; for more, set workers: {math.ceil(self.gpus or 0)}"
+            )
+        if 0 < (self.gpus or 0) < (1 if self.workers > 1 else 0.01):
+            raise ValueError("give gpus: 1 for several workers, and at least 0.01 for one")
+        return self
+
+
+class Resources(Frozen):
+    """By the kind of stage. They are no part of a result's identity."""
+
+    default: Workers = Workers()
+    base: Workers | None = None
+    screen: Workers | None = None
+    confusion: Workers | None = None
+    fine: Workers | None = None
+    finetune: Workers | None = None
+    compress: Workers | None = None
+    outputs: Workers | None = None
+    test: Workers | None = None
+
+
 class SearchSettings(Frozen):
     sampler: Literal["grid", "random", "tpe", "nsga2", "greedy", "screen"] | None = None
     trials: Annotated[Count, Field(le=MAX_TRIALS)] | None = None
+    budget: Annotated[
+        Positive | None, BeforeValidator(_seconds, json_schema_input_type=float | str | None)
+    ] = None
+    """The seconds after which a run starts no more trials. It can be written as 90s, 30m, 1h30m or 2d."""
     objectives: Annotated[tuple[Metric, ...], Field(min_length=1), BeforeValidator(_listed)] = ("val_error",)
     constraints: dict[Metric, Number] = Field(default_factory=dict)
     """The most that each of these metrics may be."""
@@ -277,3 +323,4 @@ class SweepFile(Settings):
     search: SearchSettings = SearchSettings()
     variants: dict[str, dict[str, Any]] | None = None
     controls: Annotated[tuple[Control, ...], BeforeValidator(_listed)] | None = None
+    resources: Resources | None = None

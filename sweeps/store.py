@@ -45,6 +45,7 @@ class Artifact(BaseModel):
     curves: Curves = {}
     seconds: float = 0
     images: int = 0
+    hardware: str = ""
 
     def part(self, name: str, before: "Artifact") -> "Artifact":
         """One part, as an input in place of the stage whose weights it went on from."""

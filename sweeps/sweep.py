@@ -12,12 +12,21 @@ from sweeps.dimensions import FIELDS, dimension, first_value, swept_fields
 from sweeps.dotted import assign_all, canonical, lookup, within
 from sweeps.recipes import RECIPES, Recipes, Tree, overlay, with_defaults
 from sweeps.search_plan import IN_ROUNDS, planned
-from sweeps.settings import MAX_WIDTH, TRAINED, Control, Data, SearchSettings, Settings, SweepFile
+from sweeps.settings import (
+    MAX_WIDTH,
+    TRAINED,
+    Control,
+    Data,
+    Resources,
+    SearchSettings,
+    Settings,
+    SweepFile,
+)
 from sweeps.space import Choices, Point, Space, ends
 from sweeps.validation import unknown_field, validate
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
-DEFAULT_TRIALS = 50
+DEFAULT_TRIALS, TIMED_TRIALS = 50, 1000
 MAX_DATA_SETS = 64
 
 
@@ -32,6 +41,7 @@ class Sweep:
     variants: dict[str, Point]
     """For each, the fields in which it differs from the best point."""
     controls: tuple[Control, ...]
+    resources: Resources
     written: dict[str, Any]
     """The sweep file's content, with any overrides."""
     recipes: Recipes = field(default_factory=lambda: RECIPES)
@@ -60,7 +70,9 @@ class Sweep:
         space = Space({name: dimension(name, entry, partial(checked, name)) for name, entry in swept.items()})
         space, search = planned(file, space)
         controls = tuple(dict.fromkeys(file.controls or ()))
-        sweep = cls(file.name, fixed, space, search, file.variants or {}, controls, raw)
+        sweep = cls(
+            file.name, fixed, space, search, file.variants or {}, controls, file.resources or Resources(), raw
+        )
         if sweep._within("data").size > MAX_DATA_SETS:
             raise InputError(f"space: the data fields give over {MAX_DATA_SETS} data sets; list fewer values")
         sweep.settings({})
@@ -78,7 +90,8 @@ class Sweep:
     @property
     def budget(self) -> int:
         """How many trials the finished sweep has, if its sampler is one of Optuna's."""
-        default = self.space.size if self.sampler == "grid" else DEFAULT_TRIALS
+        sampled = TIMED_TRIALS if self.search.budget else DEFAULT_TRIALS
+        default = self.space.size if self.sampler == "grid" else sampled
         return int(min((self.search.trials or default) * self.space.only(self.per).size, self.space.size))
 
     @property

@@ -1,22 +1,31 @@
 """Keeps MLflow a view of the records: a parent run for the sweep and one child run a trial."""
 
+import logging
 import math
 import os
 import time
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import Any
 
-from sweeps.dotted import brief, fingerprint, flatten, lookup, short_names, text, within
+from hdcnn_core.errors import InputError
+from sweeps.dotted import brief, canonical, fingerprint, flatten, lookup, short_names, text, within
 from sweeps.home import Home
 from sweeps.records import Record, Trial
 from sweeps.results import Results
 from sweeps.seeds import seed_metrics
 from sweeps.space import ends
+from sweeps.stored import StoredSweep
 from sweeps.sweep import Sweep
+from sweeps.tracking_models import log_model
 from sweeps.tracking_store import artifact_root, open_client
+from sweeps.version import source_version
+
+logger = logging.getLogger(__name__)
 
 PARENT = "mlflow.parentRunId"
-SWEEP, RECORD, REVISION = "hdsweep.sweep", "hdsweep.record", "hdsweep.revision"
+HOME, SWEEP, RECORD, REVISION = "hdsweep.home", "hdsweep.sweep", "hdsweep.record", "hdsweep.revision"
+VERSION = "source.version"
 STATUS = {"complete": "FINISHED", "pruned": "KILLED"}
 
 
@@ -24,7 +33,7 @@ class Tracker:
     """Every call can be repeated, so a run that was killed or cut off catches up the next time."""
 
     def __init__(self, home: Home, sweep: Sweep, data_digests: list[str], earlier: list[Trial]) -> None:
-        self._client, self._sweep = open_client(home), sweep
+        self._client, self._sweep, self._home = open_client(home), sweep, fingerprint(str(home))
         experiment = self._client.get_experiment_by_name(sweep.name)
         if experiment and experiment.lifecycle_stage != "active":
             self._client.restore_experiment(experiment.experiment_id)
@@ -50,8 +59,13 @@ class Tracker:
             sweep.name, {SWEEP: identity}
         )
         self._client.update_run(self.parent, status="RUNNING")
+        for run in runs:  # this is the sweep's only driver, so another was killed and left these
+            left = run.info.status == "RUNNING" and run.data.tags.get(HOME) == self._home
+            if left and run.info.run_id != self.parent:
+                self._client.set_terminated(run.info.run_id, "KILLED")
         space = {f"space.{name}": text(ends(d))[:5000] for name, d in sweep.space.dimensions.items()}
-        self._log(self.parent, tags={SWEEP: identity, "sampler": sweep.sampler} | space)
+        tags = {SWEEP: identity, HOME: self._home, "sampler": sweep.sampler, VERSION: source_version()}
+        self._log(self.parent, tags=tags | space)
 
     def log_trial(self, trial: Trial) -> None:
         record = trial.record
@@ -64,10 +78,12 @@ class Tracker:
             **({"search": trial.search[:5000]} if self._sweep.per else {}),
             "cause": (outcome.cause or "")[:5000],
             "data.digest": record.data_digest,
+            "hardware": "; ".join(outcome.hardware),
+            VERSION: record.source_version,
             REVISION: fingerprint([record.model_dump(mode="json"), sorted(trial.point), self.parent, seeds]),
         }
-        seen = self._children.pop(record.id, None)
-        if seen and seen.data.tags.get(REVISION) == tags[REVISION] and seen.info.status != "RUNNING":
+        seen, status = self._children.pop(record.id, None), STATUS.get(outcome.state, "FAILED")
+        if seen and (seen.data.tags.get(REVISION), seen.info.status) == (tags[REVISION], status):
             return
         if record.id not in self.run_ids:
             self.run_ids[record.id] = self._create(_name(trial), {RECORD: record.id}, record.started)
@@ -75,9 +91,19 @@ class Tracker:
         params = flatten(settings) | {name: lookup(settings, name) for name in trial.point}
         logged = seen.data.params if seen else {}  # MLflow lets no parameter change
         params = {name: value for name, value in params.items() if name not in logged}
-        self._log(self.run_ids[record.id], _metrics(record, seeds), record.finished, params, tags)
-        status = STATUS.get(outcome.state, "FAILED")
+        self._client.log_inputs(self.run_ids[record.id], [_data_set(record)])
+        metrics = _metrics(record, seeds) + _numbers({name: lookup(settings, name) for name in trial.point})
+        self._log(self.run_ids[record.id], metrics, record.finished, params, tags)
         self._client.set_terminated(self.run_ids[record.id], status, int(record.finished * 1000))
+
+    def log_model(self, stored: StoredSweep, trial: Trial) -> None:
+        """Weights that are lost would be no less so at another try."""
+        run_id = self.run_ids[trial.record.id]
+        try:
+            if self._takes_artifacts(run_id):
+                log_model(self._client, run_id, stored, trial)
+        except InputError as error:
+            logger.warning("trial %d was not logged as a model: %s", trial.record.trial, error)
 
     def finish(self, results: Results, status: str) -> None:
         best = results.best or {}
@@ -86,11 +112,17 @@ class Tracker:
         for number, found in enumerate(results.report.verdicts if results.report else (), 1):
             tags[f"conclusion.{number}"] = found["verdict"]
         self._log(self.parent, metrics, time.time(), tags=tags)
-        # The database of a home that was moved or copied still points to the old place: leave that alone.
-        if self._client.get_run(self.parent).info.artifact_uri.startswith(self._root):
+        if self._takes_artifacts(self.parent):
             for name in results.files:
                 self._client.log_artifact(self.parent, str(results.folder / name))
+        self.end(status)
+
+    def end(self, status: str) -> None:
         self._client.set_terminated(self.parent, status)
+
+    def _takes_artifacts(self, run_id: str) -> bool:
+        """The database of a home that was moved or copied still points to the old place: leave that alone."""
+        return bool(self._client.get_run(run_id).info.artifact_uri.startswith(self._root))
 
     def _runs(self) -> Iterator[Any]:
         page = self._client.search_runs([self._experiment])
@@ -106,6 +138,7 @@ class Tracker:
         return next((run.info.run_id for run in matches), None)
 
     def _create(self, name: str, tags: dict[str, str], started: float | None = None) -> str:
+        tags = tags | {HOME: self._home, "mlflow.source.name": "hdsweep"}
         run = self._client.create_run(self._experiment, int((started or time.time()) * 1000), tags, name)
         return str(run.info.run_id)
 
@@ -135,6 +168,23 @@ def _name(trial: Trial) -> str:
     return " ".join(
         [f"#{trial.record.trial}", *([trial.record.variant] if trial.record.variant else values)]
     )[:250]
+
+
+def _data_set(record: Record) -> Any:
+    from mlflow.entities import Dataset, DatasetInput, InputTag
+
+    source = record.settings.data.source
+    name = PurePosixPath(source).name[:500] or source[:500]
+    data = Dataset(
+        name, record.data_digest[:32], "s3" if "://" in source else "local", canonical({"uri": source})
+    )
+    return DatasetInput(data, [InputTag("mlflow.data.context", "training")])
+
+
+def _numbers(swept: dict[str, Any]) -> list[tuple[str, float, int]]:
+    """MLflow compares parameters as text, so a swept number is a metric too."""
+    leaves = flatten(swept).items()
+    return [(f"swept.{name}", value, 0) for name, value in leaves if type(value) in (int, float)]
 
 
 def _metrics(record: Record, seeds: int) -> list[tuple[str, float, int]]:

@@ -1,7 +1,6 @@
 """Logs finalists as MLflow models, through the client alone: MLflow's `log_model` works on global state."""
 
 import contextlib
-import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,7 +15,6 @@ from sweeps.records import Trial
 from sweeps.store import stage_of
 from sweeps.stored import StoredSweep
 from sweeps.tracking_flavour import DATA, write_model
-from sweeps.tracking_store import artifact_root
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -28,18 +26,14 @@ SCORING = ("data", "outputs", "score")
 SHOWN = ("val_error", "test_error", "flops", "model_bytes")
 
 
-def log_model(client: "MlflowClient", run_id: str, stored: StoredSweep, trial: Trial) -> str | None:
+def log_model(client: "MlflowClient", run_id: str, stored: StoredSweep, trial: Trial) -> str:
     """Give the trial's run its model, unless it has it, and return that model's URI.
 
-    Trials that come to the very same model share one. Null: the home has been moved, and its database
-    still sends artifacts to the old place.
+    Trials that come to the very same model share one.
     """
     from mlflow.entities import LoggedModelOutput, Metric  # only after `open_client` has stopped telemetry
 
     run = client.get_run(run_id)
-    root = "" if "MLFLOW_TRACKING_URI" in os.environ else artifact_root(stored.home) or ""
-    if not run.info.artifact_uri.startswith(root):
-        return None
     # It is known from the record, so a finalist whose model is there needs neither its stages nor its code.
     identity = fingerprint([key for key in trial.record.outcome.stages if stage_of(key) in SCORING])
     earlier = list(_models(client, run.info.experiment_id))

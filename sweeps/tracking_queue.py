@@ -1,36 +1,51 @@
 """Runs the tracker on its own thread, so that a slow or absent MLflow never holds up a sweep."""
 
 import logging
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from sweeps.tracking import Tracker
+from sweeps.tracking_store import without_secrets
 
 logger = logging.getLogger(__name__)
 
+RETRY_SECONDS = 5
+
 
 class TrackingQueue:
-    """After one error it drops the rest. The records lose nothing, and the next run catches up."""
+    """A call that fails waits for MLflow to come back. If it never does, the next run catches up."""
 
     def __init__(self, connect: Callable[[], Tracker]) -> None:
         self.tracker: Tracker | None = None
         self.error: Exception | None = None
         self._connect = connect
+        self._owed: dict[str, Callable[[Tracker], None]] = {}
+        self._next_try = 0.0
         self._thread = ThreadPoolExecutor(1, "tracking")
-        self.put(lambda tracker: None)
+        self.put("connect", lambda tracker: None)
 
-    def put(self, call: Callable[[Tracker], None]) -> None:
-        self._thread.submit(self._attempt, call)
+    def put(self, subject: str, call: Callable[[Tracker], None]) -> None:
+        """It takes the place of any call on this `subject` that is still owed."""
+        self._thread.submit(self._owed.__setitem__, subject, call)
+        self.poke()
+
+    def poke(self) -> None:
+        self._thread.submit(self._catch_up, patient=True)
 
     def wait(self) -> None:
-        self._thread.submit(lambda: None).result()
+        """Until all is done, or one more try has failed."""
+        self._thread.submit(self._catch_up).result()
 
-    def _attempt(self, call: Callable[[Tracker], None]) -> None:
-        if self.error:
+    def _catch_up(self, patient: bool = False) -> None:
+        if patient and time.monotonic() < self._next_try:
             return
         try:
-            self.tracker = self.tracker or self._connect()
-            call(self.tracker)
+            for subject, call in list(self._owed.items()):
+                if self.error or not self.tracker:  # a call that failed may have arrived, so look afresh
+                    self.tracker, self.error = self._connect(), None
+                call(self.tracker)
+                del self._owed[subject]
         except Exception as error:
-            logger.exception("MLflow was not updated")
-            self.error = error
+            logger.warning("MLflow was not updated: %s", without_secrets(repr(error)))
+            self.error, self._next_try = error, time.monotonic() + RETRY_SECONDS

@@ -17,7 +17,7 @@ TRAINING_PASSES = 3
 def run_trial(settings: Settings, origin: Origin, runner: Runner) -> Outcome:
     """Score these settings on the validation split."""
     with asking(runner) as ask:
-        members, scores, costs = _members(settings, origin, ask), [], Counter[str]()
+        members, scores, costs = members_of(settings, origin, ask), [], Counter[str]()
         for member in members:
             outputs, score = _validate(member.model, settings, ask)
             scores.append(score)
@@ -57,7 +57,7 @@ def run_final(settings: Settings, origin: Origin, runner: Runner, timed: bool = 
         return ask.one(spec, **model.inputs)
 
     with asking(runner) as ask:
-        members = _members(settings, origin, ask)
+        members = members_of(settings, origin, ask)
         errors = _errors([test(member.model) for member in members], "test", origin, ask)
         if members[0].finetune:
             errors["base_test_error"] = test(members[0].flat).result["errors"]["test_error"]
@@ -78,7 +78,7 @@ def run_final(settings: Settings, origin: Origin, runner: Runner, timed: bool = 
     return ask.outcome
 
 
-def _members(settings: Settings, origin: Origin, ask: Asker) -> list[History]:
+def members_of(settings: Settings, origin: Origin, ask: Asker) -> list[History]:
     seeds = range(settings.seed, settings.seed + settings.ensemble)
     return [build(settings.model_copy(update={"seed": seed}), origin, ask) for seed in seeds]
 

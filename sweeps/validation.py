@@ -26,6 +26,7 @@ FORMS = {
     "variants": "each a name and the fields it changes, as in {no-consistency: {finetune.lambda: 0}}",
 } | {f"{stage}.decay_at": "a list of parts of the run, such as [0.5, 0.75]" for stage in TRAINED}
 """For the fields that take a list, a mapping or several kinds of value."""
+UNSWEPT = ("search", "name", "controls", "resources")
 
 
 def validate(model: type[M], raw: Any, prefix: str = "") -> M:
@@ -85,7 +86,7 @@ def _remedy(finding: ErrorDetails, name: str, known: Sequence[str]) -> str:
         remedy = "give fields with values, as in {field: value}, or leave it out"
     elif kind.endswith("_parsing") and "," in str(given):
         remedy = f"write a decimal with a point, or sweep several values as space.{name}: [a, b]"
-    elif isinstance(given, list | dict) and not name.startswith(("search", "name", "controls")):
+    elif isinstance(given, list | dict) and not name.startswith(UNSWEPT):
         remedy = f"give one value, or sweep it as space.{name} with [a, b] or {{low: a, high: b}}"
     else:
         remedy = finding["msg"].removeprefix("Value error, ").replace("Input should be", "it must be")

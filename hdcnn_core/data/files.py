@@ -63,7 +63,7 @@ def on_s3(uri: str, field: str) -> tuple[Any, str]:
 def tree_of(files: Iterable[tuple[str, File]]) -> Tree:
     tree: Tree = {}
     for path, file in files:
-        if any(map(_is_clutter, path.split("/"))):
+        if any(map(is_clutter, path.split("/"))):
             continue
         if (other := tree.setdefault(plain_text(path), file)).name != file.name:
             raise InputError(f"data.source: {file.name} and {other.name} have one name; rename either")
@@ -77,7 +77,7 @@ def plain_text(name: str) -> str:
     )
 
 
-def _is_clutter(name: str) -> bool:
+def is_clutter(name: str) -> bool:
     """A placeholder for a file that is still in iCloud is hidden too, but its absence should be seen."""
     return (name.startswith(".") and not name.endswith(".icloud")) or name.lower() in CLUTTER
 
@@ -95,7 +95,7 @@ class _Disk:
         if (real := Path(path).resolve()) in above or not real.is_dir():  # a link may lead back up
             return
         with os.scandir(path) as entries:
-            for entry in (entry for entry in entries if not _is_clutter(entry.name)):
+            for entry in (entry for entry in entries if not is_clutter(entry.name)):
                 if entry.is_dir():
                     below = self.walk(entry.path, (*above, real))
                     yield from ((f"{entry.name}/{name}", file) for name, file in below)

@@ -20,7 +20,7 @@ Folders = dict[str, Folder]
 
 
 def class_folders(tree: Tree, name: str) -> Listed:
-    folder = {path: path for path, file in tree.items() if _may_be_image(path, file)}
+    folder = {path: path for path, file in tree.items() if may_be_image(path, file)}
     while len(children := _children(folder)) == 1:
         [folder] = children.values()
     splits = _splits(children, name)
@@ -47,7 +47,7 @@ def class_folders(tree: Tree, name: str) -> Listed:
     return Listed(entries, tree)
 
 
-def _may_be_image(path: str, file: File) -> bool:
+def may_be_image(path: str, file: File) -> bool:
     if not (suffix := _suffix(path)):
         return file.size > 0 and is_image(file.read())
     return suffix in SUFFIXES or suffix in UNREAD or mimetypes.types_map.get(suffix, "").startswith("image/")

@@ -8,8 +8,8 @@ from typing import NoReturn
 
 from PIL.Image import Image
 
-from hdcnn_core.data.files import File, _is_clutter
-from hdcnn_core.data.folders import _may_be_image
+from hdcnn_core.data.files import File, is_clutter
+from hdcnn_core.data.folders import may_be_image
 from hdcnn_core.data.images import decode
 from hdcnn_core.data.source import Picture
 from hdcnn_core.paths import user_path
@@ -31,11 +31,11 @@ def _visit(path: str, above: tuple[Path, ...]) -> Iterator[Picture]:
         if not (place := Path(path)).is_dir():
             # A pipe in a folder would never end; a broken link is an image that cannot be read.
             regular = place.is_file() or not place.exists()
-            if not above or (regular and _may_be_image(path, _Beginning(path, place.lstat().st_size, ""))):
+            if not above or (regular and may_be_image(path, _Beginning(path, place.lstat().st_size, ""))):
                 yield Picture(path, partial(_load, place))
         elif (real := place.resolve()) not in above:  # a link may lead back up
             for name in sorted(os.listdir(path)):  # noqa: PTH208  # names take a fraction of what paths do
-                if not _is_clutter(name):
+                if not is_clutter(name):
                     yield from _visit(str(place / name), (*above, real))
     except OSError as error:
         yield Picture(path, partial(_fail, error))

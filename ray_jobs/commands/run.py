@@ -8,7 +8,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def main(given: Namespace) -> int:
-    from ray_jobs.api import run
+    from ray_jobs.running import run
 
     results = run(given.sweep, given.overrides, home=given.home, quiet=False)
     if results.states["failed"]:

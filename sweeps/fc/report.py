@@ -14,8 +14,6 @@ from sweeps.settings import Data, Head
 from sweeps.store import Artifact
 from sweeps.sweep import Sweep
 
-__all__ = ["Report", "fc_report"]
-
 
 def fc_report(sweep: Sweep, trials: Collection[Trial], data: Mapping[Data, Artifact]) -> Report:
     pairs = pairs_of(sweep, trials, data)

@@ -13,7 +13,6 @@ from hdcnn_core.data.splits import make_splits
 from sweeps.dotted import fingerprint
 from sweeps.stages.data import Subset
 from sweeps.stages.shelf import Shelf
-from sweeps.stages.specs import DataSpec
 from sweeps.store import Artifact, Request, Store
 
 SAMPLE_IMAGES = (16, 1024)
@@ -37,9 +36,7 @@ class Outline:
 
 def outline(subset: Subset, store: Store) -> Outline:
     """`store` is a dry one."""
-    data, source = subset.data, subset.source
-    options = data.model_dump(include={"per_class", "size", "group"})
-    request = Request(DataSpec(source_digest=source.digest(), classes=subset.classes, **options))
+    source, request = subset.source, subset.request()
     labels, splits = _splits(subset)
     trained = tuple(np.bincount(labels[np.concatenate([splits["fit"], splits["held_out"]])]).tolist())
     if (stored := store.find(request.key)) and "size" in stored.result:

@@ -4,7 +4,7 @@ import hashlib
 import time
 from pathlib import Path
 
-from hdcnn_core.backbones import BACKBONES, LIBRARIES
+from hdcnn_core.backbones import BACKBONES, is_users_own
 from hdcnn_core.errors import InputError
 from hdcnn_core.paths import user_path
 from hdcnn_core.user_code import source_digest
@@ -16,7 +16,7 @@ def prepared_backbone(backbone: str, weights: bool | str, store: Store) -> tuple
     """The stage, and whether it had to be built. A built-in backbone needs none."""
     if backbone in BACKBONES and not weights:
         return None, False
-    own = backbone not in BACKBONES and not backbone.startswith(LIBRARIES)
+    own = is_users_own(backbone)
     file = user_path(weights) if isinstance(weights, str) else None
     code = source_digest(backbone) if own else ""
     request = Request(BackboneSpec(backbone=backbone, code=code, weights=_digest(file) if file else weights))

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import time
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from sweeps.files import Folder
 from sweeps.store import Curves
 
-SECONDS = 60.0
+SECONDS = float(os.environ.get("HDSWEEP_CHECKPOINT_SECONDS") or 60)
 """The least time between two checkpoints."""
 COST = 0.02
 """The most of a stage's time that they may take."""

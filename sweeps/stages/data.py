@@ -33,18 +33,13 @@ class Subset:
     def names(self) -> list[str]:
         return [self.source.classes[index] for index in self.classes]
 
+    def request(self) -> Request:
+        options = self.data.model_dump(include={"per_class", "size", "group"})
+        return Request(DataSpec(source_digest=self.source.digest(), classes=self.classes, **options))
+
     def prepared(self, store: Store) -> tuple[Artifact, bool]:
         """The stored splits, and whether they had to be built."""
-        per_class, size, group = self.data.per_class, self.data.size, self.data.group
-        request = Request(
-            DataSpec(
-                source_digest=self.source.digest(),
-                classes=self.classes,
-                per_class=per_class,
-                size=size,
-                group=group,
-            )
-        )
+        per_class, size, group, request = self.data.per_class, self.data.size, self.data.group, self.request()
         if stored := store.find(request.key):
             return stored, False
         started = time.perf_counter()

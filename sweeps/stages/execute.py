@@ -67,7 +67,7 @@ def execute(
 
 
 def _build(request: Request, inputs: Inputs) -> tuple[Artifact, Built]:
-    artifact, built = request.artifact(), Built()
+    artifact, built = request.artifact(hardware=inputs.compute.describe()), Built()
 
     def counted(done: int, total: int) -> None:
         artifact.images = done

@@ -23,28 +23,31 @@ def eventually(condition, seconds, meanwhile=lambda: None, pause=0.05):
     return found
 
 
+def bare_environment(folder, path=()):
+    """Nothing is inherited that could switch off for the product what it must switch off itself."""
+    (folder / "guard").mkdir(parents=True, exist_ok=True)
+    shutil.copy(Path(__file__).with_name("guard.py"), folder / "guard" / "sitecustomize.py")
+    return {
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+        "HOME": str(folder),
+        "PYTHONPATH": os.pathsep.join(map(str, [folder / "guard", *path])),
+        "CALLS_LOG": str(folder / "calls"),
+        "HDSWEEP_HOME": str(folder / "home"),
+    }
+
+
 class Command:
     started: ClassVar = []
 
-    def __init__(self, folder, *arguments, path=(), **variables):
-        self.folder = folder
-        (folder / "guard").mkdir(parents=True, exist_ok=True)
-        shutil.copy(Path(__file__).with_name("guard.py"), folder / "guard" / "sitecustomize.py")
-        # Nothing is inherited that could switch off for the product what it must switch off itself.
-        environment = {
-            "PATH": os.environ["PATH"],
-            "HOME": str(folder),
-            "PYTHONPATH": os.pathsep.join(map(str, [folder / "guard", *path])),
-            "CALLS_LOG": str(folder / "calls"),
-            "HDSWEEP_HOME": str(folder / "home"),
-            **variables,
-        }
+    def __init__(self, folder, *arguments, path=(), program=("-m", "ray_jobs"), cwd=None, **variables):
+        self.folder, environment = folder, bare_environment(folder, path) | variables
         self.processes, self.addresses, self.titles = set(), set(), set()
         self._streams = [folder / f"{name}-{time.monotonic_ns()}" for name in ("out", "err")]
         with self._streams[0].open("w") as out, self._streams[1].open("w") as err:
-            command = [sys.executable, "-m", "ray_jobs", *arguments]
+            streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
+            command = [sys.executable, *program, *arguments]
             self.process = psutil.Popen(
-                command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+                command, cwd=cwd or folder, env=environment, process_group=0, **streams
             )
         self.started.append(self.process)
 

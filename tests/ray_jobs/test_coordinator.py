@@ -1,59 +1,158 @@
 """The coordinator's decisions, with coroutines for worker groups. `test_pool.py` has real ones."""
 
 import asyncio
+import itertools
+from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from hdcnn_core.backbones import Architecture
+from ray_jobs import coordinator as module
+from ray_jobs.capacity import Capacity, Shape, Shapes
 from ray_jobs.coordinator import ATTEMPTS, Coordinator
+from sweeps.forecast import Running
 from sweeps.halving import Halving
 from sweeps.home import Home
 from sweeps.settings import EarlyStopping
-from sweeps.stages.specs import HierarchySpec
+from sweeps.stages.specs import ConfusionSpec, HierarchySpec, OutputsSpec
 from sweeps.store import Request
 
+SMALL, LARGE = Shape(gpus=0.5), Shape(workers=2, gpus=1)
+SHAPES = Shapes({"default": SMALL, "outputs": LARGE})
+NET = Architecture("tiny", True, 0)
 
-def build(home, groups, cannot_start=(), deadly=None):
-    """Asks for K = 1 to 4 twice at once. Returns the artifacts, and each K that a worker took."""
-    taken = []
 
-    async def launch(number):
-        if number in cannot_start:
-            raise RuntimeError
-        while request := await coordinator.take(number):
-            taken.append(request.spec.K)
-            await asyncio.sleep(0)
-            if deadly != request.spec.K:
-                await coordinator.finish(number, request.artifact())
+def request(shape, number):
+    net = replace(NET, width=number)
+    light = HierarchySpec(K=number, gamma=None, seed=0)
+    return Request(
+        {SMALL: ConfusionSpec(model=net), LARGE: OutputsSpec(model=net, views=1), None: light}[shape]
+    )
 
-    async def main():
-        requests = [Request(HierarchySpec(K=K, gamma=None, seed=0)) for K in range(1, 5)]
-        first, second, _ = await asyncio.gather(
-            *map(coordinator.build, [requests] * 2), coordinator.warm_up()
-        )
-        await coordinator.close()
+
+class Cluster:
+    """Its groups take a few turns of the event loop for each stage."""
+
+    def __init__(self, home, gpus, cannot_start=(), work=None):
+        self.capacity, self.cannot_start, self.work = Capacity([{"GPU": gpus}]), cannot_start, work
+        self.taken, self.started, self.at_work, self.most = [], [], [], 0
+        store = Home.open(home).store("a")
+        self.coordinator = Coordinator(store, SHAPES, self.capacity, self.launch, Halving(EarlyStopping()))
+
+    async def launch(self, number, shape):
+        self.started.append(shape)
+        if number in self.cannot_start:
+            raise RuntimeError("no torch")
+        while request := await self.coordinator.take(number):
+            self.taken.append(request)
+            self.at_work.append(shape)
+            self.most = max(self.most, sum(s.workers * s.gpus for s in self.at_work))
+            await asyncio.sleep(0.001)
+            self.at_work.remove(shape)
+            if self.work:
+                await self.work(self.coordinator, number, request)
+            await self.coordinator.finish(number, request.artifact(result=vars(shape)))
+
+    def run(self, *askers):
+        async def main():
+            found = await asyncio.gather(*askers)
+            await self.coordinator.close()
+            return found
+
+        return asyncio.run(asyncio.wait_for(main(), 60))
+
+    def build(self, requests):
+        """Asks for them twice at once."""
+        first, second = self.run(*map(self.coordinator.build, [requests] * 2))
         assert first == second
         return first
 
-    coordinator = Coordinator(Home.open(home).store("a"), groups, launch, Halving(EarlyStopping()))
-    return asyncio.run(asyncio.wait_for(main(), 30)), sorted(taken)
+
+FOUR = [request(SMALL, number) for number in range(1, 5)]
 
 
-@pytest.mark.parametrize(("groups", "cannot_start"), [(1, ()), (3, ()), (2, [0]), (3, [1, 2])])
-def test_the_groups_that_start_build_each_stage_once(tmp_path, groups, cannot_start):
-    artifacts, taken = build(tmp_path, groups, cannot_start)
-    assert [artifact.state for artifact in artifacts] == ["complete"] * 4
-    assert taken == [1, 2, 3, 4]
+@given(
+    st.lists(st.sampled_from([SMALL, LARGE, None]), max_size=12),
+    st.integers(2, 5),
+    st.sets(st.integers(0, 1)),
+)
+def test_each_stage_is_built_once_on_its_shape_and_within_the_cluster(
+    tmp_path_factory, shapes, gpus, unlucky
+):
+    cluster = Cluster(tmp_path_factory.getbasetemp() / "empty", gpus, unlucky)
+    requests = [request(shape, number) for number, shape in enumerate(shapes, 1)]
+    artifacts = cluster.build(requests)
+    assert sorted(r.key for r in cluster.taken) == sorted(r.key for r in requests)
+    assert all(shape in (None, Shape(**a.result)) for shape, a in zip(shapes, artifacts, strict=True))
+    assert cluster.most <= gpus
+
+
+def test_small_stages_fill_every_gpu(tmp_path):
+    cluster = Cluster(tmp_path, 2)
+    cluster.build([request(SMALL, number) for number in range(1, 20)])
+    assert cluster.started == [SMALL] * 4
+
+
+def test_an_endless_stream_of_small_stages_does_not_starve_a_large_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "PATIENCE_SECONDS", 0.05)
+    cluster, numbers, large = Cluster(tmp_path, 2), itertools.count(1), request(LARGE, 1)
+
+    async def stream():
+        while large not in cluster.taken[:-5]:
+            await cluster.coordinator.build([request(SMALL, next(numbers)) for _ in range(8)])
+
+    async def later():
+        await cluster.coordinator.build([request(SMALL, next(numbers))])
+        return await cluster.coordinator.build([large])
+
+    [artifact], *_ = cluster.run(later(), stream(), stream(), stream())
+    assert (Shape(**artifact.result), cluster.most) == (LARGE, 2)
+    assert cluster.started[:5] == [*[SMALL] * 4, LARGE]
+
+
+def test_a_stage_waits_for_a_cluster_that_is_yet_to_grow_and_holds_up_no_other(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "PATIENCE_SECONDS", 0)
+    cluster = Cluster(tmp_path, 1)
+
+    async def grow():
+        await cluster.coordinator.build(FOUR)
+        while (await cluster.coordinator.status(cluster.capacity)).unserved != [LARGE]:
+            await asyncio.sleep(0)
+        assert LARGE not in cluster.started
+        await cluster.coordinator.status(Capacity([{"GPU": 1}] * 3))
+
+    [artifact], _ = cluster.run(cluster.coordinator.build([request(LARGE, 1)]), grow())
+    assert artifact.state == "complete"
 
 
 def test_with_no_group_every_stage_fails_and_nothing_waits(tmp_path):
-    artifacts, _ = build(tmp_path, 2, cannot_start=[0, 1])
-    assert all("no worker could start" in artifact.cause for artifact in artifacts)
+    artifacts = Cluster(tmp_path, 2, cannot_start=range(99)).build(FOUR)
+    assert {artifact.cause for artifact in artifacts} == {"no worker could start: no torch"}
 
 
-def test_a_stage_that_keeps_killing_its_worker_fails_alone(tmp_path):
-    artifacts, taken = build(tmp_path, 2, deadly=2)
-    assert [artifact.state for artifact in artifacts] == ["complete", "failed", "complete", "complete"]
-    assert taken.count(2) == ATTEMPTS
+@pytest.mark.parametrize(
+    ("advances", "state", "starts"), [(False, "failed", ATTEMPTS), (True, "complete", 9)]
+)
+def test_a_stage_that_keeps_killing_its_worker_fails_alone_unless_it_advances(
+    tmp_path, advances, state, starts
+):
+    async def work(coordinator, number, request):
+        if request == FOUR[1] and (tries := cluster.taken.count(request)) < 9:
+            await coordinator.report(number, Running(request.key, 1, 100 - tries * advances))
+            raise RuntimeError
+
+    cluster = Cluster(tmp_path, 1, work=work)
+    assert [artifact.state for artifact in cluster.build(FOUR)] == ["complete", state, "complete", "complete"]
+    assert cluster.taken.count(FOUR[1]) == starts
+
+
+def test_a_damaged_manifest_fails_its_stage_by_name(tmp_path):
+    Home.open(tmp_path).store("a").pins.write(f"{FOUR[0].key}.json", b'{"format": 1, "ke')
+    damaged, *others = Cluster(tmp_path, 1).build(FOUR)
+    assert f"{FOUR[0].key}.json: is damaged" in damaged.cause
+    assert {artifact.state for artifact in others} == {"complete"}
 
 
 @pytest.mark.parametrize(
@@ -68,7 +167,7 @@ def test_a_stage_is_stopped_only_for_those_who_would_have_it_stopped(tmp_path, j
             asked.append(asyncio.create_task(coordinator.build([Request(spec)])))
             await asyncio.sleep(0)
 
-    async def launch(number):
+    async def launch(number, shape):
         while request := await coordinator.take(number):
             taken.append(request)
             await join("before")
@@ -82,5 +181,5 @@ def test_a_stage_is_stopped_only_for_those_who_would_have_it_stopped(tmp_path, j
         await coordinator.close()
         return [artifact.state for artifact in artifacts]
 
-    coordinator = Coordinator(Home.open(tmp_path).store("a"), 1, launch, halving)
+    coordinator = Coordinator(Home.open(tmp_path).store("a"), SHAPES, Capacity([{"GPU": 1}]), launch, halving)
     assert (asyncio.run(asyncio.wait_for(main(), 30)), len(taken)) == (states, starts)

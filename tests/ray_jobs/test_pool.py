@@ -1,8 +1,7 @@
 """Worker groups on a real Ray, with two logical GPUs so that there are two of them."""
 
-import os
+import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psutil
 import pytest
@@ -12,18 +11,23 @@ import torch
 from hdcnn_core.backbones import Architecture
 from hdcnn_core.schedule import Schedule
 from ray_jobs.api import run
-from ray_jobs.cluster import Capacity, disconnect, start_local
+from ray_jobs.capacity import Capacity, Shape, Shapes
+from ray_jobs.cluster import disconnect, start_local
 from ray_jobs.pool import worker_pool
+from ray_jobs.preflight import Probe
 from sweeps.halving import Halving
 from sweeps.home import Home
 from sweeps.settings import EarlyStopping
 from sweeps.stages.data import open_subsets
 from sweeps.stages.specs import BaseSpec
 from sweeps.store import Request
-from tests.ray_jobs.process import Command, eventually, stored
-from tests.sweeps.inline import built, small
+from tests.ray_jobs.process import eventually
+from tests.sweeps.inline import built, manifests, small
 
-HALVING = Halving(EarlyStopping())
+
+def pool_on(home, shape=Shape(gpus=1)):  # noqa: B008
+    probe = Probe.laid(small(), home.kept("small") / "scratch")
+    return worker_pool(home.store("small"), Shapes({"default": shape}), probe, Halving(EarlyStopping()))
 
 
 @pytest.fixture(scope="module")
@@ -37,16 +41,28 @@ def reserved():
     return [group for group in ray.util.placement_group_table().values() if group["state"] != "REMOVED"]
 
 
-@pytest.mark.parametrize(
-    ("nodes", "expected"),
-    [
-        ([{"CPU": 2}], Capacity(1, 2, False)),
-        ([{"CPU": 12}, {}], Capacity(2, 6, False)),
-        ([{"CPU": 4}, {"CPU": 64, "GPU": 4}, {"CPU": 12, "GPU": 2}], Capacity(6, 6, True)),
-    ],
-)
-def test_the_default_uses_every_gpu_or_else_every_core(nodes, expected):
-    assert Capacity.of([{"Alive": True, "Resources": node} for node in nodes]) == expected
+def test_fractions_pack_workers_onto_a_gpu_and_a_large_stage_takes_both_gpus(capacity, tmp_path):
+    overrides = [
+        "space={base.lr: [0.01, 0.02, 0.03]}",
+        "base.epochs=2",
+        "fine.epochs=1",
+        "finetune.iterations=3",
+    ]
+    overrides += ["resources={default: {gpus: 0.5}, finetune: {workers: 2}}"]
+    with ThreadPoolExecutor(1) as thread:
+        seen = set()
+
+        def watch():
+            while not (tmp_path / "sweeps/quickstart/summary.json").exists():
+                placed = (group for group in reserved() if group["state"] == "CREATED")
+                seen.add(tuple(sorted(sum(b["GPU"] for b in group["bundles"].values()) for group in placed)))
+                time.sleep(0.1)
+
+        thread.submit(watch)
+        results = run("quickstart", overrides, home=tmp_path)
+    assert results.states == {"complete": 3}
+    assert {(0.5, 0.5, 0.5), (2,)} <= seen
+    assert all(artifact.hardware.startswith("2 × ") for artifact in manifests(tmp_path, "finetune"))
 
 
 def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(capacity, tmp_path):
@@ -57,7 +73,7 @@ def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(
     )
     request = Request(spec, {"data": data.digest})
     with (
-        worker_pool(store, capacity, str(tmp_path / "scratch"), HALVING) as pool,
+        pool_on(Home.open(tmp_path)) as pool,
         ThreadPoolExecutor(8) as threads,
     ):
         answers = [threads.submit(pool.build, [request, request]) for _ in range(8)]
@@ -74,24 +90,11 @@ def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(
     assert artifacts[0].state == "complete"
 
 
-def test_the_command_uses_the_cluster_that_ray_address_names(capacity, tmp_path):
-    variables = {name: value for name, value in os.environ.items() if name.startswith("RAY_")}
-    variables |= {"RAY_ADDRESS": ray.get_runtime_context().gcs_address, "HOME": str(Path.home())}  # its token
-    command = Command(
-        tmp_path, "run", "quickstart", "base.epochs=1", "hierarchy.K=1", "search.trials=1", **variables
-    )
-    assert command.wait() == 0, command.err
-    assert stored(tmp_path, "quickstart")[1]["trials"] == {"complete": 1}
-    assert not any("raylet" in title for title in command.titles)
-
-
 def test_a_group_that_is_still_starting_when_the_run_ends_gives_its_resources_back(
     capacity, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("ray_jobs.pool.CLOSING_SECONDS", 0)
-    with worker_pool(
-        Home.open(tmp_path).store("small"), capacity, str(tmp_path / "scratch"), HALVING
-    ) as pool:
+    with pool_on(Home.open(tmp_path)) as pool:
         assert eventually(reserved, 90)
     assert eventually(lambda: not pool.alive() and not reserved(), 90)
 
@@ -104,7 +107,7 @@ def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp
     assert "trials" not in capfd.readouterr().out
     assert eventually(lambda: not reserved(), 60)
     resources = {"CPU": 1, "GPU": 1}
-    everything = ray.util.placement_group([resources] * min(2, capacity.groups))
+    everything = ray.util.placement_group([resources] * min(2, capacity.count(Shape(gpus=1))))
     assert everything.wait(60)
     ray.util.remove_placement_group(everything)
 

@@ -46,9 +46,9 @@ class InlineRunner:
         return artifact
 
 
-def run_inline(sweep, home, stop_after=None):
+def run_inline(sweep, home, stop_after=None, compute=FLOAT32):
     run = SweepRun(sweep, open_subsets(sweep, Home.open(home)), Home.open(home))
-    runner = InlineRunner(run.store, run.stage_built, run.halving)
+    runner = InlineRunner(run.store, run.stage_built, run.halving, compute)
     while run.finished != stop_after and (proposal := run.propose()):
         run.complete(proposal, proposal.order.run(runner))
     if stop_after is None:

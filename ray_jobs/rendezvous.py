@@ -1,0 +1,42 @@
+"""Joins the workers of a Ray Train group into a team.
+
+Train's own set-up would open a port on every interface, even for one worker.
+"""
+
+import os
+import socket
+from datetime import timedelta
+from ipaddress import ip_address
+
+import ray
+import torch
+from ray.train import get_context
+from ray.train.collective import broadcast_from_rank_zero
+from ray.train.torch import get_device
+from torch import distributed
+
+from hdcnn_core.team import Team
+
+WAIT = timedelta(hours=12)
+"""The others wait while the leader builds a stage alone. A death is noticed by Train, and not by this."""
+
+
+def join() -> Team:
+    team = Team(get_context().get_world_rank(), get_context().get_world_size())
+    if torch.cuda.is_available():
+        torch.cuda.set_device(get_device())
+    if team.size == 1:
+        return team
+    host = ray.util.get_node_ip_address()
+    if ip_address(host).is_loopback:
+        loopback = socket.if_indextoname(1)
+        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+    family = socket.AF_INET6 if ip_address(host).version == 6 else socket.AF_INET
+    listener = socket.create_server((host, 0), family=family) if team.leads else None
+    host, port = broadcast_from_rank_zero(listener and listener.getsockname()[:2])
+    store = distributed.TCPStore(
+        host, port, team.size, team.leads, master_listen_fd=listener.detach() if listener else None
+    )
+    backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+    distributed.init_process_group(backend, store=store, rank=team.rank, world_size=team.size, timeout=WAIT)
+    return team

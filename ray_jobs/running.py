@@ -1,0 +1,64 @@
+"""One run of a sweep, from its file to its results."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ray_jobs.address import has_cluster
+from ray_jobs.log import logged
+from ray_jobs.terminal import Terminal
+from sweeps.home import Home
+from sweeps.results import Results
+from sweeps.run import SweepRun
+from sweeps.stages.data import open_subsets
+from sweeps.sweep_file import load_sweep
+from sweeps.tracking_store import tracking_uri
+
+if TYPE_CHECKING:
+    from ray_jobs.driver import Driver
+
+
+def run(
+    sweep: str | Path, overrides: Sequence[str] = (), *, home: str | Path | None = None, quiet: bool = True
+) -> Results:
+    """Run, resume or extend a sweep, as `hdsweep run` does. A user's mistake raises `InputError`."""
+    started = time.time()
+    checked = load_sweep(sweep, overrides)
+    place = Home.open(home)
+    subsets = open_subsets(checked, place)
+    tracking_uri(place)  # refuses a home that has no place for MLflow's database
+    with ExitStack() as stack:
+        stack.enter_context(place.lock(checked.name))
+        terminal = Terminal(stack.enter_context(logged(place, checked.name)), quiet)
+
+        @cache
+        def driver() -> "Driver":
+            from ray_jobs.driver import Driver  # a finished sweep needs no Ray
+
+            return stack.enter_context(Driver.on_ray(checked, place, terminal))
+
+        if has_cluster():  # its checks come before the data, which may take long
+            driver()
+        terminal.say(f"{checked.name}: reading the data")
+        this = SweepRun(checked, subsets, place)
+        try:
+            terminal.introduce(this)
+            if this.has_work:
+                driver().drive(this)
+        except BaseException as error:
+            with suppress(OSError):  # a full disk has been reported once
+                this.close(started, error)
+            raise
+        results = this.close(started)
+        if this.unstarted:
+            terminal.say(
+                f"search.budget is spent, with {this.unstarted} trials not begun; run again for more"
+            )
+    if not quiet:
+        from ray_jobs.closing import print_results
+
+        print_results(results, checked, place)
+    return results

@@ -1,0 +1,200 @@
+"""`ray job submit` on a head and two nodes, with the home on S3 and the team's server on PostgreSQL."""
+
+import io
+import re
+import shlex
+import shutil
+
+import psutil
+import pyarrow.parquet as pq
+import pytest
+import torch
+
+from hdcnn_core.device import Compute
+from sweeps.home import Home
+from sweeps.store import Artifact
+from sweeps.sweep_file import load_sweep
+from tests.ray_jobs.nodes import ROOT, cluster
+from tests.ray_jobs.process import eventually
+from tests.samples import OWN_BACKBONE, write_files
+from tests.servers import postgres, team_server
+from tests.sweeps.inline import manifests, mlflow_runs, run_inline
+
+SWEEP = """
+model: {backbone: "mine.nets:Net"}
+data: {per_class: 40}
+base: {epochs: 2, batch_size: 32}
+fine: {epochs: 1}
+space: {gating.beta: [1, null]}
+resources: {base: {workers: 2}}
+"""
+LONG = """
+model: {backbone: tiny, dropout: 0.1}
+data: {per_class: 40}
+base: {iterations: 2500, batch_size: 32}
+fine: {epochs: 1}
+space: {hierarchy.K: [2, 3], gating.beta: [1, null]}
+"""
+[SUBMIT] = re.findall(r"^ray job submit .*", (ROOT / "docs" / "clusters.md").read_text(), re.MULTILINE)
+HOME = "s3://cluster/home"
+
+
+@pytest.fixture(scope="module")
+def tracking(tmp_path_factory):
+    with (
+        postgres() as database,
+        team_server(tmp_path_factory.mktemp("mlflow"), database, auth=True) as server,
+    ):
+        yield server
+
+
+@pytest.fixture(scope="module")
+def nodes(tmp_path_factory, s3, tracking):
+    variables = s3 | tracking.variables | {"HDSWEEP_CHECKPOINT_SECONDS": "0.5"}
+    with pytest.MonkeyPatch.context() as patch, cluster(tmp_path_factory.mktemp("ray"), **variables) as nodes:
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        patch.setenv("XDG_CACHE_HOME", str(nodes.folder / "onlooker"))
+        from pyarrow import fs
+
+        options = {"endpoint_override": s3["AWS_ENDPOINT_URL"], "region": s3["AWS_REGION"]}
+        fs.S3FileSystem(**options, allow_bucket_creation=True).create_dir("cluster")
+        nodes.raylets = [nodes.add(), nodes.add()]
+        yield nodes
+        assert set((nodes.folder / "calls").read_text().splitlines()) == {"local"}
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """With a virtual environment and 6 GB of results, which git does not ignore."""
+    folder = tmp_path_factory.mktemp("checkout")
+    for package in ("hdcnn_core", "sweeps", "ray_jobs"):
+        shutil.copytree(ROOT / package, folder / package)
+    shutil.copy(ROOT / ".rayignore", folder)
+    write_files(folder, OWN_BACKBONE | {"animals.yaml": SWEEP, "long.yaml": LONG})
+    large = [".venv/lib/torch.py", f"results/store/files/{'0' * 64}", "results/mlflow.db", "photos/a/1.jpg"]
+    for name in [*large, "results/sweeps/a/checkpoints/base-1-0", "model/weights.safetensors"]:
+        with write_files(folder, {name: b""}).joinpath(name).open("wb") as file:
+            file.truncate(2**30)
+    return folder
+
+
+def submit(nodes, checkout, *arguments, sweep="animals.yaml", home=HOME, **variables):
+    """The line of the manual."""
+    line = SUBMIT.replace("animals.yaml", sweep).replace("s3://BUCKET/home", home)
+    return nodes.ray(*shlex.split(line)[1:], *arguments, cwd=checkout, **variables)
+
+
+def table(name):
+    return pq.read_table(io.BytesIO(Home.open(HOME).kept(name).read("trials.parquet"))).to_pylist()
+
+
+def pinned(name):
+    pins = Home.open(HOME).store(name).pins
+    return [pins.load(file, Artifact) for file in pins.names()]
+
+
+def test_the_manuals_line_runs_a_sweep_with_a_base_net_on_two_nodes(nodes, checkout, tracking):
+    job = submit(nodes, checkout)
+    assert job.wait() == 0, job.out + job.err
+    assert "Best: trial" in job.out
+    assert [row["state"] for row in table("animals")] == ["complete"] * 2
+    assert [a.key[:4] for a in pinned("animals") if a.hardware.startswith("2 × ")] == ["base"]
+    [parent], children = mlflow_runs(HOME, "animals")
+    assert [run.info.status for run in (parent, *children)] == ["FINISHED"] * 3
+    kept = Home.open(HOME).kept("animals")
+    assert "scratch" not in kept.names()
+    seen = [job.out, job.err, str(parent), str(children)]
+    seen += [kept.read(name).decode() for name in ("ray.log", "sweep.json", "summary.json", "report.html")]
+    for secret in (tracking.variables["MLFLOW_TRACKING_PASSWORD"], nodes.variables["AWS_SECRET_ACCESS_KEY"]):
+        assert secret not in "".join(seen)
+
+
+def test_the_cluster_wants_its_token(nodes, checkout):
+    job = submit(nodes, checkout, RAY_AUTH_TOKEN="another")
+    assert job.wait() != 0
+    assert re.search("(?i)authentication|forbidden", job.out + job.err)
+
+
+def test_a_home_in_the_jobs_folder_is_refused_and_the_job_fails(nodes, checkout):
+    job = submit(nodes, checkout, home="results")
+    assert job.wait() == 1
+    assert re.search("hdsweep: --home: .* would vanish", job.out)
+
+
+@pytest.mark.parametrize(
+    ("override", "variables", "message"),
+    [
+        ("resources.fine.workers=3", {}, "resources.fine: there is no room for 3 workers"),
+        ("seed=0", {"MLFLOW_TRACKING_PASSWORD": "mistaken"}, "MLFLOW_TRACKING_URI: .* does not answer"),
+        ("seed=0", {"MLFLOW_TRACKING_URI": "http://me:mistaken@127.0.0.1:9"}, "http://127.0.0.1:9 does not"),
+    ],
+)
+def test_what_the_sweep_needs_is_checked_before_its_first_trial(nodes, override, variables, message):
+    command = nodes.hdsweep("run", "quickstart", override, "--home", HOME, **variables)
+    assert command.wait() == 2, command.err
+    assert re.search(message, command.err)
+    assert "mistaken" not in command.err + Home.open(HOME).kept("quickstart").read("ray.log").decode()
+
+
+def test_a_node_that_cannot_see_the_home_is_named(nodes):
+    blind = nodes.add(AWS_SECRET_ACCESS_KEY="another")
+    command = nodes.hdsweep("run", "quickstart", "--home", HOME)
+    assert command.wait() == 2, command.err
+    nodes.kill(blind)
+    assert len(re.findall(r"hdsweep: node 127.0.0.1 \(\w+\) cannot work", command.err)) == 1
+
+
+def test_a_stopped_job_a_dead_node_and_a_tracking_outage_change_no_bit(nodes, checkout, tracking, tmp_path):
+    home = Home.open(HOME)
+    store = home.store("long")
+
+    def checkpoint():
+        return [store.checkpoints.read(name)[-32:] for name in store.checkpoints.names()]
+
+    job = submit(nodes, checkout, sweep="long.yaml")
+    job.until(checkpoint)
+    rival = nodes.hdsweep("run", checkout / "long.yaml", "--home", HOME, XDG_CACHE_HOME=str(tmp_path))
+    assert (rival.wait(), "already running" in rival.err) == (2, True), rival.err
+    assert nodes.ray("job", "stop", re.search(r"raysubmit_\w+", job.out)[0]).wait() == 0
+    job.wait()
+    [parent], _ = mlflow_runs(HOME, "long")
+    assert parent.info.status == "KILLED"
+    assert eventually(lambda: not working(nodes), 60)
+
+    stopped_at = checkpoint()
+    job = submit(nodes, checkout, sweep="long.yaml")
+    job.until(lambda: checkpoint() != stopped_at)
+    tracking.stop()
+    assert not any(name.startswith("base") for name in store.pins.names())
+    [raylet] = working(nodes)
+    nodes.kill(raylet)
+    job.until(lambda: (home.kept("long") / "trials").names())
+    tracking.start()
+    assert job.wait() == 0 or submit(nodes, checkout, sweep="long.yaml").wait() == 0, job.out
+
+    threads = torch.get_num_threads()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("MLFLOW_TRACKING_URI")
+        torch.set_num_threads(1)
+        calm = run_inline(load_sweep(checkout / "long.yaml"), tmp_path / "calm", compute=Compute.best())
+        torch.set_num_threads(threads)
+    assert {(a.key, a.digest) for a in pinned("long")} == {
+        (a.key, a.digest) for a in manifests(tmp_path / "calm", "*")
+    }
+    assert [row["val_error"] for row in table("long")] == [row["val_error"] for row in calm.trials]
+    parents, children = mlflow_runs(HOME, "long")
+    assert [run.info.status for run in parents + children] == ["FINISHED"] * 5
+    assert {run.info.run_id for run in children} == {row["mlflow_run_id"] for row in table("long")}
+
+
+def working(nodes):
+    """The raylets that have a Train worker."""
+
+    def works(process):
+        try:
+            return process.cmdline()[0].startswith("ray::RayTrainWorker")
+        except (psutil.Error, IndexError):
+            return False
+
+    return [raylet for raylet in nodes.raylets if any(map(works, psutil.Process(raylet).children()))]
