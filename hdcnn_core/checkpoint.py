@@ -42,7 +42,8 @@ class TrainingState:
         self.module.load_state_dict(state["module"])
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
             # The groups' options depend on the device, which may be another now.
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": saved["state"]})
+            own = optimizer.state_dict()
+            optimizer.load_state_dict(own | {"state": own["state"] | saved["state"]})
         vars(self.bookmark).update(state["bookmark"])
         self.loss.copy_(state["loss"])
         torch.set_rng_state(state["random"])

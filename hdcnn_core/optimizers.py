@@ -43,7 +43,10 @@ def make_optimizers(module: nn.Module, schedule: Schedule, dtype: torch.dtype) -
     groups = [group | {"lr": rate()} for group in groups]
     if not muon:
         options: dict[str, Any] = {"weight_decay": schedule.weight_decay, "nesterov": schedule.nesterov}
-        return [torch.optim.SGD(groups, schedule.lr, 0.9, **options, fused=cuda or None)]
+        sgd = torch.optim.SGD(groups, schedule.lr, 0.9, **options, fused=cuda or None)
+        for weight in module.parameters() if cuda else ():  # fused, it makes them only at its first step
+            sgd.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+        return [sgd]
     adam = torch.optim.AdamW(groups, schedule.lr, weight_decay=0, fused=True, capturable=cuda)
     return [Muon(list(kernels), rate(), schedule.weight_decay, dtype), adam] if kernels else [adam]
 

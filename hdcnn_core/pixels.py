@@ -1,5 +1,6 @@
 """A data set's pixels (N, H, W, 3): a tensor on the device, or shards that are read as they are needed."""
 
+import itertools
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -45,10 +46,21 @@ class Streamed:
         ):
             return self
         whole = torch.empty(self.shape, dtype=torch.uint8, device=self.device)
-        read = self.batches(torch.arange(len(whole)), self.a_shard)
-        for place, images in zip(whole.split(self.a_shard), read, strict=True):
-            place.copy_(images)
+        with ThreadPoolExecutor(READERS) as threads:
+            list(threads.map(self._fill, itertools.count(), whole.split(self.a_shard)))
         return whole
+
+    def _fill(self, shard: int, place: Tensor) -> None:
+        """With one read, since on S3 each is a request."""
+
+        def images(content: bytes) -> NDArray[np.uint8]:
+            return np.frombuffer(content, np.uint8).reshape(place.shape)
+
+        def is_sound(content: bytes) -> bool:
+            checks = self.checks[shard * self.a_shard :][: len(place)].tolist()
+            return len(content) == place.numel() and list(map(zlib.crc32, images(content))) == checks
+
+        place.copy_(torch.tensor(images(self.read(shard, 0, place.numel(), is_sound))))
 
     def _gather(self, rows: Sequence[int]) -> Tensor:
         pinned = self.device.type == "cuda"

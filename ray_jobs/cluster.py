@@ -3,11 +3,11 @@
 import gc
 import os
 import signal
-import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from subprocess import PIPE, Popen
 from typing import Any
 from unittest.mock import patch
 
@@ -36,6 +36,8 @@ TUNING = {
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
 }
 """For the workers, unless the user has set them."""
+
+_local = ExitStack()
 
 
 @contextmanager
@@ -82,9 +84,13 @@ def start_local(**options: Any) -> None:
     # to ask cloud metadata addresses who hosts it. No option stops that, and nothing here needs that
     # server. Should Ray rename the method, this raises and nothing starts.
     no_api_server = patch.object(Node, "start_api_server")
-    # `timeout` and CI runners signal a whole process group. Ray must outlive that for the run to close.
-    apart = patch.object(services, "ConsolePopen", partial(services.ConsolePopen, process_group=0))
-    with no_api_server, apart if sys.platform == "linux" else nullcontext():  # elsewhere the group reaps them
+    # Ray gets a process group of its own, so that it outlives a signal to ours while the run closes. The
+    # group's first member kills it once this process lets go of the pipe, however that comes about.
+    reaper = _local.enter_context(
+        Popen(["/bin/sh", "-c", "read _; kill -KILL 0"], stdin=PIPE, process_group=0)
+    )
+    apart = patch.object(services, "ConsolePopen", partial(services.ConsolePopen, process_group=reaper.pid))
+    with no_api_server, apart:
         ray.init("local", include_dashboard=False, object_store_memory=2**28, **options)
 
 
@@ -95,6 +101,7 @@ def disconnect() -> None:
         ray.shutdown()
     finally:
         gc.enable()
+        _local.close()
 
 
 @contextmanager

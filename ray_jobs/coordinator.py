@@ -109,7 +109,6 @@ class Coordinator:
         group = self._groups[number]
         if not group.has_started:
             group.has_started, self._false_starts[group.shape] = True, []
-        self._reclaim(group)  # Ray Train restarts a group that was preempted
         waiting = group.waiting = asyncio.Future()
         self._dispatch()
         await asyncio.wait([waiting], timeout=IDLE_SECONDS)
@@ -170,6 +169,8 @@ class Coordinator:
             self._queue.clear()
         starved = self._hand_out()
         self._start_groups(full=set(self._shapes) - {starved} if starved else set())
+        if starved:  # or the placeholders for the others would take the room that is made for it
+            self._unserved = [shape for shape in self._unserved if shape == starved]
         for group in self._groups.values() if starved or self._closed else ():
             if group.waiting:
                 self._dismiss(group)

@@ -47,7 +47,9 @@ class Driver:
             if given:
                 check_nodes(probe)
                 check_tracking(home)
-            yield cls(probe, terminal, given and is_elastic())
+            if not (elastic := given and is_elastic()):  # to ask an autoscaler is to have it start a node
+                settled_shapes(sweep, Capacity.of(ray.nodes()), elastic)
+            yield cls(probe, terminal, elastic)
 
     def drive(self, run: SweepRun) -> None:
         capacity = Capacity.of(ray.nodes())
@@ -73,10 +75,11 @@ class Driver:
             demand, last = Demand(), False
             while not last:
                 last = over.wait(POLL_SECONDS)
-                status = pool.status()
+                status = pool.status(capacity := Capacity.of(ray.nodes()))
                 for artifact in status.built:
                     run.stage_built(artifact)
                 demand.set(status.unserved if self.elastic and not last else [])
+                self.terminal.await_room([s for s in set(status.unserved) if not capacity.count(s)])
                 self.terminal.show(run, run.progress(status.running, status.queued))
 
         thread = threading.Thread(target=follow, daemon=True)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -16,7 +17,11 @@ def logged(home: Home, sweep: str) -> Iterator[TextIO]:
     path = home.sweep(sweep) / "ray.log"
     try:
         with _output_to(path) as screen:
-            yield screen
+            try:
+                yield screen
+            except OSError:  # the terminal gets one line of it
+                traceback.print_exc()
+                raise
     finally:
         if not home.root.is_local:
             home.kept(sweep).write(path.name, path.read_bytes())

@@ -26,8 +26,8 @@ class Pool:
         artifacts: list[Artifact] = ray.get(self.coordinator.build.remote(requests))
         return artifacts
 
-    def status(self) -> Status:
-        status: Status = ray.get(self.coordinator.status.remote(Capacity.of(ray.nodes())))
+    def status(self, capacity: Capacity) -> Status:
+        status: Status = ray.get(self.coordinator.status.remote(capacity))
         return status
 
     def alive(self) -> bool:
@@ -65,6 +65,6 @@ async def _launch(store: Store, probe: Probe, number: int, shape: Shape) -> None
 
 @ray.remote(num_cpus=0, resources={HEAD: 0.0001}, max_retries=0, max_calls=1)
 def _own_group(number: int, coordinator: Any, store: Store, shape: Shape, probe: Probe) -> None:
-    from ray_jobs.worker import Group  # keeps torch out of the driver and the coordinator
+    from ray_jobs.group import Group  # Train is slow to import, and the coordinator must not wait for it
 
     Group(number, coordinator, store, shape, probe).fit()

@@ -8,6 +8,7 @@ import socket
 from datetime import timedelta
 from ipaddress import ip_address
 
+import psutil
 import ray
 import torch
 from ray.train import get_context
@@ -28,9 +29,11 @@ def join() -> Team:
     if team.size == 1:
         return team
     host = ray.util.get_node_ip_address()
-    if ip_address(host).is_loopback:
-        loopback = socket.if_indextoname(1)
-        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+    for name, addresses in psutil.net_if_addrs().items():
+        if any(address.address == host for address in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", name)  # the host's name often stands for loopback
+            if ip_address(host).is_loopback:
+                os.environ["NCCL_SOCKET_IFNAME"] = name
     family = socket.AF_INET6 if ip_address(host).version == 6 else socket.AF_INET
     listener = socket.create_server((host, 0), family=family) if team.leads else None
     host, port = broadcast_from_rank_zero(listener and listener.getsockname()[:2])

@@ -1,7 +1,7 @@
 """Progress on standard error: redrawn in place on a terminal, and a line now and then anywhere else."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
@@ -11,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ray_jobs.capacity import Capacity, Shapes
+from ray_jobs.capacity import Capacity, Shape, Shapes
 from ray_jobs.description import duration, some
 from sweeps.progress import Progress
 from sweeps.ranking import rank
@@ -37,6 +37,7 @@ class Terminal:
             redirect_stderr=False,
         )
         self._started, self._next_line = time.monotonic(), 0.0
+        self._awaited = set[Shape]()
 
     def say(self, line: str) -> None:
         self._console.print(line, soft_wrap=True)
@@ -79,6 +80,11 @@ class Terminal:
         for stage, shape in shapes.by_stage.items():
             room = f"{count} at a time" if (count := capacity.count(shape)) else "once the cluster has grown"
             self.say(f"resources.{stage}: {shape}, {room}")
+
+    def await_room(self, shapes: Collection[Shape]) -> None:
+        for shape in set(shapes) - self._awaited:
+            self.say(f"waiting for the cluster to have room for {shape}")
+        self._awaited = set(shapes)
 
     @contextmanager
     def live(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -76,7 +77,8 @@ class Folder:
     def write(self, name: str, content: bytes) -> None:
         path = f"{self.path}/{name}"
         if not self.is_local:  # an object appears only once all of it has arrived
-            self._put(path, content)
+            with ThreadPoolExecutor(1) as thread:  # interrupted here, Arrow would publish what it had so far
+                thread.submit(self._put, path, content).result()
             return
         draft = f".{uuid.uuid4().hex}"
         try:

@@ -51,7 +51,7 @@ def _widths(value: Any) -> Any:
 
 
 def _seconds(value: Any) -> Any:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or value.isdecimal():
         return value
     part = r"(\d+(?:\.\d+)?) *(s|sec|seconds?|m|min|minutes?|h|hours?|d|days?) *"
     if not re.fullmatch(f"({part})+", value := value.strip().lower()):

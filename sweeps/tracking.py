@@ -58,7 +58,6 @@ class Tracker:
         self.parent = self._find_parent(runs, identity, earlier) or self._create(
             sweep.name, {SWEEP: identity}
         )
-        self._client.update_run(self.parent, status="RUNNING")
         for run in runs:  # this is the sweep's only driver, so another was killed and left these
             left = run.info.status == "RUNNING" and run.data.tags.get(HOME) == self._home
             if left and run.info.run_id != self.parent:
@@ -66,6 +65,9 @@ class Tracker:
         space = {f"space.{name}": text(ends(d))[:5000] for name, d in sweep.space.dimensions.items()}
         tags = {SWEEP: identity, HOME: self._home, "sampler": sweep.sampler, VERSION: source_version()}
         self._log(self.parent, tags=tags | space)
+
+    def begin(self) -> None:
+        self._client.update_run(self.parent, status="RUNNING")
 
     def log_trial(self, trial: Trial) -> None:
         record = trial.record
@@ -112,10 +114,10 @@ class Tracker:
         for number, found in enumerate(results.report.verdicts if results.report else (), 1):
             tags[f"conclusion.{number}"] = found["verdict"]
         self._log(self.parent, metrics, time.time(), tags=tags)
+        self.end(status)
         if self._takes_artifacts(self.parent):
             for name in results.files:
                 self._client.log_artifact(self.parent, str(results.folder / name))
-        self.end(status)
 
     def end(self, status: str) -> None:
         self._client.set_terminated(self.parent, status)

@@ -23,7 +23,7 @@ class TrackingQueue:
         self._owed: dict[str, Callable[[Tracker], None]] = {}
         self._next_try = 0.0
         self._thread = ThreadPoolExecutor(1, "tracking")
-        self.put("connect", lambda tracker: None)
+        self.put("begin", Tracker.begin)
 
     def put(self, subject: str, call: Callable[[Tracker], None]) -> None:
         """It takes the place of any call on this `subject` that is still owed."""
@@ -40,12 +40,15 @@ class TrackingQueue:
     def _catch_up(self, patient: bool = False) -> None:
         if patient and time.monotonic() < self._next_try:
             return
-        try:
-            for subject, call in list(self._owed.items()):
-                if self.error or not self.tracker:  # a call that failed may have arrived, so look afresh
-                    self.tracker, self.error = self._connect(), None
-                call(self.tracker)
+        tracker, self.error = None if self.error else self.tracker, None
+        for subject, call in list(self._owed.items()):
+            try:
+                tracker = self.tracker = tracker or self._connect()
+                call(tracker)
                 del self._owed[subject]
-        except Exception as error:
-            logger.warning("MLflow was not updated: %s", without_secrets(repr(error)))
-            self.error, self._next_try = error, time.monotonic() + RETRY_SECONDS
+            except Exception as error:
+                logger.warning("MLflow was not updated: %s", without_secrets(repr(error)))
+                self.error, self._next_try = error, time.monotonic() + RETRY_SECONDS
+                if not tracker:
+                    return
+                tracker = None  # the call may have arrived, so look afresh; a refused one holds up no other

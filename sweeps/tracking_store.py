@@ -35,6 +35,7 @@ def artifact_root(home: Home) -> str | None:
 
 def open_client(home: Home) -> "MlflowClient":
     os.environ.update(NO_OUTBOUND_CALLS)  # read on import
+    os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # the address may hold a password
     os.environ.setdefault(RETRIES, "2")  # the default waits minutes for a dead server
     from mlflow import MlflowClient
 

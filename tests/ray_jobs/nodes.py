@@ -130,7 +130,8 @@ def _serve():
         if verb == "head":
             answer = nodes.add_node(**options).gcs_address
         else:
-            answer = nodes.add_node(env_vars=options).all_processes["raylet"][0].process.pid
+            own = tempfile.mkdtemp(dir=os.environ["RAY_TMPDIR"])  # or it would unpack a job over the head's
+            answer = nodes.add_node(env_vars=options, temp_dir=own).all_processes["raylet"][0].process.pid
         print(json.dumps(answer), file=answers, flush=True)
 
 

@@ -65,8 +65,9 @@ class Command:
 
     def until(self, condition, seconds=240):
         if not (found := eventually(condition, seconds, self._watch, pause=0.2)):
-            self.process.kill()
-            raise TimeoutError(self.err)
+            with contextlib.suppress(psutil.NoSuchProcess):
+                self.process.kill()
+            raise TimeoutError(self.out + self.err)
         return found
 
     def wait(self):

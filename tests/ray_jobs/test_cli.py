@@ -42,8 +42,8 @@ def test_bad_input_gets_one_line_and_exit_code_2_before_anything_heavy_loads(tmp
     assert re.match(f"hdsweep: .*{message}", line)
 
 
-def test_trial_drivers_do_not_import_torch():
-    check = "import sys, ray_jobs.tuning; sys.exit('torch' in sys.modules)"
+def test_what_runs_on_the_head_does_not_import_torch():
+    check = "import sys, ray_jobs.tuning, ray_jobs.group; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 

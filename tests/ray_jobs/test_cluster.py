@@ -9,6 +9,7 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 import torch
+from pyarrow import fs
 
 from hdcnn_core.device import Compute
 from sweeps.home import Home
@@ -55,8 +56,6 @@ def nodes(tmp_path_factory, s3, tracking):
         for name, value in variables.items():
             patch.setenv(name, value)
         patch.setenv("XDG_CACHE_HOME", str(nodes.folder / "onlooker"))
-        from pyarrow import fs
-
         options = {"endpoint_override": s3["AWS_ENDPOINT_URL"], "region": s3["AWS_REGION"]}
         fs.S3FileSystem(**options, allow_bucket_creation=True).create_dir("cluster")
         nodes.raylets = [nodes.add(), nodes.add()]
@@ -103,7 +102,8 @@ def test_the_manuals_line_runs_a_sweep_with_a_base_net_on_two_nodes(nodes, check
     [parent], children = mlflow_runs(HOME, "animals")
     assert [run.info.status for run in (parent, *children)] == ["FINISHED"] * 3
     kept = Home.open(HOME).kept("animals")
-    assert "scratch" not in kept.names()
+    left = kept.system.get_file_info(fs.FileSelector(kept.path, recursive=True))
+    assert [file.path for file in left if file.is_file and "/scratch/" in file.path] == []
     seen = [job.out, job.err, str(parent), str(children)]
     seen += [kept.read(name).decode() for name in ("ray.log", "sweep.json", "summary.json", "report.html")]
     for secret in (tracking.variables["MLFLOW_TRACKING_PASSWORD"], nodes.variables["AWS_SECRET_ACCESS_KEY"]):

@@ -77,7 +77,7 @@ def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(
         ThreadPoolExecutor(8) as threads,
     ):
         answers = [threads.submit(pool.build, [request, request]) for _ in range(8)]
-        running = eventually(lambda: pool.status().running, 240)
+        running = eventually(lambda: pool.status(capacity).running, 240)
         assert len(running) == 1
         [worker] = [
             p
@@ -86,7 +86,7 @@ def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(
         ]
         worker.kill()
         artifacts = [artifact for answer in answers for artifact in answer.result(240)]
-        assert artifacts == pool.status().built * 16
+        assert artifacts == pool.status(capacity).built * 16
     assert artifacts[0].state == "complete"
 
 

@@ -6,6 +6,7 @@ import pytest
 from sweeps.home import Home
 from sweeps.store import Artifact
 from sweeps.tracking_store import open_client
+from sweeps.version import source_version
 from tests.ray_jobs.process import Command, stored
 
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
@@ -57,15 +58,24 @@ def test_mlflow_has_a_parent_and_a_child_a_trial(quickstart):
     parent = client.get_run(summary["mlflow_run_id"])
     assert [run.info.status for run in client.search_runs([parent.info.experiment_id])] == ["FINISHED"] * 25
     assert {file.path for file in client.list_artifacts(parent.info.run_id)} == {
+        "report.html",
         "summary.json",
         "trials.parquet",
     }
+    assert len(client.search_runs([parent.info.experiment_id], "metrics.`swept.gating.beta` > 2")) == 8
     for row in rows:
         run = client.get_run(row["mlflow_run_id"]).data
         assert run.tags["mlflow.parentRunId"] == parent.info.run_id
         assert (run.params["hierarchy.K"], run.params["pq"]) == (str(row["hierarchy.K"]), row["pq"] or "null")
         for metric in ("val_error", "base_val_error", "flops", "model_bytes", "components_run", "test_error"):
             assert run.metrics.get(metric) == row[metric]
+        assert (run.metrics["swept.hierarchy.K"], bool(run.tags["hardware"])) == (row["hierarchy.K"], True)
+        assert (run.tags["source.version"], "hdsweep.model" in run.tags) == (
+            source_version(),
+            row["finalist"],
+        )
+        [used] = client.get_run(row["mlflow_run_id"]).inputs.dataset_inputs
+        assert (used.dataset.name, used.dataset.digest) == ("digits", run.tags["data.digest"][:32])
         for curve, epochs in [("base.train_loss", 12), ("base.val_error", 12), ("fine.train_loss", 4)]:
             history = client.get_metric_history(row["mlflow_run_id"], curve)
             assert sorted(metric.step for metric in history) == list(range(1, epochs + 1))

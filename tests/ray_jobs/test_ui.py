@@ -5,7 +5,7 @@ import socket
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.ray_jobs.process import Command
+from tests.ray_jobs.process import Command, stored
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def server(quickstart):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_the_printed_link_leads_to_a_comparison_of_the_trials(server, tmp_path):
+def test_the_printed_link_leads_to_a_comparison_of_the_trials_and_to_the_report(server, tmp_path):
     command, address = server
     [link] = re.findall(r"quickstart: (\S+)", command.out)
     assert link.startswith(address)
@@ -52,5 +52,11 @@ def test_the_printed_link_leads_to_a_comparison_of_the_trials(server, tmp_path):
         for name in ("hierarchy.K", "gating.beta", "val_error", "model_bytes"):
             expect(page.get_by_role("row").filter(has_text=name).first).to_be_attached()
         page.screenshot(path=tmp_path / "compare.png")
+
+        parent = stored(command.folder, "quickstart")[1]["mlflow_run_id"]
+        page.goto(f"{link.partition('?')[0]}/{parent}/artifacts/report.html")
+        report = page.frame_locator("iframe").first
+        expect(report.get_by_text("Most accurate").first).to_be_visible(timeout=90_000)
+        page.screenshot(path=tmp_path / "report.png")
     assert command.addresses == {"127.0.0.1"}
     assert command.calls == {"local"}

@@ -22,7 +22,11 @@ LONGER = {"data": {}, "base": {"epochs": 6, "batch_size": 64}, "hierarchy": {"K"
 TRIALS = {
     "plain": {"pq": {"s": 2, "k": 32}, "gating": {"beta": 2}, "score": {"views": 10}},
     "varied": OPTIONS | {"augment": {"scale": 1.1, "cutout": 0.1, "rotate": 5}, "base": LONGER["base"]},
-    "sgd": {"base": {"epochs": 8, "batch_size": 64, "optimizer": "sgd"}, "compression": {"int8": True}},
+    "sgd": {
+        "base": {"epochs": 8, "batch_size": 64, "optimizer": "sgd"},
+        "compression": {"int8": True},
+        "finetune": {"optimizer": "sgd", "iterations": 9, "batch_size": 2, "lr": 1e-5},
+    },
     "head": {"model": {"backbone": "tiny", "head": [64]}, "base": LONGER["base"] | {"loss": "hinge"}},
     "foreign": {"model": {"backbone": "torchvision/resnet18", "pretrained": False}, "finetune": {}},
 }
