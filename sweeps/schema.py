@@ -1,5 +1,6 @@
 """The JSON Schema of a sweep file, for editors. It is made from the settings, so it cannot fall behind."""
 
+from copy import deepcopy
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
@@ -11,7 +12,17 @@ from sweeps.dotted import within
 from sweeps.settings import Range, SweepFile
 from sweeps.validation import FORMS, field_names
 
-EXAMPLES = {"model.backbone": [*BACKBONES, "timm/resnet18.a1_in1k"], "data.source": DATA_SETS}
+BY_HAND: dict[str, dict[str, Any]] = {
+    "model.backbone": {"examples": [*BACKBONES, "timm/resnet18.a1_in1k"]},
+    "data.source": {"examples": list(DATA_SETS)},
+    "search.budget": {
+        "description": "Give the time after which no more trials start, such as 90s, 30m, 1h30m or 2d.",
+        "exclusiveMinimum": 0,
+        "pattern": r"^(\d+| *(\d+(\.\d+)? *[smhdSMHD][A-Za-z]* *)+)$",
+    },
+    "resources.default.gpus": {"description": "Give a worker's GPUs: 0, 1, or a part of one.", "maximum": 1},
+}
+"""What the settings' types do not say. Every section of `resources` has the same definition."""
 DEFINITIONS = "#/definitions/"
 """Editors know draft 7 best."""
 BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
@@ -54,8 +65,8 @@ def schema() -> dict[str, Any]:
     fields = {name: _field(file, name, definitions) for name in field_names(SweepFile)}
     for name, form in FORMS.items():
         fields[name]["description"] = f"Give {form}."
-    for name, examples in EXAMPLES.items():
-        fields[name]["examples"] = list(examples)
+    for name, keywords in BY_HAND.items():
+        fields[name] |= deepcopy(keywords)
 
     def dotted(properties: dict[str, Any]) -> dict[str, Any]:
         return {"type": "object", "properties": properties, "additionalProperties": False}

@@ -67,7 +67,8 @@ def measure(work: Work, workers: Workers) -> Paces:
     paths = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     with tempfile.TemporaryDirectory(prefix="hdsweep-plan-") as scratch:
         (note := Path(scratch) / "note").write_bytes(pickle.dumps((tasks, workers.threads)))
-        command = [sys.executable, "-c", f"import {__name__} as paces; paces.serve({str(note)!r})"]
+        # Without -P, a script of the user's such as ./copy.py would run in place of the library's module.
+        command = [sys.executable, "-P", "-c", f"import {__name__} as paces; paces.serve({str(note)!r})"]
         hidden = {"CUDA_VISIBLE_DEVICES": ""} if workers.device == "cpu" else {}
         environment = {**workers.environment, **os.environ, **paths, **hidden}
         if (done := subprocess.run(command, env=environment, capture_output=True)).returncode:

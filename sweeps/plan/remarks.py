@@ -25,7 +25,8 @@ UNSHARED = {
 
 def warnings(rehearsal: Rehearsal) -> Iterator[str]:
     sweep = rehearsal.sweep
-    for name, dimension in sweep.space.dimensions.items() if sweep.settings({}).hierarchy else ():
+    has_stages_to_share = any(settings.hierarchy for settings in sweep.extremes("hierarchy"))
+    for name, dimension in sweep.space.dimensions.items() if has_stages_to_share else ():
         fine_grained = isinstance(dimension, Steps) and dimension.size > sweep.budget
         if (isinstance(dimension, Interval) or fine_grained) and len(sweep.space.dimensions) > 1:
             costs = (cost for section, cost in UNSHARED.items() if within(name, section))
@@ -57,7 +58,7 @@ def assumptions(rehearsal: Rehearsal) -> Iterator[str]:
         yield "a new trial wins, and of those the one with the most components"
     if rehearsal.left:
         yield f"search.budget ends the search with {rehearsal.left:,} trials not started"
-    if sweep.resources.keys() - {"default"} or any(asked.workers > 1 for asked in sweep.resources.values()):
+    if sweep.resources.default.workers > 1 or any(own for kind, own in sweep.resources if kind != "default"):
         yield "each stage runs on one worker of resources.default"
     if sweep.search.early_stopping:
         yield "no trial is stopped early, so the time is an upper bound"

@@ -140,6 +140,33 @@ def test_it_warns_of_a_range_only_where_it_defeats_sharing(tmp_path):
     assert any("tpe" in line for line in remarks.assumptions(planned))
 
 
+def test_it_warns_of_a_range_though_the_first_trial_is_flat(tmp_path):
+    space = {"hierarchy": [None, {"K": 2}], "base.lr": {"low": 0.01, "high": 0.1}}
+    [warning] = remarks.warnings(rehearse(small(space=space, search={"trials": 2}), Home.open(tmp_path)))
+    assert warning.startswith("space.base.lr is a range")
+
+
+@pytest.mark.parametrize(
+    ("resources", "said"),
+    [
+        (None, False),
+        ({"default": {"cpus": 1}}, False),
+        ({"default": {"workers": 2}}, True),
+        ({"fine": {}}, True),
+    ],
+)
+def test_it_says_when_it_has_simplified_the_resources(tmp_path, resources, said):
+    assumed = remarks.assumptions(rehearse(small(resources=resources), Home.open(tmp_path)))
+    assert any("resources.default" in line for line in assumed) == said
+
+
+def test_timing_runs_no_script_of_the_current_folder(tmp_path, monkeypatch):
+    [stage, *_] = (m for m in rehearse(small(), Home.open(tmp_path)).runner.missing.values() if m.work)
+    (tmp_path / "copy.py").write_text("raise SystemExit('it ran')")
+    monkeypatch.chdir(tmp_path)
+    assert not paces.measure(stage.work[:1], paces.Workers(1, 1, "cpu")).failures
+
+
 def test_it_foresees_what_cannot_be_built(tmp_path):
     space = {"model.backbone": ["tiny", "imagenet_nin"], "pq": [None, {"s": 2, "k": 256}]}
     planned = rehearse(small(space=space), Home.open(tmp_path))

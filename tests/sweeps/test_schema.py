@@ -19,6 +19,8 @@ SHORTHANDS = [
     "{study: fc, search: {early_stopping: true}}",
     "{study: fc, search: {early_stopping: asha}}",
     "{search: {budget: 1h30m, constraints: {model_bytes: 6e5}}, resources: {base: {workers: 2}}}",
+    "{search: {budget: 2 Hours 5 min}, resources: {default: {gpus: 0.5, cpus: 2}, fine: null}}",
+    "{search: {budget: 90.5}, resources: null}",
     "{model: {head: 256, init: he, pretrained: false}, data: {classes: [1, 2], group: false}}",
     "{model: {head: null}, finetune: {}, hierarchy: null, controls: null, variants: null}",
     "{hierarchy: {groups: {pets: [cat, dog], birds: [hen, 7]}}}",
@@ -39,6 +41,10 @@ MISTAKES = [
     "{variants: {a: {data.size: 8}}}",
     "{variants: {a: {finetune.lambda: -1}}}",
     "{controls: equal}",
+    "{search: {budget: 0}}",
+    "{search: {budget: 2 weeks}}",
+    "{resources: {hierarchy: {}}}",
+    "{resources: {base: {gpus: 2}}}",
 ]
 
 
