@@ -48,7 +48,8 @@ class Package:
         """It takes the place of an earlier export there. No other file is changed or removed."""
         files, earlier = self.description.files, _exported_to(folder)
         missing = [name for name, digest in files.items() if not _holds(folder / name, digest)]
-        for name in [*missing, DESCRIPTION]:
+        # Source that is already there may be the original, which a later export would then remove.
+        for name in [*missing, *(name for name in files if name.endswith(".py")), DESCRIPTION]:
             if os.path.lexists(folder / name) and name not in earlier:
                 raise InputError(
                     f"--out: {folder / name} would be overwritten; move it, or give another folder"

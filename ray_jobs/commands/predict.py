@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from hdcnn_core.errors import InputError
 from ray_jobs.commands import DONE, SOME_FAILED
+from ray_jobs.description import printable
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -29,7 +30,7 @@ def main(given: Namespace) -> int:
         for answer in answers:
             if isinstance(answer, Unreadable):
                 unreadable += 1
-                print(f"hdsweep: {answer}", file=sys.stderr)
+                print(printable(f"hdsweep: {answer}"), file=sys.stderr)
             else:
                 out.write(table.HEADER * (not classified) + table.line(answer))
                 out.flush()

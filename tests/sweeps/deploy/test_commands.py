@@ -54,13 +54,13 @@ def test_odd_names_stay_text_in_any_locale_and_a_bad_file_loses_no_other(swept, 
     (tmp_path / "in" / "b.png").write_bytes((tmp_path / "in" / "a.png").read_bytes()[:60])
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     done = subprocess.run(
-        [*PREDICT, "m", "gone.png", "in", "=1+1.png"], cwd=tmp_path, env=ascii_only, capture_output=True
+        [*PREDICT, "m", "gone\n\x1b.png", "in", "=1+1.png"], cwd=tmp_path, env=ascii_only, capture_output=True
     )
     header, *rows = csv.reader(io.StringIO(done.stdout.decode(), newline=""))
     assert (done.returncode, header) == (3, ["path", "label", "probability"])
     assert [path for path, _, _ in rows] == ["in/a.png", "in/é,\r.png", r"in/\xff.png", "./=1+1.png"]
     assert all(label[0] == "'" and label[1:] in classes and 0.1 <= float(p) <= 1 for _, label, p in rows)
-    assert [line.split()[1] for line in done.stderr.decode().splitlines()] == ["gone.png", "in/b.png"]
+    assert [line.split()[1] for line in done.stderr.decode().splitlines()] == [r"gone\n\x1b.png", "in/b.png"]
 
 
 def test_nothing_to_classify_is_bad_input_and_a_closed_pipe_is_no_error(swept, exported, tmp_path):

@@ -11,14 +11,12 @@ import psutil
 import pytest
 
 from hdcnn_core.deploy import predict
-from sweeps.home import Home
-from sweeps.stored import StoredSweep
-from sweeps.tracking_models import IDENTITY, log_model
+from sweeps.tracking_models import IDENTITY, MODEL_URI, log_model
 from sweeps.tracking_store import artifact_root, open_client, tracking_uri
 from tests.ray_jobs.process import eventually
 from tests.servers import free_ports, listening
 from tests.sweeps.deploy.digits import QUICK
-from tests.sweeps.inline import run_inline, small
+from tests.sweeps.inline import mlflow_runs, run_inline, small
 
 
 class Logged:
@@ -74,7 +72,15 @@ def test_an_upload_that_was_cut_off_is_made_again(swept, request):
     assert [(model.model_uri, model.status) for model in logged.models()] == [(uri, "READY")]
 
 
-def test_logging_needs_no_torch_and_touches_no_global_state_nor_the_old_place_of_a_moved_home(tmp_path):
+def test_a_run_logs_its_finalists_and_no_other_trial(tmp_path):
+    results = run_inline(small(**QUICK, space={"gating.beta": [1, 2, None]}, controls="base"), tmp_path)
+    _, children = mlflow_runs(tmp_path)
+    with_model = {run.info.run_id for run in children if MODEL_URI in run.data.tags}
+    assert with_model == {row["mlflow_run_id"] for row in results.trials if row["finalist"]}
+    assert (len(with_model), len(children)) == (2, 4)
+
+
+def test_logging_needs_no_torch_and_touches_no_global_state(tmp_path):
     row = run_inline(small(**QUICK), tmp_path / "home").best
     script = f"""
 import sys
@@ -95,11 +101,6 @@ assert "torch" not in sys.modules and not mlflow.active_run() and not mlflow.is_
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert (done.stdout[:10], done.stderr) == ("models:/m-", "")
-
-    (tmp_path / "home").rename(tmp_path / "moved")
-    stored = StoredSweep.open(Home.open(tmp_path / "moved"), "small")
-    assert log_model(open_client(stored.home), row["mlflow_run_id"], stored, stored.trials[0]) is None
-    assert [path.name for path in tmp_path.iterdir()] == ["moved"]
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from hdcnn_core.deploy.package import Package
 from hdcnn_core.errors import InputError
 from hdcnn_core.user_code import source_digest
 from sweeps.export import export
+from tests.samples import write_files
 from tests.sweeps.deploy.digits import QUICK, error_on, write_digits
 from tests.sweeps.inline import run_inline, small
 from tests.sweeps.test_foreign import own  # noqa: F401
@@ -48,6 +49,18 @@ def test_code_in_any_other_model_never_runs(exported, tmp_path):
     replace(package, description=replace(package.description, architecture=architecture)).write(tmp_path)
     with pytest.raises(InputError, match=r"cannot be built as it was exported .*install torch=="):
         load(tmp_path)
+
+
+def test_an_export_does_not_take_the_users_own_source_for_its_copy(exported, tmp_path):
+    """The next export to that folder would remove it."""
+    source = write_files(tmp_path, {"code/nets.py": "mine"}) / "code" / "nets.py"
+    package = Package.open(exported).including({"code/nets.py": source.read_bytes()})
+    with pytest.raises(InputError, match=r"nets\.py would be overwritten"):
+        package.write(tmp_path)
+    Package.open(exported).write(tmp_path)
+    assert source.exists()
+    for _ in range(2):
+        package.write(tmp_path / "elsewhere")
 
 
 def test_an_installed_backbone_is_named_and_not_copied():
