@@ -14,6 +14,8 @@ from sweeps.stored import StoredSweep
 __all__ = ["Report", "sweep_report", "write_report"]
 
 COMPARISON = "comparison.html"
+MARK = b'<meta name="generator" content="hdsweep">'
+"""Near the start of every page."""
 
 
 def sweep_report(stored: StoredSweep, *, rebuild: bool = False) -> Report:
@@ -32,12 +34,24 @@ def write_report(*names: str, home: str | Path | None = None, out: str | Path | 
     """
     if not names:
         raise InputError("report: name a sweep, or several to compare")
-    path = user_path(str(out or COMPARISON))
     place = Home.open(home)
     first, *others = sweeps = [StoredSweep.open(place, name) for name in dict.fromkeys(names)]
-    folder, file = (Folder.local(path.parent), path.name) if out or others else (place.kept(names[0]), PAGE)
-    if "://" in str(out) or ((out or others) and path.is_dir()):
-        raise InputError(f"--out: {out or path} is no file on this machine; give one, such as {COMPARISON}")
+    folder, file = place.kept(names[0]), PAGE
+    if out or others:
+        path = _free_path(str(out or COMPARISON))
+        folder, file = Folder.local(path.parent), path.name
     page = comparison_page(sweeps) if others else sweep_report(first, rebuild=True).page
     folder.write(file, page.encode())
     return f"{folder}/{file}"
+
+
+def _free_path(out: str) -> Path:
+    """It may hold an earlier page, or an empty file."""
+    path = user_path(out)
+    if "://" in out or (path.exists() and not path.is_file()):
+        raise InputError(f"--out: {out} is no file on this machine; give one, such as {COMPARISON}")
+    if path.exists():
+        with path.open("rb") as file:
+            if (start := file.read(1024)) and MARK not in start:
+                raise InputError(f"--out: {out} would be overwritten; move it, or name another file")
+    return path

@@ -9,6 +9,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from hdcnn_core.data.shards import Arrays
+from hdcnn_core.errors import InputError
 from sweeps.asking import Outcome
 from sweeps.records import Trial
 from sweeps.seeds import Split
@@ -30,7 +31,7 @@ class Evidence:
         self.store, self._sources = stored.store, stored.sources
         self.is_whole = True
         """Whether all that was asked for has been found."""
-        self._find = cache(self.store.find)
+        self._find = cache(self._sound)
         self.data_arrays = lru_cache(maxsize=1)(self.arrays)
         self._labels = cache(self._read_labels)
 
@@ -63,6 +64,13 @@ class Evidence:
     def lost(self) -> Lost:
         self.is_whole = False
         return Lost()
+
+    def _sound(self, key: str) -> Artifact | None:
+        try:
+            return self.store.find(key)
+        except InputError:  # its pin or manifest is damaged
+            self.is_whole = False
+            return None
 
     def _read_labels(self, digest: str) -> dict[Split, NDArray[Any]]:
         data = self.data_arrays(digest)

@@ -1,5 +1,6 @@
 """Whether HD-CNN helps, in plain words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,8 +8,11 @@ from sweeps.report import formats
 from sweeps.report.contests import Contest
 from sweeps.report.evidence import SPLIT_NAMES
 from sweeps.report.intervals import Difference
-from sweeps.report.models import Model
+from sweeps.report.models import CONTROLS, Model
 from sweeps.seeds import Split
+
+EQUAL_COMPUTE = 0.9
+"""The least part of an HD-CNN's training that counts as equal to it."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,11 @@ def verdict(contest: Contest) -> Verdict:
     if len(matches) == 1:
         detail += " Its further training alone may explain the gain: add controls: [equal_compute] to tell."
         return Verdict("mixed", "HD-CNN beats its base net, and has met no other flat net", detail, matches)
+    if (share := _control_training(model, matches)) < EQUAL_COMPUTE:
+        detail += (
+            f" The equal-compute net was matched to another trial, and had only {share:.0%} of its training."
+        )
+        return Verdict("mixed", "HD-CNN beats every flat rival, but was trained for longer", detail, matches)
     return Verdict("good", "HD-CNN helps: it beats its base net and every flat rival", detail, matches)
 
 
@@ -100,6 +109,13 @@ def as_good_and_cheaper(contest: Contest) -> Model | None:
         and match(rival, contest.by_error[0], "val").sign <= 0
     ]
     return min(found, key=lambda rival: rival.error("val") or 0, default=None)
+
+
+def _control_training(model: Model, matches: Sequence[Match]) -> float:
+    """As a part of the model's. Controls follow the search's best trial, which may not be this one."""
+    control = next((m.rival for m in matches if m.rival.name == CONTROLS["equal_compute"]), model)
+    ours, theirs = model.metric("train_flops"), control.metric("train_flops")
+    return theirs / ours if ours and theirs else 1
 
 
 def _price(model: Model) -> str:

@@ -48,6 +48,14 @@ def test_a_gain_counts_only_if_further_seeds_bear_it_out(stored, monkeypatch, fu
     assert verdict(with_errors(stored, monkeypatch, 5, 40, 40, further)).tone == tone
 
 
+def test_a_control_that_was_matched_to_a_cheaper_trial_does_not_pass_for_equal(stored, monkeypatch):
+    contest = with_errors(stored, monkeypatch, 5, 40, 40)
+    contest.hdcnn.trial.record.outcome.metrics["train_flops"] *= 2  # as a fine-tuned variant's may be
+    found = verdict(contest)
+    assert found.tone == "mixed"
+    assert "only 50% of its training" in found.detail
+
+
 def test_the_picks_are_the_cheapest_that_are_within_noise(stored):
     contest = contest_of(stored)
     role = {name: model for model, names in contest.picks.items() for name in names}

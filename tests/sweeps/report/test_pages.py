@@ -102,6 +102,26 @@ def test_a_lost_store_costs_only_the_parts_that_need_it(home):
     assert (len(page.select("#trials tbody tr")), page.select("img")) == (19, [])
 
 
+def test_a_damaged_pin_costs_only_the_parts_that_need_it(home):
+    for pin in (home / "sweeps" / "small" / "pins").glob("hierarchy-*"):
+        pin.write_text("{")
+    page = page_of(home)
+    assert "Some stored stages are gone or damaged" in page.text
+    assert len(page.select("#trials tbody tr")) == 19
+
+
+def test_a_page_replaces_an_earlier_page_and_no_other_file(finished, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (mine := tmp_path / "comparison.html").write_text("mine")
+    for names, out in ((["small", "odd"], None), (["small"], mine)):
+        with pytest.raises(InputError, match="would be overwritten"):
+            write_report(*names, home=finished, out=out)
+    assert mine.read_text() == "mine"
+    mine.write_text("")  # as mktemp leaves it
+    for _ in range(2):
+        assert write_report("small", "odd", home=finished) == str(mine)
+
+
 def test_a_page_is_built_again_only_when_a_record_has_changed(home, monkeypatch):
     written = Path(write_report("small", home=home)).read_text("utf-8")
     monkeypatch.setattr(single, "render", lambda *given, **values: "anew")
