@@ -35,9 +35,9 @@ class Run:
         with Path(f"{home}.log").open("a") as log:
             self.driver = psutil.Popen(command, env=environment, stdout=log, stderr=subprocess.STDOUT)
 
-    def lasts(self, seconds):
+    def lasts(self, seconds, until=lambda: False):
         deadline = time.monotonic() + seconds
-        while self.driver.poll() is None and time.monotonic() < deadline:
+        while self.driver.poll() is None and time.monotonic() < deadline and not until():
             with contextlib.suppress(psutil.Error):
                 self.seen.update(self.driver.children(recursive=True))
             time.sleep(0.1)
@@ -48,6 +48,9 @@ class Run:
             with contextlib.suppress(psutil.Error):
                 if process.is_running() and (line := " ".join(process.cmdline())) and line.startswith(title):
                     yield process
+
+    def workers(self):
+        return list(self.alive("ray::RayTrainWorker"))
 
     def end(self):
         """The seconds until its last process has gone."""
@@ -77,6 +80,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument(
+        "--within", type=float, default=12, help="seconds from a start, or a worker's, to a kill"
+    )
     parser.add_argument("--seed", type=int, default=0)
     options, folder = parser.parse_args(), Path(tempfile.mkdtemp(prefix="soak-"))
     dice, kills, slowest, sweeps = random.Random(options.seed), Counter(), 0, 0
@@ -89,9 +95,14 @@ def main():
     while kills.total() < options.kills:
         home, finished = folder / f"sweep-{(sweeps := sweeps + 1)}", {}
         run = Run(home, options.overrides)
-        while run.lasts(dice.uniform(0, length / 2) if kills.total() < options.kills else 3600):
+        while True:
+            if dice.random() < 0.7:  # or nearly every kill would fall while Ray starts
+                run.lasts(600, until=run.workers)
+            if not run.lasts(dice.uniform(0, options.within) if kills.total() < options.kills else 3600):
+                break
             finished = stages(home) | finished
-            if (workers := list(run.alive("ray::RayTrainWorker"))) and dice.random() < 0.5:
+            cut_off = len(list(home.glob("sweeps/*/checkpoints/[!.]*")))
+            if (workers := run.workers()) and dice.random() < 0.5:
                 workers[0].kill()
                 kills["a worker"] += 1
             else:
@@ -99,7 +110,7 @@ def main():
                 kills[number.name] += 1
                 slowest = max(slowest, run.end())
                 run = Run(home, options.overrides)
-            print(f"  kill {kills.total()}, with {len(finished)} stages stored", flush=True)
+            print(f"  kill {kills.total()}: {len(finished)} stages stored, {cut_off} cut off", flush=True)
         run.end()
         assert run.driver.returncode == 0, f"exit code {run.driver.returncode}; see {home}.log"
         assert finished.items() <= stages(home).items(), "a finished stage was redone"

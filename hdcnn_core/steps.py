@@ -65,13 +65,14 @@ class Replayed:
 
 def _tuned() -> AbstractContextManager[None]:
     """cuDNN times its algorithms for each new shape, which pays only where shapes repeat."""
-    return torch.backends.cudnn.flags(enabled=True, benchmark=True)  # type: ignore[no-untyped-call]
+    return torch.backends.cudnn.flags(enabled=True, benchmark=True)
 
 
 class _Weighted(nn.Module):
     def __init__(self, module: nn.Module, loss: Loss, weight: float) -> None:
         super().__init__()
-        self.module, self.weighted = module, lambda *batch: weight * loss(*batch)
+        self.module = module
+        self.weighted: Loss = lambda *batch: weight * loss(*batch)
 
     def forward(self, pixels: Tensor, labels: Tensor) -> Tensor:
         return self.weighted(pixels, labels)

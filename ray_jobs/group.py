@@ -28,12 +28,13 @@ class _OwnRendezvous(BackendConfig):
 
 class _Trainer(DataParallelTrainer):
     def _create_default_callbacks(self) -> list[Any]:
-        """Train's cleaner asks the API server, which local mode lacks, and so delays leaving by 12 s.
+        """Without two that are not needed: a group has no Ray data set, and its resources go with its job.
 
-        It is not needed: a group gives its resources back as it leaves, or they go with its job.
+        The first would start a process for each group. The second asks the API server, which local mode
+        lacks, and so delays leaving by 12 s.
         """
-        callbacks = super()._create_default_callbacks()
-        return [c for c in callbacks if type(c).__name__ != "PlacementGroupCleanerCallback"]
+        unwanted = ("DatasetsCallback", "PlacementGroupCleanerCallback")
+        return [c for c in super()._create_default_callbacks() if type(c).__name__ not in unwanted]
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Group:
                 use_gpu=shape.gpus > 0,
                 resources_per_worker={"CPU": 0.0} | shape.bundle,
             ),
-            run_config=RunConfig(
+            run_config=RunConfig(  # type: ignore[arg-type]  # mypy sees Train's old class
                 f"group-{self.number}",
                 scratch.path,
                 scratch.system,

@@ -37,7 +37,7 @@ def join() -> Team:
     family = socket.AF_INET6 if ip_address(host).version == 6 else socket.AF_INET
     listener = socket.create_server((host, 0), family=family) if team.leads else None
     host, port = broadcast_from_rank_zero(listener and listener.getsockname()[:2])
-    store = distributed.TCPStore(
+    store = distributed.TCPStore(  # type: ignore[attr-defined]
         host, port, team.size, team.leads, master_listen_fd=listener.detach() if listener else None
     )
     backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"

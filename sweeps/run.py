@@ -1,6 +1,7 @@
 """One run of a sweep, wherever its trials execute: what to try next, and what to do with each outcome."""
 
 import contextlib
+import logging
 import math
 import threading
 import time
@@ -32,6 +33,8 @@ from sweeps.stored import StoredSweep
 from sweeps.sweep import Sweep
 from sweeps.tracking import Tracker
 from sweeps.tracking_queue import TrackingQueue
+
+logger = logging.getLogger(__name__)
 
 
 class SweepRun:
@@ -162,10 +165,11 @@ class SweepRun:
         return found
 
     def _report(self, problems: list[str]) -> Report | None:
-        """It reads stored files, and a damaged one must not cost the sweep its table."""
+        """Whatever goes wrong with it must not cost the sweep its table."""
         try:
             return sweep_report(self.stored)
-        except OSError as error:
+        except Exception as error:
+            logger.exception("the report was not built")
             problems.append(f"the report was not built ({error})")
             return None
 

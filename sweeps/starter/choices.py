@@ -1,7 +1,6 @@
 """Chooses a backbone, an image size and a schedule for a data set and this machine."""
 
 import math
-import os
 import statistics
 from dataclasses import dataclass, replace
 
@@ -95,7 +94,7 @@ def choose(data: Survey, operations: float) -> Choices:
 
 def affordable_operations() -> float:
     compute = Compute.best()
-    cores = min(8, os.cpu_count() or 1)
+    cores = min(8, torch.get_num_threads())
     return BASE_SECONDS * (PACE["cuda"] if compute.device.type == "cuda" else cores * PACE[compute.dtype])
 
 

@@ -32,7 +32,7 @@ resources: {base: {workers: 2}}
 LONG = """
 model: {backbone: tiny, dropout: 0.1}
 data: {per_class: 40}
-base: {iterations: 2500, batch_size: 32}
+base: {iterations: 3500, batch_size: 32}
 fine: {epochs: 1}
 space: {hierarchy.K: [2, 3], gating.beta: [1, null]}
 """
@@ -153,9 +153,10 @@ def test_a_stopped_job_a_dead_node_and_a_tracking_outage_change_no_bit(nodes, ch
         return [store.checkpoints.read(name)[-32:] for name in store.checkpoints.names()]
 
     job = submit(nodes, checkout, sweep="long.yaml")
-    job.until(checkpoint)
+    job.until(lambda: "trials to run" in job.out)
     rival = nodes.hdsweep("run", checkout / "long.yaml", "--home", HOME, XDG_CACHE_HOME=str(tmp_path))
     assert (rival.wait(), "already running" in rival.err) == (2, True), rival.err
+    job.until(checkpoint)
     assert nodes.ray("job", "stop", re.search(r"raysubmit_\w+", job.out)[0]).wait() == 0
     job.wait()
     [parent], _ = mlflow_runs(HOME, "long")

@@ -1,6 +1,6 @@
 """Worker groups on a real Ray, with two logical GPUs so that there are two of them."""
 
-import time
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -49,19 +49,22 @@ def test_fractions_pack_workers_onto_a_gpu_and_a_large_stage_takes_both_gpus(cap
         "finetune.iterations=3",
     ]
     overrides += ["resources={default: {gpus: 0.5}, finetune: {workers: 2}}"]
+    seen, over = set(), threading.Event()
+
+    def watch():
+        while not over.wait(0.1):
+            placed = [group["bundles"].values() for group in reserved() if group["state"] == "CREATED"]
+            seen.add(tuple(filter(None, (sum(b.get("GPU", 0) for b in bundles) for bundles in placed))))
+
     with ThreadPoolExecutor(1) as thread:
-        seen = set()
-
-        def watch():
-            while not (tmp_path / "sweeps/quickstart/summary.json").exists():
-                placed = (group for group in reserved() if group["state"] == "CREATED")
-                seen.add(tuple(sorted(sum(b["GPU"] for b in group["bundles"].values()) for group in placed)))
-                time.sleep(0.1)
-
         thread.submit(watch)
-        results = run("quickstart", overrides, home=tmp_path)
+        try:
+            results = run("quickstart", overrides, home=tmp_path)
+        finally:
+            over.set()
     assert results.states == {"complete": 3}
-    assert {(0.5, 0.5, 0.5), (2,)} <= seen
+    assert (2,) in seen
+    assert max(groups.count(0.5) for groups in seen) > 2
     assert all(artifact.hardware.startswith("2 × ") for artifact in manifests(tmp_path, "finetune"))
 
 
