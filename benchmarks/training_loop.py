@@ -5,7 +5,6 @@ Each round runs both, one after the other, each in a new process. Start-up and a
 
 import argparse
 import multiprocessing
-import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
@@ -13,6 +12,7 @@ from functools import partial
 import numpy as np
 import torch
 from PIL import Image
+from side_by_side import spread
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
@@ -113,8 +113,7 @@ def compare(backbone, steps, rounds, isolated=True):
         ("tuned, images/s", tuned, 0),
         ("ratio", [fast / slow for slow, fast in rounds], 2),
     ]:
-        median, low, high = (f"{pick(values):.{digits}f}" for pick in (statistics.median, min, max))
-        print(f"{name:16} {median} ({low} to {high})")
+        print(f"{name:16} {spread(values, digits)}")
 
 
 def main():

@@ -65,7 +65,12 @@ def print_results(results: Results, sweep: Sweep, home: Home) -> None:
     used = {stage: count for stage, count in results.stages.items() if count.built or count.reused}
     say("Stages built (reused): " + ", ".join(f"{stage} {n.built} ({n.reused})" for stage, n in used.items()))
     say(f"Results: {home.kept(results.name)} ({', '.join(results.files)}, ray.log)")
-    say(f"MLflow:  hdsweep ui --home {shlex.quote(str(home))}")
+    if results.report:
+        say(f"Report:  {(results.folder / 'report.html').as_uri()}")
+    at_home = f"--home {shlex.quote(str(home))}"
+    if results.best:
+        say(f"Model:   hdsweep export {results.name} --out model {at_home}")
+    say(f"MLflow:  hdsweep ui {at_home}")
 
 
 def counted(states: Mapping[str, int]) -> str:

@@ -1,5 +1,6 @@
 """Runs a sweep's remaining trials and its finalists on Ray, and follows their progress."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -65,7 +66,7 @@ class Driver:
                 from ray_jobs.tuning import run_trials  # slow to import, and the first worker is starting
 
                 run_trials(run, pool, groups, self.probe.scratch)
-            run.conclusion.run(pool.build, at_once=groups)
+            run.conclusion.run(stack.enter_context(pool.runner()), at_once=groups)
 
     @contextmanager
     def _following(self, run: SweepRun, pool: Pool) -> Iterator[None]:
@@ -88,4 +89,4 @@ class Driver:
             yield
         finally:
             over.set()
-            thread.join(3 * POLL_SECONDS)  # a signal may have ended Ray too, whose calls would then hang
+            thread.join(3 if sys.exception() else None)  # a signal may have ended Ray, whose calls then hang

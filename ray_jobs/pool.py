@@ -1,6 +1,8 @@
 """Starts the coordinator, and gives it the means to start worker groups."""
 
+import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError, Future, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +14,7 @@ from ray_jobs.capacity import Capacity, Shape, Shapes
 from ray_jobs.cluster import HEAD
 from ray_jobs.coordinator import Coordinator, Status
 from ray_jobs.preflight import Probe
+from sweeps.asking import Runner
 from sweeps.halving import Halving
 from sweeps.store import Artifact, Request, Store
 
@@ -25,6 +28,23 @@ class Pool:
     def build(self, requests: Sequence[Request]) -> list[Artifact]:
         artifacts: list[Artifact] = ray.get(self.coordinator.build.remote(requests))
         return artifacts
+
+    @contextmanager
+    def runner(self) -> Iterator[Runner]:
+        """`build`, for threads that may outlive this block. In `ray.get`, one would hang once Ray is gone."""
+        over, asking = Future[Any](), threading.Lock()
+
+        def build(requests: Sequence[Request]) -> list[Artifact]:
+            with asking:
+                answer = over if over.done() else self.coordinator.build.remote(requests).future()
+            artifacts: list[Artifact] = next(as_completed([answer, over])).result()
+            return artifacts
+
+        try:
+            yield build
+        finally:
+            with asking:
+                over.set_exception(CancelledError())
 
     def status(self, capacity: Capacity) -> Status:
         status: Status = ray.get(self.coordinator.status.remote(capacity))

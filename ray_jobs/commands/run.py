@@ -1,3 +1,4 @@
+import os
 from argparse import ArgumentParser, Namespace
 
 from ray_jobs.commands import DONE, FAILED, SOME_FAILED, sweep_arguments
@@ -8,6 +9,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def main(given: Namespace) -> int:
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # or a late call would start a Ray with Ray's own defaults
     from ray_jobs.running import run
 
     results = run(given.sweep, given.overrides, home=given.home, quiet=False)

@@ -27,6 +27,8 @@ BASE_SECONDS = 300
 PACE = {"cuda": 2e13, torch.bfloat16: 2e11, torch.float32: 7e10}
 """Rough operations a second: of a GPU, and of a core in each precision."""
 LEAST_PER_CLASS = 20
+ENOUGH_STEPS = 300
+"""A small set gets more epochs, up to four times as many, to come to these."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def choose(data: Survey, operations: float) -> Choices:
         side = option.size or data.side
         net = anatomy(Architecture(option.backbone, True, 0), None, (side, side)).whole(len(data.counts))
         if (epochs := operations / (TRAINING_PASSES * net.flops * data.images)) >= option.epochs:
-            for_enough_steps = min(4 * option.epochs, 100 * batch_size // data.images, int(epochs))
+            for_enough_steps = min(4 * option.epochs, ENOUGH_STEPS * batch_size // data.images, int(epochs))
             return replace(option, epochs=max(option.epochs, for_enough_steps))
     if epochs >= (least := max(2, option.epochs // 3)):
         return replace(option, epochs=int(epochs))

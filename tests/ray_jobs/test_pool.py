@@ -1,7 +1,7 @@
 """Worker groups on a real Ray, with two logical GPUs so that there are two of them."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -19,7 +19,7 @@ from sweeps.halving import Halving
 from sweeps.home import Home
 from sweeps.settings import EarlyStopping
 from sweeps.stages.data import open_subsets
-from sweeps.stages.specs import BaseSpec
+from sweeps.stages.specs import BaseSpec, DepthSpec
 from sweeps.store import Request
 from tests.ray_jobs.process import eventually
 from tests.sweeps.inline import built, manifests, small
@@ -91,6 +91,15 @@ def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(
         artifacts = [artifact for answer in answers for artifact in answer.result(240)]
         assert artifacts == pool.status(capacity).built * 16
     assert artifacts[0].state == "complete"
+
+
+def test_a_thread_that_waits_for_a_stage_is_let_go_when_the_run_ends(capacity, tmp_path):
+    request = Request(DepthSpec(model=Architecture("tiny", True, 0)))
+    with ThreadPoolExecutor(1) as thread, pool_on(Home.open(tmp_path), Shape(cpus=99)) as pool:
+        with pool.runner() as build:
+            waiting = thread.submit(build, [request])
+            assert eventually(lambda: pool.status(capacity).queued, 60)
+        assert isinstance(waiting.exception(10), CancelledError)
 
 
 def test_a_group_that_is_still_starting_when_the_run_ends_gives_its_resources_back(

@@ -1,0 +1,93 @@
+"""Fine-tuning and product quantisation of an exported HD-CNN, each beside the plain way to do it.
+
+    python benchmarks/stages.py MODEL [--rounds 3]
+
+Speed does not depend on what the images show, so they are noise.
+"""
+
+import argparse
+from pathlib import Path
+
+import torch
+from side_by_side import side_by_side
+from sklearn.cluster import KMeans
+
+from hdcnn_core.deploy.loading import load_member
+from hdcnn_core.deploy.package import Package
+from hdcnn_core.device import Compute
+from hdcnn_core.finetuning import Complete
+from hdcnn_core.nets import matrix_layers
+from hdcnn_core.quantization import quantize, reconstruct
+
+BATCH = 256
+
+
+def every_component(model, groups, pixels, labels):
+    """Equation 4 as it is written."""
+    features = model.base.shared(pixels)
+    coarse = model.base.rear(features).softmax(1)
+    weights = torch.stack([coarse[:, group].sum(1) for group in groups], 1)
+    weights = weights / weights.sum(1, keepdim=True)
+    mixed = torch.zeros_like(coarse)
+    for k, group in enumerate(groups):
+        mixed[:, group] += weights[:, k, None] * model.fine[str(k)](features).softmax(1)
+    drift = (model.target - weights.mean(0)).square().sum()
+    return model.consistency / 2 * drift - mixed[range(len(mixed)), labels].log().mean()
+
+
+def finetuning(name, base, groups, crop, compute, rounds):
+    classes = base.rear.classifier.out_features
+    fine = {k: base.rear.narrowed(group) for k, group in enumerate(groups)}
+    model = compute.place(Complete(base, fine, groups, torch.ones(classes), 20)).train().requires_grad_()
+    pixels = torch.randint(256, (BATCH, *crop, 3), device=compute.device).permute(0, 3, 1, 2)
+    labels = torch.randint(classes, (BATCH,), device=compute.device)
+
+    def step(loss):
+        with compute.autocast():
+            value = loss(pixels, labels)
+        value.backward()
+        return value.item()
+
+    sides = (lambda: step(lambda *batch: every_component(model, groups, *batch)), lambda: step(model))
+    for warm_up in sides:
+        warm_up()
+    overlap = sum(map(len, groups)) / classes
+    losses = side_by_side(f"fine-tuning, {name} ({overlap:.1f} groups a class)", *sides, rounds)
+    print("  losses {1:.4f} against {0:.4f}".format(*losses))
+
+
+def quantisation(component, s, k, rounds):
+    matrices = [layer.weight.detach().cpu().flatten(1) for layer in matrix_layers(component).values()]
+
+    def by_scikit_learn():
+        parts = (segment.numpy() for matrix in matrices for segment in matrix.split(s, dim=1))
+        return sum(KMeans(k, random_state=0).fit(segment).inertia_ for segment in parts)
+
+    def ours():
+        generator = torch.Generator().manual_seed(0)
+        rebuilt = (reconstruct(*quantize(m, s, k, generator), m.shape[1]) for m in matrices)
+        return sum(float((near - m).square().sum()) for near, m in zip(rebuilt, matrices, strict=True))
+
+    theirs, error = side_by_side(f"PQ ({s}, {k}) of a component", by_scikit_learn, ours, rounds)
+    print(f"  squared error {error / theirs - 1:+.1%} against scikit-learn's")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--rounds", type=int, default=3)
+    options, compute = parser.parse_args(), Compute.best()
+    package = Package.open(options.model, False)
+    [member], crop = package.description.members, package.description.preprocessing.crop
+    model, own = load_member(package, member, compute), [list(group) for group in member.gate.groups]
+    print(f"{options.model}: {compute.describe()}")
+    for s, k in ((2, 64), (4, 32)):
+        quantisation(next(iter(model.fine.values())), s, k, options.rounds)
+    classes = range(len(package.description.classes))
+    disjoint = [list(classes[k :: len(own)]) for k in range(len(own))]
+    for name, groups in (("disjoint", disjoint), ("the model's groups", own)):
+        finetuning(name, model.base, groups, crop, compute, options.rounds)
+
+
+if __name__ == "__main__":
+    main()
