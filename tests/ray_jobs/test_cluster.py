@@ -81,7 +81,7 @@ def checkout(tmp_path_factory):
 def submit(nodes, checkout, *arguments, sweep="animals.yaml", home=HOME, **variables):
     """The line of the manual."""
     line = SUBMIT.replace("animals.yaml", sweep).replace("s3://BUCKET/home", home)
-    return nodes.ray(*shlex.split(line)[1:], *arguments, cwd=checkout, **variables)
+    return nodes.ray(*shlex.split(line)[1:], *arguments, cwd=checkout, PYTHONUNBUFFERED="1", **variables)
 
 
 def table(name):
@@ -153,7 +153,7 @@ def test_a_stopped_job_a_dead_node_and_a_tracking_outage_change_no_bit(nodes, ch
         return [store.checkpoints.read(name)[-32:] for name in store.checkpoints.names()]
 
     job = submit(nodes, checkout, sweep="long.yaml")
-    job.until(lambda: "trials to run" in job.out)
+    job.until(lambda: home.kept("long").size("sweep.json"))
     rival = nodes.hdsweep("run", checkout / "long.yaml", "--home", HOME, XDG_CACHE_HOME=str(tmp_path))
     assert (rival.wait(), "already running" in rival.err) == (2, True), rival.err
     job.until(checkpoint)
