@@ -68,12 +68,12 @@ def stages(compute, start):
         return torch.cat([weight.detach().flatten() for weight in module.parameters()]) - before
 
     yield "zca", ZCA.fit([fit.pixels])(validation.pixels)
-    yield "base, SGD", learned(copy.deepcopy(base), None, fit, variation=VARIED, static=True)
-    yield "base, Muon", learned(copy.deepcopy(base), None, fit, "muon", variation=VARIED, static=True)
+    yield "base, SGD", learned(copy.deepcopy(base), None, fit, variation=VARIED)
+    yield "base, Muon", learned(copy.deepcopy(base), None, fit, "muon", variation=VARIED)
     group = fit.of_classes(GROUPS[0])
     yield (
         "fine",
-        learned(copy.deepcopy(fine[0]), None, group, frozen=base.shared, variation=VARIED, static=True),
+        learned(copy.deepcopy(fine[0]), None, group, frozen=base.shared, variation=VARIED),
     )
     complete = copy.deepcopy(Complete(base, fine, GROUPS, fit.labels.bincount(), 20))
     yield "finetune", learned(complete, complete, fit, variation=VARIED)
@@ -110,7 +110,7 @@ def agrees_with_the_cpu(best):
 
 
 def cifar100(source, compute, epochs):
-    """The base net of `cifar100-best`. The time includes choosing cuDNN's algorithms and the capture."""
+    """The base net of `cifar100-best`. The time includes all that CUDA loads on first use."""
     images = splits_of(source, "compact", compute.device)
     for seed in range(3):
         torch.manual_seed(seed)
@@ -119,7 +119,7 @@ def cifar100(source, compute, epochs):
         initialize(net, fit, None, {}, standardize=True)
         schedule = Schedule(epochs, None, 256, 0.02, 0.1, label_smoothing=0.2)
         options = {"mirror": True, "seed": seed, "variation": Variation(alternate=True, cutout=0.25)}
-        list(train(net, supervised([net], schedule), fit, schedule, compute, static=True, **options))
+        list(train(net, supervised([net], schedule), fit, schedule, compute, **options))
         line = f"CIFAR-100, seed {seed}: {time.perf_counter() - started:.1f} s of training"
         for split in ("validation", "test"):
             [found] = HDCNN(net, {}, compute).outputs(images(split).views(1))

@@ -41,9 +41,7 @@ class TrainingState:
             return
         self.module.load_state_dict(state["module"])
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
-            # The groups' options depend on the device, which may be another now.
-            own = optimizer.state_dict()
-            optimizer.load_state_dict(own | {"state": own["state"] | saved["state"]})
+            optimizer.load_state_dict(saved)
         vars(self.bookmark).update(state["bookmark"])
         self.loss.copy_(state["loss"])
         torch.set_rng_state(state["random"])
