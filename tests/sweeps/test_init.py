@@ -58,10 +58,10 @@ def test_it_overwrites_nothing_and_leaves_no_file_after_a_mistake(tmp_path):
 @pytest.mark.parametrize(
     ("classes", "each", "side", "operations", "expected"),
     [
-        (10, 100, 500, 1e16, Choices(PRETRAINED, 224, 4, 32)),
-        (10, 100, 500, 2e13, Choices(PRETRAINED, 128, 4, 32)),
+        (10, 100, 500, 1e16, Choices(PRETRAINED, 224, 9, 32)),
+        (10, 100, 500, 2e13, Choices(PRETRAINED, 128, 5, 32)),
         (3, 20, 100, 1e14, Choices(PRETRAINED, 96, 16, 32)),
-        (4, 500, 27, 1e14, Choices(PRETRAINED, 64, 4, 64)),
+        (4, 500, 27, 1e14, Choices(PRETRAINED, 64, 9, 64)),
         (100, 500, 32, 1e16, Choices("compact", None, 12, 128)),
         (10, 180, 8, 1e14, Choices("tiny", None, 12, 32)),
         (1000, 1300, 375, 1e14, Choices(PRETRAINED, 64, 2, 128, per_class=56)),
