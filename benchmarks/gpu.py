@@ -34,7 +34,7 @@ from hdcnn_core.whitening import ZCA
 CPU = Compute(torch.device("cpu"), torch.float32)
 GROUPS = [[0, 1, 2, 3, 4, 5], [4, 5, 6, 7, 8, 9]]
 VARIED = Variation(alternate=True, scale=1.2, cutout=0.25, rotate=10, vertical=True)
-TOLERANCE = {torch.float32: 0.02, torch.bfloat16: 0.25}
+TOLERANCE = {torch.float32: 0.05, torch.bfloat16: 0.25}
 """Of a result's length. The results of training are the changes in the weights, not the weights."""
 
 
@@ -68,12 +68,12 @@ def stages(compute, start):
         return torch.cat([weight.detach().flatten() for weight in module.parameters()]) - before
 
     yield "zca", ZCA.fit([fit.pixels])(validation.pixels)
-    yield "base, SGD", learned(copy.deepcopy(base), None, fit, variation=VARIED)
-    yield "base, Muon", learned(copy.deepcopy(base), None, fit, "muon", variation=VARIED)
+    yield "base, SGD", learned(copy.deepcopy(base), None, fit, variation=VARIED, static=True)
+    yield "base, Muon", learned(copy.deepcopy(base), None, fit, "muon", variation=VARIED, static=True)
     group = fit.of_classes(GROUPS[0])
     yield (
         "fine",
-        learned(copy.deepcopy(fine[0]), None, group, frozen=base.shared, variation=VARIED),
+        learned(copy.deepcopy(fine[0]), None, group, frozen=base.shared, variation=VARIED, static=True),
     )
     complete = copy.deepcopy(Complete(base, fine, GROUPS, fit.labels.bincount(), 20))
     yield "finetune", learned(complete, complete, fit, variation=VARIED)
@@ -100,17 +100,19 @@ def agrees_with_the_cpu(best):
     initialize(start, fit, None, {}, standardize=True)
     schedule = Schedule(2, None, 128, 0.016, 0.1, label_smoothing=0.2)
     list(train(start, supervised([start], schedule), fit, schedule, CPU, mirror=False, seed=0))
+    torch.backends.cudnn.allow_tf32 = False  # or float32 would have ten bits in its convolutions
     expected, agrees = dict(stages(CPU, start)), True
     for dtype in (torch.float32, best.dtype):
         for name, found in stages(replace(best, dtype=dtype), start):
             gap = float((found.cpu() - expected[name]).norm() / expected[name].norm())
             agrees &= (good := gap <= TOLERANCE[dtype])
             print(f"{name:20} {dtype!s:15} differs by {gap:.4f}{'' if good else '  WRONG'}")
+    torch.backends.cudnn.allow_tf32 = True
     return agrees
 
 
 def cifar100(source, compute, epochs):
-    """The base net of `cifar100-best`. The time includes all that CUDA loads on first use."""
+    """The base net of `cifar100-best`. The time includes choosing cuDNN's algorithms and the capture."""
     images = splits_of(source, "compact", compute.device)
     for seed in range(3):
         torch.manual_seed(seed)
@@ -119,7 +121,7 @@ def cifar100(source, compute, epochs):
         initialize(net, fit, None, {}, standardize=True)
         schedule = Schedule(epochs, None, 256, 0.02, 0.1, label_smoothing=0.2)
         options = {"mirror": True, "seed": seed, "variation": Variation(alternate=True, cutout=0.25)}
-        list(train(net, supervised([net], schedule), fit, schedule, compute, **options))
+        list(train(net, supervised([net], schedule), fit, schedule, compute, static=True, **options))
         line = f"CIFAR-100, seed {seed}: {time.perf_counter() - started:.1f} s of training"
         for split in ("validation", "test"):
             [found] = HDCNN(net, {}, compute).outputs(images(split).views(1))

@@ -80,6 +80,7 @@ def tuned_epochs(net, pixels, labels, window, compute):
         compute,
         mirror=True,
         seed=0,
+        static=True,
     )
 
 

@@ -41,7 +41,9 @@ class TrainingState:
             return
         self.module.load_state_dict(state["module"])
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
-            optimizer.load_state_dict(saved)
+            # The groups' options depend on the device, which may be another now.
+            own = optimizer.state_dict()
+            optimizer.load_state_dict(own | {"state": own["state"] | saved["state"]})
         vars(self.bookmark).update(state["bookmark"])
         self.loss.copy_(state["loss"])
         torch.set_rng_state(state["random"])

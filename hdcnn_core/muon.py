@@ -3,11 +3,14 @@
 `torch.optim.Muon` takes no convolution kernels, and always computes in bf16, which most CPUs emulate.
 """
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
 
+BRANCHES = 8
 MOMENTUM = 0.9
 QUINTIC = (3.4445, -4.7750, 2.0315)
 """Newton-Schulz coefficients that bring singular values close to 1 in five steps."""
@@ -21,19 +24,36 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            for kernel in group["params"]:
-                if kernel.grad is None:  # a component that no image of this batch needed
-                    continue
-                if not self.state[kernel]:
-                    self.state[kernel]["velocity"] = torch.zeros_like(kernel)
-                velocity = self.state[kernel]["velocity"].lerp_(kernel.grad, 1 - MOMENTUM)
-                # Inputs last: for a channels-last kernel that is its order in memory.
-                direction = kernel.grad.lerp(velocity, MOMENTUM).movedim(1, -1)
-                matrix = orthogonalize(direction.flatten(1).to(self.dtype))
-                # The size of an AdamW update, so that one learning rate serves both.
-                scale = 0.2 * max(matrix.shape) ** 0.5
-                kernel.mul_(1 - group["lr"] * group["weight_decay"])
-                kernel.sub_(matrix.reshape(direction.shape).movedim(-1, 1) * (group["lr"] * scale))
+            # A component that no image of this batch needed has no gradient.
+            for kernel in side_by_side([kernel for kernel in group["params"] if kernel.grad is not None]):
+                self._update(kernel, group["lr"], group["weight_decay"])
+
+    def _update(self, kernel: Any, lr: float | Tensor, weight_decay: float) -> None:
+        if not self.state[kernel]:
+            self.state[kernel]["velocity"] = torch.zeros_like(kernel)
+        velocity = self.state[kernel]["velocity"].lerp_(kernel.grad, 1 - MOMENTUM)
+        # Inputs last: for a channels-last kernel that is its order in memory.
+        direction = kernel.grad.lerp(velocity, MOMENTUM).movedim(1, -1)
+        matrix = orthogonalize(direction.flatten(1).to(self.dtype))
+        # The size of an AdamW update, so that one learning rate serves both.
+        scale = 0.2 * max(matrix.shape) ** 0.5
+        kernel.mul_(1 - lr * weight_decay)
+        kernel.sub_(matrix.reshape(direction.shape).movedim(-1, 1) * (lr * scale))
+
+
+def side_by_side(kernels: list[Tensor]) -> Iterator[Tensor]:
+    """In a CUDA graph, the work on each is a branch: one alone would leave most of the GPU idle."""
+    if not (kernels and kernels[0].is_cuda and torch.cuda.is_current_stream_capturing()):
+        yield from kernels
+        return
+    trunk, branches = torch.cuda.current_stream(), [torch.cuda.Stream() for _ in range(BRANCHES)]
+    for branch in branches:
+        branch.wait_stream(trunk)
+    for kernel, branch in zip(kernels, itertools.cycle(branches)):
+        with torch.cuda.stream(branch):
+            yield kernel
+    for branch in branches:
+        trunk.wait_stream(branch)
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:

@@ -34,14 +34,26 @@ def make_optimizers(module: nn.Module, schedule: Schedule, dtype: torch.dtype) -
         layer.weight for layer in matrix_layers(module).values() if muon and layer.weight not in taken
     )
     groups.append({"params": [p for p in module.parameters() if p not in taken and p not in kernels]})
+    cuda = next(module.parameters()).is_cuda
+
+    def rate() -> Any:
+        """On a GPU it is a tensor, so that a captured step can follow it."""
+        return torch.tensor(schedule.lr, device="cuda") if cuda else schedule.lr
+
+    groups = [group | {"lr": rate()} for group in groups]
     if not muon:
         options: dict[str, Any] = {"weight_decay": schedule.weight_decay, "nesterov": schedule.nesterov}
-        return [torch.optim.SGD(groups, schedule.lr, 0.9, **options)]
-    adam = torch.optim.AdamW(groups, schedule.lr, weight_decay=0, fused=True)
-    return [Muon(list(kernels), schedule.lr, schedule.weight_decay, dtype), adam] if kernels else [adam]
+        sgd = torch.optim.SGD(groups, schedule.lr, 0.9, **options, fused=cuda or None)
+        for weight in module.parameters() if cuda else ():  # fused, it makes them only at its first step
+            sgd.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+        return [sgd]
+    adam = torch.optim.AdamW(groups, schedule.lr, weight_decay=0, fused=True, capturable=cuda)
+    return [Muon(list(kernels), rate(), schedule.weight_decay, dtype), adam] if kernels else [adam]
 
 
 def set_rate(optimizers: list[torch.optim.Optimizer], rate: float) -> None:
-    for optimizer in optimizers:
-        for group in optimizer.param_groups:
+    for group in (group for optimizer in optimizers for group in optimizer.param_groups):
+        if isinstance(group["lr"], torch.Tensor):
+            group["lr"].fill_(rate * group.get("boost", 1))
+        else:
             group["lr"] = rate * group.get("boost", 1)

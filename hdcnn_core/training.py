@@ -12,7 +12,7 @@ from hdcnn_core.device import Compute
 from hdcnn_core.errors import DivergedError
 from hdcnn_core.optimizers import make_optimizers, set_rate
 from hdcnn_core.schedule import Schedule, Variation
-from hdcnn_core.steps import Loss, plain_step, shared_loss
+from hdcnn_core.steps import Loss, Replayed, plain_step, shared_loss
 
 Progress = Callable[[int, int], None]
 """Told the images done and the images in all."""
@@ -51,11 +51,13 @@ def train(
     variation: Variation = Variation(),  # noqa: B008  # it is frozen
     progress: Progress = lambda done, total: None,
     keeper: Keeper | None = None,
+    static: bool = False,
 ) -> Iterator[float]:
     """Lower the `loss` by changing `module`. Yields each epoch's mean, with the module in evaluation mode.
 
     With a `keeper` it goes on from where an earlier call was cut off, and yields only the epochs after that.
-    A team splits each batch, so that, but for batch norm and dropout, its steps are those of one process.
+    A `static` loss runs the same operations on every batch. A team splits each batch, so that, but for
+    batch norm and dropout, its steps are those of one process.
     """
     team, batch_size = compute.team, min(schedule.batch_size, len(images))
     # Batch norm needs two images. Where they do not go round, every member takes the whole batch.
@@ -72,6 +74,8 @@ def train(
     if team.size > 1:
         loss = shared_loss(module, loss, len(share) * team.size / batch_size if split else 1)
     take_step = plain_step(loss, optimizers, compute)
+    if static and team.size == 1 and compute.device.type == "cuda":
+        take_step = Replayed(take_step)
 
     def note(step: int) -> None:
         if keeper and step < steps and keeper.due():

@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 """Small nets and images for the tests of the core."""
 
 import torch
@@ -24,3 +26,13 @@ def images(count, window=WHOLE, device="cpu"):
     noise = torch.randint(60, (count, 8, 8, 3), generator=seeded())
     pixels = (noise + 60 * labels.view(-1, 1, 1, 1)).to(device, torch.uint8)
     return Images(pixels, torch.arange(count, device=device), labels.to(device), window)
+
+
+@contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from hdcnn_core.quantization import quantize
+from hdcnn_core.steps import WARM_UP_STEPS
 from sweeps.plan.tasks import Net, Pass, Quantisation, Step
 from sweeps.settings import Training
 from sweeps.stages import specs
@@ -21,7 +22,7 @@ from sweeps.study import schedule
 
 SECONDS = 0.7
 """Of timed work, for each task."""
-WARM_UP = {"cpu": 2, "cuda": 3}
+WARM_UP = {"cpu": 2, "cuda": WARM_UP_STEPS + 2}
 """The steps that do not count."""
 STEPS = 3
 """The least that do."""

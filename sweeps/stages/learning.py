@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hdcnn_core import compression, hierarchy, metrics
+from hdcnn_core.backbones import BACKBONES
 from hdcnn_core.batches import Images
 from hdcnn_core.calibration import calibrate
 from hdcnn_core.finetuning import Complete
@@ -156,6 +157,8 @@ def _epochs(
         seed=spec.seed,
         progress=inputs.progress,
         keeper=inputs.checkpoints,
+        # Code from elsewhere may branch, and fine-tuning picks images for each component.
+        static=spec.model.backbone in BACKBONES and not isinstance(module, Complete),
     ):
         (losses := inputs.checkpoints.curves.setdefault("train_loss", [])).append(mean)
         yield len(losses)

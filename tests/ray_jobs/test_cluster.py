@@ -8,13 +8,13 @@ import shutil
 import psutil
 import pyarrow.parquet as pq
 import pytest
-import torch
 from pyarrow import fs
 
 from hdcnn_core.device import Compute
 from sweeps.home import Home
 from sweeps.store import Artifact
 from sweeps.sweep_file import load_sweep
+from tests.nets import threads
 from tests.ray_jobs.nodes import ROOT, cluster
 from tests.ray_jobs.process import eventually
 from tests.samples import OWN_BACKBONE, write_files
@@ -174,12 +174,9 @@ def test_a_stopped_job_a_dead_node_and_a_tracking_outage_change_no_bit(nodes, ch
     tracking.start()
     assert job.wait() == 0 or submit(nodes, checkout, sweep="long.yaml").wait() == 0, job.out
 
-    threads = torch.get_num_threads()
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, threads(1):
         patch.delenv("MLFLOW_TRACKING_URI")
-        torch.set_num_threads(1)
         calm = run_inline(load_sweep(checkout / "long.yaml"), tmp_path / "calm", compute=Compute.best())
-        torch.set_num_threads(threads)
     assert {(a.key, a.digest) for a in pinned("long")} == {
         (a.key, a.digest) for a in manifests(tmp_path / "calm", "*")
     }

@@ -19,7 +19,7 @@ from sweeps.stages.execute import execute
 from sweeps.stages.workbench import Workbench
 from sweeps.store import Origin, stage_of
 from sweeps.trial import run_final
-from tests.nets import FLOAT32
+from tests.nets import FLOAT32, threads
 from tests.sweeps.inline import InlineRunner, small
 
 SGD = {"optimizer": "sgd", "lr": 0.05}
@@ -99,7 +99,8 @@ def member(rank, home, requests):
 def built(tmp_path_factory):
     """For each sweep, its stages as one worker, two, and two that were cut off built them."""
     home = tmp_path_factory.mktemp("team")
-    requests = {name: requests_of(name, home) for name in SWEEPS}
+    with threads(1):  # as each member has: k-means can break a tie otherwise with another count
+        requests = {name: requests_of(name, home) for name in SWEEPS}
     for name in ("two", "cut"):
         (home / name / "store").mkdir(parents=True)
         (home / name / "store" / "files").symlink_to(home / "store" / "files")
