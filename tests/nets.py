@@ -1,6 +1,6 @@
-from contextlib import contextmanager
-
 """Small nets and images for the tests of the core."""
+
+from contextlib import contextmanager
 
 import torch
 

@@ -110,6 +110,16 @@ def test_the_manuals_line_runs_a_sweep_with_a_base_net_on_two_nodes(nodes, check
         assert secret not in "".join(seen)
 
 
+def test_every_file_of_the_packages_is_uploaded(checkout):
+    from ray._private.runtime_env.packaging import get_excludes_from_ignore_files
+
+    [ignores] = get_excludes_from_ignore_files(checkout, include_gitignore=False)
+    files = (
+        path for package in ("hdcnn_core", "sweeps", "ray_jobs") for path in (checkout / package).rglob("*")
+    )
+    assert {path.suffix for path in files if ignores(path)} <= {".pyc", ".typed"}
+
+
 def test_the_cluster_wants_its_token(nodes, checkout):
     job = submit(nodes, checkout, RAY_AUTH_TOKEN="another")
     assert job.wait() != 0

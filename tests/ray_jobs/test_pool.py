@@ -124,6 +124,12 @@ def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp
     ray.util.remove_placement_group(everything)
 
 
+def test_a_spent_budget_ends_the_search_with_the_trials_that_had_begun(capacity, tmp_path):
+    results = run("quickstart", ["base.epochs=2", "fine.epochs=1", "search.budget=1s"], home=tmp_path)
+    assert (list(results.states), results.problems) == (["complete"], [])
+    assert len(results.trials) <= 2 * capacity.count(Shape(gpus=1))
+
+
 def test_two_workers_stop_the_nets_that_fall_behind(capacity, tmp_path):
     (tmp_path / "race.yaml").write_text("""
         study: fc
