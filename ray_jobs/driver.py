@@ -80,7 +80,7 @@ class Driver:
                 for artifact in status.built:
                     run.stage_built(artifact)
                 demand.set(status.unserved if self.elastic and not last else [])
-                self.terminal.await_room([s for s in set(status.unserved) if not capacity.count(s)])
+                self.terminal.await_room({s for s in set(status.unserved) if not capacity.count(s)})
                 self.terminal.show(run, run.progress(status.running, status.queued))
 
         thread = threading.Thread(target=follow, daemon=True)

@@ -1,7 +1,7 @@
 """Progress on standard error: redrawn in place on a terminal, and a line now and then anywhere else."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
@@ -81,10 +81,10 @@ class Terminal:
             room = f"{count} at a time" if (count := capacity.count(shape)) else "once the cluster has grown"
             self.say(f"resources.{stage}: {shape}, {room}")
 
-    def await_room(self, shapes: Collection[Shape]) -> None:
-        for shape in set(shapes) - self._awaited:
+    def await_room(self, shapes: set[Shape]) -> None:
+        for shape in shapes - self._awaited:
             self.say(f"waiting for the cluster to have room for {shape}")
-        self._awaited = set(shapes)
+        self._awaited = shapes
 
     @contextmanager
     def live(self) -> Iterator[None]:

@@ -87,7 +87,8 @@ class Folder:
             self.system.move(f"{self.path}/{draft}", path)
         except OSError as error:
             self.delete(draft)
-            raise OSError(error.errno, f"cannot write {path}: {os.strerror(error.errno or 0)}") from error
+            cause = os.strerror(error.errno) if error.errno else error
+            raise OSError(error.errno, f"cannot write {path}: {cause}") from error
 
     def save(self, name: str, model: BaseModel) -> None:
         self.write(name, model.model_dump_json().encode())

@@ -66,7 +66,6 @@ class Home:
     @contextmanager
     def lock(self, sweep: str) -> Iterator[None]:
         """One driver a sweep. The system frees the lock however the process ends."""
-        self.sweep(sweep).mkdir(parents=True, exist_ok=True)
         try:
             held = FileLock(self.sweep(sweep) / ".lock").acquire(blocking=False)
         except Timeout:
