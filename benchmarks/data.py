@@ -6,34 +6,23 @@ python benchmarks/data.py classes   # peak memory of a 1,000-class, K = 89 sweep
 """
 
 import argparse
-import io
-import multiprocessing
 import os
 import resource
-import statistics
-import subprocess
-import sys
-import tarfile
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
+from patterns import write_tar
 from PIL import Image
+from processes import hdsweep, in_a_new_process
+from side_by_side import spread
 
 from sweeps.home import Home
 from sweeps.stages.data import open_subsets
 from sweeps.sweep import Sweep
 
 BATCH = 64
-
-
-def in_a_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
 
 
 def peak_megabytes():
@@ -109,25 +98,7 @@ def crops(folder):
         "streamed": ours,
         "ratio": [b / a for a, b in rounds],
     }.items():
-        print(f"{name:12} {statistics.median(values):.1f} ({min(values):.1f} to {max(values):.1f})")
-
-
-def write_tar(path, count, classes, side):
-    """Each class is a pattern, under noise."""
-    random = np.random.default_rng(0)
-    patterns = (
-        random.integers(156, size=(classes, 4, 4, 3), dtype=np.uint8)
-        .repeat(side // 4, 1)
-        .repeat(side // 4, 2)
-    )
-    with tarfile.open(path, "w") as archive:
-        for number in range(count):
-            image = patterns[number % classes] + random.integers(100, size=(side, side, 3), dtype=np.uint8)
-            Image.fromarray(image).save(content := io.BytesIO(), "JPEG")
-            info = tarfile.TarInfo(f"{number % classes}/{number}.jpg")
-            info.size = content.tell()
-            archive.addfile(info, io.BytesIO(content.getvalue()))
-            archive.members.clear()
+        print(f"{name:12} {spread(values, 1)}")
 
 
 def memory(folder):
@@ -152,13 +123,8 @@ def classes(folder):
         fine: {iterations: 10}
         space: {gating.beta: [1, 8]}
     """)
-    command = [sys.executable, "-m", "ray_jobs", "run", "wide.yaml", "--home", "home"]
-    run, peak = psutil.Popen(command, cwd=folder, stderr=subprocess.DEVNULL), 0
-    while run.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(p.memory_full_info().pss for p in [run, *run.children(recursive=True)]))
-        time.sleep(0.5)
-    print(f"exit code {run.returncode}; peak over all its processes, Ray's too: {peak / 1e9:.2f} GB")
+    peak = hdsweep("run", "wide.yaml", "--home", "home", folder=folder, weighed=True).peak_bytes
+    print(f"peak over all its processes, Ray's too: {peak / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -140,7 +140,7 @@ def main():
         cifar100(options.cifar100, compute, options.epochs)
     agrees = agrees_with_the_cpu(compute)
     for backbone in options.backbones:
-        compare(backbone, steps=150, rounds=3, isolated=False)
+        compare(backbone, steps=150, rounds=3)
     sys.exit(not agrees)
 
 

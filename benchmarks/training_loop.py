@@ -1,26 +1,21 @@
 """Times the training loop beside a plain float32 DataLoader loop, on the same net, optimiser and images.
 
-Each round runs both, one after the other, each in a new process. Start-up and a warm-up pass are not timed.
+Each round runs the loops in turn. Start-up and a warm-up epoch are not timed.
 """
 
 import argparse
-import multiprocessing
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 import torch
-from PIL import Image
+from plain import Pictures, epochs
+from processes import in_a_new_process
 from side_by_side import spread
-from torch.utils.data import DataLoader, Dataset
-from torchvision import transforms
 
 from hdcnn_core.backbones import BACKBONES, Architecture
 from hdcnn_core.batches import Images, Window
 from hdcnn_core.device import Compute
 from hdcnn_core.nets import BaseNet
-from hdcnn_core.optimizers import make_optimizers
 from hdcnn_core.schedule import Schedule
 from hdcnn_core.training import supervised, train
 
@@ -28,45 +23,8 @@ CLASSES, SIDE = 100, 32
 SCHEDULE = Schedule(epochs=2, iterations=None, batch_size=128, lr=0.001, weight_decay=0.1)
 
 
-class Pictures(Dataset):
-    """As torchvision's CIFAR100: decoded pixels in memory, transformed one image at a time."""
-
-    def __init__(self, pixels, labels, crop):
-        self.pixels, self.labels = pixels, labels
-        steps = [transforms.RandomCrop(crop), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
-        self.transform = transforms.Compose(steps)
-
-    def __len__(self):
-        return len(self.labels)
-
-    def __getitem__(self, index):
-        return self.transform(Image.fromarray(self.pixels[index])), self.labels[index]
-
-
 def plain_epochs(net, pixels, labels, window, compute):
-    net.to(compute.device)
-    cuda = compute.device.type == "cuda"
-    torch.backends.cudnn.benchmark = True
-    workers = 8 if cuda else 0  # on a CPU they would take cores from the net
-    pictures = Pictures(pixels, labels, window.size)
-    loader = DataLoader(
-        pictures,
-        SCHEDULE.batch_size,
-        shuffle=True,
-        num_workers=workers,
-        persistent_workers=cuda,
-        pin_memory=cuda,
-    )
-    optimizers = make_optimizers(net, SCHEDULE, torch.float32)
-    for _ in range(2):
-        for inputs, targets in loader:
-            inputs, targets = (part.to(compute.device, non_blocking=True) for part in (inputs, targets))
-            loss = torch.nn.functional.cross_entropy(net(inputs), targets)
-            loss.backward()
-            for optimizer in optimizers:
-                optimizer.step()
-                optimizer.zero_grad()
-        yield loss.item()
+    return epochs(net, Pictures(pixels, labels, window.size), SCHEDULE, compute.device)
 
 
 def tuned_epochs(net, pixels, labels, window, compute):
@@ -90,38 +48,47 @@ def images_a_second(loop, backbone, count):
     pixels = random.integers(256, size=(count, SIDE, SIDE, 3), dtype=np.uint8)
     window = Window.of(BACKBONES[backbone], (SIDE, SIDE))
     net = BaseNet(Architecture(backbone, batch_norm=True, dropout=0), CLASSES, window.size)
-    epochs = loop(net, pixels, random.integers(CLASSES, size=count), window, Compute.best())
-    next(epochs)
+    losses = loop(net, pixels, random.integers(CLASSES, size=count), window, Compute.best())
+    next(losses)
     started = time.perf_counter()
-    next(epochs)
+    next(losses)
     return count / (time.perf_counter() - started)
 
 
-def compare(backbone, steps, rounds, isolated=True):
-    """On a CPU each loop needs a new process, or it would find the memory that the other has freed."""
-    print(f"{backbone}: {Compute.best().describe()}, torch {torch.__version__}")
+def compare(backbone, steps, rounds, workers_environment=None):
+    """With a worker's environment, as a CPU needs, each loop runs in a new process.
 
-    def measure(loop):
-        spawned = partial(ProcessPoolExecutor, mp_context=multiprocessing.get_context("spawn"))
-        with (spawned if isolated else ThreadPoolExecutor)(1) as runner:
-            return runner.submit(images_a_second, loop, backbone, steps * SCHEDULE.batch_size).result()
+    The plain loop then runs with it too, which shows how much of the gain is the allocator's.
+    """
+    sides = {"ours": (tuned_epochs, workers_environment), "plain": (plain_epochs, {})}
+    if workers_environment:
+        sides["plain, in a worker's environment"] = (plain_epochs, workers_environment)
 
-    rounds = [(measure(plain_epochs), measure(tuned_epochs)) for _ in range(rounds)]
-    plain, tuned = zip(*rounds, strict=True)
-    for name, values, digits in [
-        ("plain, images/s", plain, 0),
-        ("tuned, images/s", tuned, 0),
-        ("ratio", [fast / slow for slow, fast in rounds], 2),
-    ]:
-        print(f"{name:16} {spread(values, digits)}")
+    def measure(loop, environment):
+        work = (loop, backbone, steps * SCHEDULE.batch_size)
+        if workers_environment:
+            return in_a_new_process(images_a_second, *work, environment=environment)
+        return images_a_second(*work)
+
+    found = [[measure(*side) for side in sides.values()] for _ in range(rounds)]
+    paces = dict(zip(sides, zip(*found, strict=True), strict=True))
+    ours = paces.pop("ours")
+    print(f"{backbone}, {Compute.best().describe()}: {spread(ours, 0)} images a second")
+    for name, theirs in paces.items():
+        ratios = [fast / slow for fast, slow in zip(ours, theirs, strict=True)]
+        print(f"  {spread(ratios)} times as fast as {spread(theirs, 0)}: {name}")
 
 
 def main():
+    from ray_jobs.cluster import TUNING  # `gpu.py` must not need Ray
+
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backbone", choices=BACKBONES, default="nin")
-    parser.add_argument("--steps", type=int, default=16)
-    parser.add_argument("--rounds", type=int, default=5)
-    compare(**vars(parser.parse_args()))
+    parser.add_argument("--backbones", nargs="+", choices=BACKBONES, default=["nin", "cnn1", "cnn2", "cnn3"])
+    parser.add_argument("--steps", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    for backbone in options.backbones:
+        compare(backbone, options.steps, options.rounds, TUNING)
 
 
 if __name__ == "__main__":

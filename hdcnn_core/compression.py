@@ -69,7 +69,7 @@ def _check(matrix: Tensor, codes: Codes, field: str, layer: str, shared_centres:
 
 
 def load_component(base: BaseNet, state: Mapping[str, Tensor]) -> Component:
-    """From its state, compressed or not. A compressed weight exists only while its layer runs."""
+    """From its state, compressed or not. A compressed weight exists only while the component runs."""
     component = base.rear.narrowed(range(len(state["classifier.bias"])))
     component.load_state_dict({name: state.get(name, old) for name, old in component.state_dict().items()})
     for path, layer in matrix_layers(component).items():
@@ -78,6 +78,10 @@ def load_component(base: BaseNet, state: Mapping[str, Tensor]) -> Component:
             decoder = _Decoder(_parts(state, weight), base.rear.get_parameter(weight).detach())
             parametrize.register_parametrization(layer, "weight", decoder, unsafe=True)
     return component.eval()
+
+
+def is_compressed(component: Component) -> bool:
+    return any(isinstance(part, _Decoder) for part in component.modules())
 
 
 def decompress(base: BaseNet, state: Mapping[str, Tensor]) -> dict[str, Tensor]:

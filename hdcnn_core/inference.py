@@ -8,6 +8,7 @@ from torch import Tensor
 
 from hdcnn_core.batches import Views
 from hdcnn_core.device import Compute
+from hdcnn_core.freezing import frozen
 from hdcnn_core.gate import Gate
 from hdcnn_core.gating import Mixture, mix
 from hdcnn_core.nets import BaseNet, Component
@@ -60,9 +61,10 @@ class HDCNN:
         remaining = iter(batches)
         while True:
             pile, room = [], FEATURE_BYTES[self.compute.device.type]
-            while room > 0 and (views := next(remaining, None)):
-                pile.append([self._features(group) for group in views])
-                room -= sum(features.nbytes for features in pile[-1])
+            with frozen(self.base.trunk):
+                while room > 0 and (views := next(remaining, None)):
+                    pile.append([self._features(group) for group in views])
+                    room -= sum(features.nbytes for features in pile[-1])
             if not pile:
                 return
             batch_size = len(pile[0][0]) * (REAR_BATCHES if len(self.base.trunk) else 1)
@@ -82,7 +84,7 @@ class HDCNN:
 
         if rows is None:
             rows = torch.arange(len(chunk.features[0]), device=self.compute.device)
-        with torch.no_grad(), self.compute.autocast():
+        with torch.no_grad(), self.compute.autocast(), frozen(component):
             return torch.cat(
                 [
                     torch.stack([mean(features.index_select(0, some)) for features in chunk.features]).mean(

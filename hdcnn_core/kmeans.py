@@ -7,6 +7,8 @@ from torch import Tensor
 
 MAX_ROUNDS = 30
 DISTANCES_AT_ONCE = {"cpu": 2**21, "cuda": 2**27}
+INDEX_MASK = 255
+"""There are at most 256 centres."""
 
 
 def kmeans(points: Tensor, k: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
@@ -19,12 +21,28 @@ def kmeans(points: Tensor, k: int, generator: torch.Generator) -> tuple[Tensor, 
 def nearest(points: Tensor, centres: Tensor) -> Tensor:
     """For each of the `points` (m, d), the index of the nearest of the `centres` (k, d)."""
     parts = points.split(max(1, DISTANCES_AT_ONCE[points.device.type] // len(centres)))
-    return torch.cat([_squared_distances(part[None], centres[None])[0].argmin(1) for part in parts])
+    return torch.cat([_nearest(centres, _columns(part)) for part in parts])
 
 
-def _squared_distances(first: Tensor, second: Tensor) -> Tensor:
-    lengths = first.square().sum(2)[:, :, None] + second.square().sum(2)[:, None, :]
-    return lengths.baddbmm_(first, second.mT, alpha=-2).clamp_(min=0)
+def _rows(points: Tensor) -> Tensor:
+    """(..., m, d + 2). Their product with other points' `_columns` is the matrix of squared distances."""
+    lengths = points.square().sum(-1, keepdim=True)
+    return torch.cat([-2 * points, lengths, torch.ones_like(lengths)], dim=-1)
+
+
+def _columns(points: Tensor) -> Tensor:
+    lengths = points.mT.square().sum(-2, keepdim=True)
+    return torch.cat([points.mT, torch.ones_like(lengths), lengths], dim=-2)
+
+
+def _nearest(centres: Tensor, columns: Tensor) -> Tensor:
+    """`argmin` takes ten times as long as `amin`, so each distance carries its index in its lowest bits.
+
+    Floats that are not negative are ordered as their bits are, and one that is negative is a rounded zero.
+    """
+    bits = (_rows(centres) @ columns).view(torch.int32)
+    index = torch.arange(centres.shape[-2], dtype=torch.int32, device=bits.device)
+    return (bits.bitwise_and_(~INDEX_MASK).bitwise_or_(index[:, None]).amin(-2) & INDEX_MASK).long()
 
 
 def _seed(points: Tensor, k: int, generator: torch.Generator) -> Tensor:
@@ -33,27 +51,34 @@ def _seed(points: Tensor, k: int, generator: torch.Generator) -> Tensor:
     With only three or so points a centre, the seeding decides the error, and Lloyd's rounds barely move it.
     """
     problems, m, _ = points.shape
-    each = torch.arange(problems, device=points.device)
+    rows, columns, zero = _rows(points).flatten(0, 1), _columns(points), points.new_zeros(())
     draws = torch.rand(k, problems, 2 + int(math.log(k)), generator=generator).to(points.device)
-    centres = [points[each, (draws[0, :, 0] * m).long().clamp(max=m - 1)]]
-    gaps = _squared_distances(centres[0][:, None], points)[:, 0]
+    each = torch.arange(problems, device=points.device)
+    first_point, first_draw = each[:, None] * m, each * draws.shape[2]
+
+    def distances(places: Tensor) -> Tensor:
+        return rows.index_select(0, places.flatten()).unflatten(0, places.shape) @ columns
+
+    drawn = first_point + (draws[0, :, :1] * m).long().clamp(max=m - 1)
+    chosen, gaps = [drawn[:, 0]], distances(drawn)[:, 0].clamp_(min=0)
     for draw in draws[1:]:
         running = gaps.cumsum(1)
-        drawn = torch.searchsorted(running, draw * running[:, -1:]).clamp(max=m - 1)
-        candidates = points[each[:, None], drawn]
-        outcomes = torch.minimum(_squared_distances(candidates, points), gaps[:, None])
-        best = outcomes.sum(2).argmin(1)
-        centres.append(candidates[each, best])
-        gaps = outcomes[each, best]
-    return torch.stack(centres, dim=1)
+        drawn = first_point + torch.searchsorted(running, draw * running[:, -1:]).clamp_(max=m - 1)
+        outcomes = distances(drawn).clamp_(zero, gaps[:, None])
+        best = first_draw + outcomes.sum(2).argmin(1)
+        chosen.append(drawn.take(best))
+        gaps = outcomes.flatten(0, 1).index_select(0, best)
+    return points.flatten(0, 1)[torch.stack(chosen, dim=1)]
 
 
 def _refine(points: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
-    codes = _squared_distances(points, centres).argmin(2)
+    columns = _columns(points)
+    codes, counted = _nearest(centres, columns), columns[:, :-1]  # its row of ones counts a centre's points
     for _ in range(MAX_ROUNDS):
-        index = codes[:, :, None].expand_as(points)
-        centres = centres.scatter_reduce(1, index, points, "mean", include_self=False)
-        before, codes = codes, _squared_distances(points, centres).argmin(2)
+        sums = counted.new_zeros(*counted.shape[:2], centres.shape[1])
+        sums = sums.scatter_add_(2, codes[:, None].expand_as(counted), counted).mT
+        centres = torch.where(sums[..., -1:] > 0, sums[..., :-1] / sums[..., -1:], centres)
+        before, codes = codes, _nearest(centres, columns)
         if torch.equal(before, codes):
             break
     return centres, codes

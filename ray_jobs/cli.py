@@ -1,6 +1,8 @@
 """The `hdsweep` command."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -26,6 +28,9 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # The libraries' millions of objects live until the end, and searching them for cycles takes seconds.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     listing = "\n".join(f"  {name:9}{purpose}" for name, purpose in COMMANDS.items())
     outer = _parser("hdsweep", f"Sweeps whose trials share stages.\n\ncommands:\n{listing}")
     outer.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the above")

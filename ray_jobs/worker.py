@@ -1,5 +1,6 @@
 """A warm worker, which builds stage after stage with the others of its group."""
 
+import gc
 import time
 from dataclasses import replace
 from functools import partial
@@ -23,6 +24,7 @@ class _Unwanted(BaseException):
 
 
 def serve(group: Group) -> None:
+    gc.freeze()  # or each search for cycles would walk all that was imported
     torch.set_num_threads(max(1, group.shape.cpus))
     try:
         group.probe.check()

@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hdcnn_core.batches import Images, Window
+from hdcnn_core.compression import is_compressed
 from hdcnn_core.data.decoding import Unreadable, attempts
 from hdcnn_core.data.images import fitted
 from hdcnn_core.data.source import Picture
 from hdcnn_core.deploy import Precision, Prediction
-from hdcnn_core.deploy.freezing import freeze
 from hdcnn_core.deploy.loading import load_member, load_whitening
 from hdcnn_core.deploy.package import Package
 from hdcnn_core.device import Compute
 from hdcnn_core.errors import InputError, suggestion
+from hdcnn_core.freezing import freeze
 
 BATCH_IMAGES, BATCH_PIXELS = 1024, 2**24
 """The most that is classified at a time. Each component then gets many images, and memory stays flat."""
@@ -32,7 +33,9 @@ class Predictor:
         self._whitening = load_whitening(package, self.compute)
         self._members = [(load_member(package, m, self.compute), m.gate) for m in self.description.members]
         for model, _ in self._members:
-            freeze(model, int8)
+            decoded = (net for net in model.fine.values() if not is_compressed(net))
+            for net in (model.base, *decoded):
+                freeze(net, int8)
 
     @classmethod
     def at(cls, package: Package, precision: Precision | None) -> Self:

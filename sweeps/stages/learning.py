@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hdcnn_core import compression, hierarchy, metrics
+from hdcnn_core import compression, metrics
 from hdcnn_core.backbones import BACKBONES
 from hdcnn_core.batches import Images
 from hdcnn_core.calibration import calibrate
 from hdcnn_core.finetuning import Complete
+from hdcnn_core.freezing import frozen
 from hdcnn_core.heads import hidden_layers
 from hdcnn_core.inference import HDCNN
 from hdcnn_core.initialization import initialize, initialize_layers
@@ -63,7 +64,8 @@ def screen(spec: specs.ScreenSpec, inputs: Inputs) -> Built:
         hidden = nn.Sequential(*hidden_layers(width, head, spec.head_dropout))
         rivals[number] = inputs.compute.place(Component(hidden, nn.Linear([width, *head][-1], classes)))
     loss = supervised(rivals.values(), spec.training, frozen=trunk.shared)
-    curves = _train(nn.ModuleList(rivals.values()), loss, images, spec, inputs)
+    with frozen(trunk.trunk):
+        curves = _train(nn.ModuleList(rivals.values()), loss, images, spec, inputs)
     _, *found = inputs.evaluated(HDCNN(trunk, rivals, inputs.compute).outputs, validation, 1)
     errors = [metrics.errors(probabilities, validation.labels)["error"] for probabilities in found]
     return Built(result={"errors": errors}, curves=curves)
@@ -77,6 +79,8 @@ def confusion(spec: specs.ConfusionSpec, inputs: Inputs) -> Built:
 
 
 def groups(spec: specs.HierarchySpec, inputs: Inputs) -> Built:
+    from hdcnn_core import hierarchy  # scikit-learn takes a second, and a flat net has no use for it
+
     def found(name: str) -> Any:
         return inputs.tensors("confusion")[name].cpu().numpy()
 
@@ -101,7 +105,8 @@ def fine(spec: specs.FineSpec, inputs: Inputs) -> Built:
         component.classifier.reset_parameters()
         initialize_layers([component.classifier], spec.init)
     loss = supervised([component], spec.training, frozen=net.shared)
-    curves = _train(component, loss, images, spec, inputs)
+    with frozen(net.trunk):
+        curves = _train(component, loss, images, spec, inputs)
     return _trained(component, net.shared(images.sample(1).centres()).detach(), curves)
 
 

@@ -1,0 +1,164 @@
+"""The 180 trials of `grid.yaml`, beside three other ways to get them.
+
+    python benchmarks/grid.py [--cifar100 SOURCE]
+
+Ours runs whole, as a command, in an empty home. The others would take hours, so three trials of each are
+timed, and their pace in each phase is scaled to the work of the whole grid.
+"""
+
+import argparse
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import safetensors.numpy
+from processes import hdsweep, in_a_new_process
+from side_by_side import spread
+
+from ray_jobs.cluster import TUNING, connected
+from sweeps.home import Home
+from sweeps.store import Origin, stage_of
+from sweeps.stored import StoredSweep
+from sweeps.study import schedule
+
+FIELDS = ("hierarchy.K", "hierarchy.gamma", "pq", "gating.beta")
+SAMPLE = [(5, 5, None, 1), (5, 2, {"s": 2, "k": 64}, 4), (9, None, {"s": 4, "k": 32}, 8)]
+"""Each γ and each PQ once."""
+POINTS = [dict(zip(FIELDS, values, strict=True)) for values in SAMPLE]
+
+
+def stock_trial(config, grid, data):
+    """The whole pipeline, as a Tune trial is. It also says how much work each hierarchy of the grid is."""
+    from plain import Pipeline
+    from ray import tune
+
+    s = grid.settings(POINTS[config["point"]])
+    pipeline = Pipeline(data, s.model.backbone)
+    pipeline.train_base(schedule(s.base, False))
+    groups = pipeline.groups(s.hierarchy.K, s.hierarchy.gamma)
+    fine = {k: pipeline.component(g, schedule(s.fine, False)) for k, g in enumerate(groups) if len(g) > 1}
+    if s.pq:
+        fine = {k: pipeline.compressed(component, s.pq.s, s.pq.k) for k, component in fine.items()}
+    error, sizes = pipeline.error(groups, fine, s.gating.beta), {}
+    for point in grid.space.only(FIELDS[:2]).points():
+        trained = [group for group in pipeline.groups(*point.values()) if len(group) > 1]
+        sizes[tuple(point.values())] = [len(pipeline.training_images(group)) for group in trained]
+    tune.report({"val_error": error, "found": (pipeline.seconds, pipeline.work, sizes)})
+
+
+def stock_sample(grid, data, folder):
+    import optuna
+    from ray import tune
+    from ray.tune.search.optuna import OptunaSearch
+
+    with connected():
+        import ray
+
+        trial = tune.with_parameters(stock_trial, grid=grid, data=data)
+        places = list(range(len(POINTS)))
+        search = OptunaSearch(
+            sampler=optuna.samplers.GridSampler({"point": places}), metric="val_error", mode="min"
+        )
+        results = tune.Tuner(
+            tune.with_resources(trial, {"cpu": ray.cluster_resources()["CPU"]}),
+            param_space={"point": tune.choice(places)},
+            tune_config=tune.TuneConfig(search_alg=search, num_samples=len(places), reuse_actors=True),
+            run_config=tune.RunConfig(storage_path=folder, verbose=0),
+        ).fit()
+    return [result.metrics for result in sorted(results, key=lambda result: result.config["point"])]
+
+
+def work_of(s, sizes):
+    images = sizes[s.hierarchy.K, s.hierarchy.gamma]
+    compressed = {f"PQ ({s.pq.s}, {s.pq.k})": len(images)} if s.pq else {}
+    return {"base": 1, "fine": sum(images), "outputs": 1 + len(images), **compressed}
+
+
+def scaled(grid, sample):
+    """For each sampled trial's pace, the seconds by phase of stock trials and of a careful script.
+
+    The script does each phase once for each value of the settings that it depends on. Where a trial lacks a
+    phase, it borrows the sample's mean pace.
+    """
+    seconds, work = (sum((trial["found"][n] for trial in sample), Counter()) for n in (0, 1))
+    for own_seconds, own_work, sizes in (trial["found"] for trial in sample):
+        paces = {name: seconds[name] / work[name] for name in work}
+        paces |= {name: own_seconds[name] / own_work[name] for name in own_work}
+        stock, once = Counter(), {}
+        for s in map(grid.settings, grid.space.points()):
+            for phase, amount in work_of(s, sizes).items():
+                stock[phase] += amount * paces[phase]
+                depends_on = {"base": (), "fine": s.hierarchy}.get(phase, (s.hierarchy, s.pq))
+                once[phase, depends_on] = amount * paces[phase]
+        careful = Counter()
+        for (phase, _), cost in once.items():
+            careful[phase] += cost
+        yield stock, careful
+
+
+def alone(settings, home, folder):
+    """The seconds that a trial of ours takes when no stage but the data is stored."""
+    from hdcnn_core.device import Compute
+    from sweeps.stages.execute import execute
+    from sweeps.stages.workbench import Workbench
+    from sweeps.trial import run_trial
+
+    stored, store = StoredSweep.open(home, "grid"), Home.open(folder).store("alone")
+    data = stored.sources.of(settings).data
+    store.write(stored.store.read(data.digest))
+    bench, started = Workbench(store, Compute.best()), time.perf_counter()
+    run_trial(settings, Origin(data), lambda asked: [store.find(r.key) or execute(r, bench) for r in asked])
+    return time.perf_counter() - started
+
+
+def measure(source, folder):
+    home, file = Home.open(folder / "home"), Path(__file__).with_name("grid.yaml")
+    command = ("run", file, f"data.source={source}", "--home", home)
+    wall = hdsweep(*command).seconds
+    again = [hdsweep(*command).seconds for _ in range(3)]
+    stored = StoredSweep.open(home, "grid")
+    grid, trials = stored.sweep, stored.trials
+    seconds = {key: stored.store.find(key).seconds for trial in trials for key in trial.record.stages}
+    stages = Counter()
+    for key, took in seconds.items():
+        stages[stage_of(key)] += took
+    print(f"ours: {wall:.0f} s; again, once finished: {spread(again, 1)} s")
+    for stage, took in stages.items():
+        print(f"  {stage:10} {sum(stage_of(key) == stage for key in seconds):4} stages {took:7.1f} s")
+    print(f"over the sum of its stages, start-up included: {wall / stages.total():.3f}")
+
+    def unshared(trial):
+        return sum(seconds[key] for key in set(trial.record.outcome.stages) if stage_of(key) != "data")
+
+    chosen = [next(trial for trial in trials if trial.point == point) for point in POINTS]
+    ratios = [
+        in_a_new_process(alone, trial.settings, home, folder / f"alone{n}", environment=TUNING)
+        / unshared(trial)
+        for n, trial in enumerate(chosen)
+    ]
+    report("sharing off", [ratio * sum(map(unshared, trials)) for ratio in ratios], wall)
+
+    data = safetensors.numpy.load(stored.store.read(stored.sources.of(chosen[0].settings).data.digest))
+    sample = stock_sample(grid, data, str(folder / "tune"))
+    stock, careful = zip(*scaled(grid, sample), strict=True)
+    report("stock Tune and Optuna", [phases.total() for phases in stock], wall)
+    report("a careful script", [phases.total() for phases in careful], wall)
+    for phase in careful[0]:
+        print(f"  {phase:10} {spread([phases[phase] for phases in careful], 0)} s")
+    for trial, theirs in zip(chosen, sample, strict=True):
+        errors = trial.record.outcome.metrics["val_error"], theirs["val_error"]
+        print("validation error {:.1f}% against {:.1f}%".format(*errors), trial.point)
+
+
+def report(name, seconds, ours):
+    print(
+        f"{name}, scaled: {spread(seconds, 0)} s; ours is {spread([s / ours for s in seconds], 1)} times as fast"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--cifar100", metavar="SOURCE", default="cifar100")
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(parser.parse_args().cifar100, Path(scratch))

@@ -1,0 +1,152 @@
+"""HD-CNN as a competent user would write it: float32, a DataLoader, and scikit-learn's KMeans for PQ.
+
+The net, the optimiser, the clustering and the gate are the product's, so both sides do the same work.
+"""
+
+import copy
+import itertools
+import time
+from collections import Counter
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from PIL import Image
+from sklearn.cluster import KMeans
+from torch import nn
+from torch.utils.data import DataLoader, Dataset
+from torchvision import transforms
+
+from hdcnn_core import hierarchy, metrics
+from hdcnn_core.backbones import BACKBONES, Architecture
+from hdcnn_core.calibration import calibrate
+from hdcnn_core.gate import Gate
+from hdcnn_core.gating import mix
+from hdcnn_core.nets import BaseNet, matrix_layers
+from hdcnn_core.optimizers import make_optimizers, set_rate
+
+
+class Pictures(Dataset):
+    """As torchvision's CIFAR100: decoded pixels in memory, transformed one image at a time."""
+
+    def __init__(self, pixels, labels, crop, varied=True):
+        self.pixels, self.labels = pixels, labels
+        random = [transforms.RandomCrop(crop), transforms.RandomHorizontalFlip()]
+        steps = random if varied else [transforms.CenterCrop(crop)]
+        self.transform = transforms.Compose([*steps, transforms.PILToTensor()])
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitem__(self, index):
+        return self.transform(Image.fromarray(self.pixels[index])), self.labels[index]
+
+
+def epochs(net, pictures, schedule, device="cpu", frozen=lambda pixels: pixels):
+    """Trains, and yields each epoch's last loss."""
+    cuda = torch.device(device).type == "cuda"
+    torch.backends.cudnn.benchmark = True
+    loader = DataLoader(
+        pictures,
+        schedule.batch_size,
+        shuffle=True,
+        num_workers=8 * cuda,  # on a CPU they would take cores from the net
+        persistent_workers=cuda,
+        pin_memory=cuda,
+    )
+    optimizers, steps = make_optimizers(net.to(device), schedule, torch.float32), itertools.count(0.5)
+    for _ in range(int(schedule.epochs)):
+        net.train()
+        for batch in loader:
+            if len(batch[1]) == 1:  # batch norm needs two
+                continue
+            pixels, labels = (part.to(device, non_blocking=True) for part in batch)
+            set_rate(optimizers, schedule.rate(next(steps) / schedule.steps(len(pictures))))
+            with torch.no_grad():
+                inputs = frozen(pixels)
+            loss = nn.functional.cross_entropy(net(inputs), labels, label_smoothing=schedule.label_smoothing)
+            loss.backward()
+            for optimizer in optimizers:
+                optimizer.step()
+                optimizer.zero_grad()
+        net.eval()
+        yield loss.item()
+
+
+def quantised(matrix, s, k):
+    found = (KMeans(k, random_state=0).fit(segment.numpy()) for segment in matrix.split(s, dim=1))
+    return torch.cat([torch.from_numpy(means.cluster_centers_[means.labels_]) for means in found], dim=1)
+
+
+class Pipeline:
+    """It notes the `seconds` of each phase, and its `work`: images trained on, or components handled."""
+
+    def __init__(self, data, backbone):
+        self.data, self.backbone = data, backbone
+        self.crop, _ = BACKBONES[backbone].window(data["images"].shape[1:3])
+        self.seconds, self.work = Counter(), Counter()
+
+    def train_base(self, schedule):
+        with self._timed("base", 1):
+            torch.manual_seed(0)
+            fit, held_out = self._pictures("fit"), self._pictures("held_out", varied=False)
+            self.base = BaseNet(Architecture(self.backbone, True, 0), int(fit.labels.max()) + 1, self.crop)
+            pixels = torch.tensor(fit.pixels).flatten(0, 2).float()
+            self.base.normalize.mean, self.base.normalize.std = pixels.mean(0), pixels.std(0)
+            list(epochs(self.base, fit, schedule))
+            labels = torch.tensor(held_out.labels)
+            calibrate(self.base.rear.classifier, self._probabilities([], held_out)[0], labels)
+            found = metrics.confusion(self._probabilities([], held_out)[0], labels)
+            self.confusion, self.mean = (matrix.numpy() for matrix in found)
+
+    def groups(self, K, gamma):
+        own = hierarchy.disjoint_groups(self.confusion, self.mean, K, seed=0)
+        return hierarchy.overlapping_groups(own, self.mean, gamma) if gamma else own
+
+    def training_images(self, group):
+        pictures = self._pictures("fit", "held_out")
+        keep = np.isin(pictures.labels, group)
+        return Pictures(pictures.pixels[keep], np.searchsorted(group, pictures.labels[keep]), self.crop)
+
+    def component(self, group, schedule):
+        with self._timed("fine", len(pictures := self.training_images(group))):
+            component = self.base.rear.narrowed(group)
+            list(epochs(component, pictures, schedule, frozen=self.base.shared))
+        return component
+
+    @torch.no_grad()
+    def compressed(self, component, s, k):
+        """As in the `fast` recipe, the codes are of what the coarse component's weights leave unexplained."""
+        with self._timed(f"PQ ({s}, {k})", 1):
+            small = copy.deepcopy(component)
+            for path, layer in matrix_layers(small).items():
+                weight, origin = layer.weight.flatten(1), self.base.rear.get_submodule(path).weight.flatten(1)
+                explained = origin * (weight * origin).sum() / origin.square().sum()
+                layer.weight.copy_((explained + quantised(weight - explained, s, k)).view_as(layer.weight))
+        return small
+
+    def error(self, groups, components, beta):
+        """`components` has those of the groups with more than one class."""
+        with self._timed("outputs", 1 + len(components)):
+            validation = self._pictures("validation", varied=False)
+            coarse, *fine = self._probabilities(components.values(), validation)
+        by_group, gate = dict(zip(components, fine, strict=True)), Gate(groups, beta, mixture="by_class")
+        mixture = mix(coarse, gate, lambda k, rows: by_group[k][rows])
+        return metrics.errors(mixture.probabilities, torch.tensor(validation.labels))["error"]
+
+    def _pictures(self, *splits, varied=True):
+        rows = np.concatenate([self.data[split] for split in splits])
+        return Pictures(self.data["images"][rows], self.data["labels"][rows], self.crop, varied)
+
+    @torch.no_grad()
+    def _probabilities(self, components, pictures):
+        features = [self.base.shared(pixels) for pixels, _ in DataLoader(pictures, 128)]
+        nets = [self.base.rear, *components]
+        return [torch.cat([net(batch) for batch in features]).softmax(1) for net in nets]
+
+    @contextmanager
+    def _timed(self, phase, work):
+        started = time.perf_counter()
+        yield
+        self.seconds[phase] += time.perf_counter() - started
+        self.work[phase] += work
