@@ -1,6 +1,6 @@
 """The 180 trials of `grid.yaml`, beside three other ways to get them.
 
-    python benchmarks/grid.py [--cifar100 SOURCE]
+    python benchmarks/grid.py [data.source=FOLDER] [data.per_class=100]
 
 Ours runs whole, as a command, in an empty home. The others would take hours, so three trials of each are
 timed, and their pace in each phase is scaled to the work of the whole grid.
@@ -12,8 +12,12 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import optuna
+import ray
 import safetensors.numpy
 from processes import hdsweep, in_a_new_process
+from ray import tune
+from ray.tune.search.optuna import OptunaSearch
 from side_by_side import spread
 
 from ray_jobs.cluster import TUNING, connected
@@ -31,7 +35,6 @@ POINTS = [dict(zip(FIELDS, values, strict=True)) for values in SAMPLE]
 def stock_trial(config, grid, data):
     """The whole pipeline, as a Tune trial is. It also says how much work each hierarchy of the grid is."""
     from plain import Pipeline
-    from ray import tune
 
     s = grid.settings(POINTS[config["point"]])
     pipeline = Pipeline(data, s.model.backbone)
@@ -41,20 +44,14 @@ def stock_trial(config, grid, data):
     if s.pq:
         fine = {k: pipeline.compressed(component, s.pq.s, s.pq.k) for k, component in fine.items()}
     error, sizes = pipeline.error(groups, fine, s.gating.beta), {}
-    for point in grid.space.only(FIELDS[:2]).points():
-        trained = [group for group in pipeline.groups(*point.values()) if len(group) > 1]
-        sizes[tuple(point.values())] = [len(pipeline.training_images(group)) for group in trained]
+    for each in (grid.settings(point).hierarchy for point in grid.space.only(FIELDS[:2]).points()):
+        trained = [group for group in pipeline.groups(each.K, each.gamma) if len(group) > 1]
+        sizes[str(each)] = [len(pipeline.training_images(group)) for group in trained]
     tune.report({"val_error": error, "found": (pipeline.seconds, pipeline.work, sizes)})
 
 
 def stock_sample(grid, data, folder):
-    import optuna
-    from ray import tune
-    from ray.tune.search.optuna import OptunaSearch
-
     with connected():
-        import ray
-
         trial = tune.with_parameters(stock_trial, grid=grid, data=data)
         places = list(range(len(POINTS)))
         search = OptunaSearch(
@@ -70,7 +67,7 @@ def stock_sample(grid, data, folder):
 
 
 def work_of(s, sizes):
-    images = sizes[s.hierarchy.K, s.hierarchy.gamma]
+    images = sizes[str(s.hierarchy)]
     compressed = {f"PQ ({s.pq.s}, {s.pq.k})": len(images)} if s.pq else {}
     return {"base": 1, "fine": sum(images), "outputs": 1 + len(images), **compressed}
 
@@ -89,7 +86,7 @@ def scaled(grid, sample):
         for s in map(grid.settings, grid.space.points()):
             for phase, amount in work_of(s, sizes).items():
                 stock[phase] += amount * paces[phase]
-                depends_on = {"base": (), "fine": s.hierarchy}.get(phase, (s.hierarchy, s.pq))
+                depends_on = {"base": (), "fine": s.hierarchy}.get(phase, (s.hierarchy, str(s.pq)))
                 once[phase, depends_on] = amount * paces[phase]
         careful = Counter()
         for (phase, _), cost in once.items():
@@ -112,10 +109,10 @@ def alone(settings, home, folder):
     return time.perf_counter() - started
 
 
-def measure(source, folder):
+def measure(overrides, folder):
     home, file = Home.open(folder / "home"), Path(__file__).with_name("grid.yaml")
-    command = ("run", file, f"data.source={source}", "--home", home)
-    wall = hdsweep(*command).seconds
+    command = ("run", file, *overrides, "--home", home)
+    started, wall = time.time(), hdsweep(*command).seconds
     again = [hdsweep(*command).seconds for _ in range(3)]
     stored = StoredSweep.open(home, "grid")
     grid, trials = stored.sweep, stored.trials
@@ -124,9 +121,13 @@ def measure(source, folder):
     for key, took in seconds.items():
         stages[stage_of(key)] += took
     print(f"ours: {wall:.0f} s; again, once finished: {spread(again, 1)} s")
-    for stage, took in stages.items():
+    for stage, took in stages.most_common():
         print(f"  {stage:10} {sum(stage_of(key) == stage for key in seconds):4} stages {took:7.1f} s")
-    print(f"over the sum of its stages, start-up included: {wall / stages.total():.3f}")
+    [base] = (folder / "home/store/manifests").glob("base-*")  # written as the stage ends
+    start_up = base.stat().st_mtime - started - stages["base"] - stages["data"]
+    print(
+        f"start-up: {start_up:.0f} s; the rest over its stages' sum: {(wall - start_up) / stages.total():.3f}"
+    )
 
     def unshared(trial):
         return sum(seconds[key] for key in set(trial.record.outcome.stages) if stage_of(key) != "data")
@@ -146,19 +147,20 @@ def measure(source, folder):
     report("a careful script", [phases.total() for phases in careful], wall)
     for phase in careful[0]:
         print(f"  {phase:10} {spread([phases[phase] for phases in careful], 0)} s")
+    images = [count for counts in sample[0]["found"][2].values() for count in counts]
+    print(f"  it trains {len(images)} components, on {sum(images):,} images an epoch")
     for trial, theirs in zip(chosen, sample, strict=True):
         errors = trial.record.outcome.metrics["val_error"], theirs["val_error"]
         print("validation error {:.1f}% against {:.1f}%".format(*errors), trial.point)
 
 
 def report(name, seconds, ours):
-    print(
-        f"{name}, scaled: {spread(seconds, 0)} s; ours is {spread([s / ours for s in seconds], 1)} times as fast"
-    )
+    ratios = [theirs / ours for theirs in seconds]
+    print(f"{name}, scaled: {spread(seconds, 0)} s; ours is {spread(ratios, 1)} times as fast")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--cifar100", metavar="SOURCE", default="cifar100")
+    parser.add_argument("overrides", metavar="KEY=VALUE", nargs="*")
     with tempfile.TemporaryDirectory() as scratch:
-        measure(parser.parse_args().cifar100, Path(scratch))
+        measure(parser.parse_args().overrides, Path(scratch))

@@ -1,18 +1,17 @@
 """An exported model, as `hdsweep predict` runs it, beside plain float32 PyTorch running every component.
 
-    python benchmarks/predict.py MODEL... --home HOME [--images 512] [--rounds 3]
+    python benchmarks/predict.py MODEL... --home HOME
 
 HOME is where the model was trained; the images are from its validation split, and are already decoded.
-The sides take turns, so that a busy machine slows them alike.
 """
 
 import argparse
-import statistics
-import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
+from side_by_side import side_by_side
 
 from hdcnn_core.batches import Images, Window
 from hdcnn_core.deploy.loading import load_member, load_whitening
@@ -25,7 +24,7 @@ from sweeps.home import Home
 from sweeps.stages.workbench import Workbench
 
 BATCH = 256
-SINGLES = 32
+SINGLES = 64
 """Images a round at batch 1."""
 
 
@@ -73,53 +72,37 @@ def validation_images(home, digest, count):
     return next(batches_of(bench.pixels(digest), rows, count)), data["labels"][rows]
 
 
-def timed(side, pixels, batch):
-    """Milliseconds an image, and the classes given."""
-    started = time.perf_counter()
-    guesses = torch.cat([side.probabilities(some).argmax(1) for some in pixels.split(batch)])
-    return 1000 * (time.perf_counter() - started) / len(pixels), guesses
+def guesses(side, pixels, batch):
+    return torch.cat([side.probabilities(some).argmax(1) for some in pixels.split(batch)])
 
 
 def compare(folder, given):
     package = Package.open(folder, given.trust_code)
-    sides = {precision: Predictor.at(package, precision) for precision in given.precision}
-    sides = {"plain": Plain(package, next(iter(sides.values())).compute.device), **sides}
-    pixels, labels = validation_images(given.home, package.description.origin["data_digest"], given.images)
-    print(f"{folder}: {Compute.best().describe()}")
-    guesses = {}
-    for batch, some in ((1, pixels[:SINGLES]), (BATCH, pixels)):
-        times = {name: [] for name in sides}
-        for side in sides.values():
-            timed(side, some[: max(8, batch)], batch)
-        for _ in range(given.rounds):
-            for name, side in sides.items():
-                ms, guesses[name] = timed(side, some, batch)
-                times[name].append(ms)
-        plain = times.pop("plain")
-        for name, ours in times.items():
-            ratios = [slow / fast for slow, fast in zip(plain, ours, strict=True)]
-            print(
-                f"  batch {batch:3}, {name:8}: {statistics.median(ours):6.2f} ms an image against "
-                f"{statistics.median(plain):6.2f}, {statistics.median(ratios):.2f}× "
-                f"({min(ratios):.2f} to {max(ratios):.2f} in {given.rounds} rounds)"
-            )
-    wrong = {name: 100.0 * (found != labels) for name, found in guesses.items()}
-    plain = wrong.pop("plain")
-    for name, ours in wrong.items():
-        margin = 1.96 * (ours - plain).std() / len(labels) ** 0.5
-        print(
-            f"  error, {name:8}: {ours.mean():.2f}% against {plain.mean():.2f}% on {len(labels)} images, "
-            f"{(ours - plain).mean():+.2f} ± {margin:.2f} (paired, 95%)"
-        )
+    ours = Predictor.at(package, given.precision)
+    sides = Plain(package, ours.compute.device), ours
+    digest = package.description.origin["data_digest"]
+    pixels, labels = validation_images(given.home, digest, max(BATCH, given.checked))
+    print(f"{folder}: {ours.compute.describe()}")
+    for batch, some in ((1, pixels[:SINGLES]), (BATCH, pixels[:BATCH])):
+        for side in sides:
+            guesses(side, some[:32], batch)
+        runs = (partial(guesses, side, some, batch) for side in sides)
+        side_by_side(f"  {len(some)} images at batch {batch}", *runs, given.rounds)
+    plain, wrong = (100.0 * (guesses(side, pixels, BATCH) != labels) for side in sides)
+    margin = 1.96 * (wrong - plain).std() / len(labels) ** 0.5
+    print(
+        f"  error on {len(labels):,} images: {wrong.mean():.2f}% against {plain.mean():.2f}%, "
+        f"{(wrong - plain).mean():+.2f} ± {margin:.2f} (paired, 95%)"
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", metavar="MODEL", nargs="+", type=Path)
     parser.add_argument("--home")
-    parser.add_argument("--images", type=int, default=2 * BATCH)
+    parser.add_argument("--checked", type=int, default=2500, help="images on which the errors are compared")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--precision", nargs="+", default=["bfloat16", "int8"])
+    parser.add_argument("--precision", help="as in hdsweep predict")
     parser.add_argument("--trust-code", action="store_true")
     arguments = parser.parse_args()
     for model in arguments.models:

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from processes import hdsweep, in_a_new_process
+from processes import hdsweep
 from side_by_side import spread
 
 FEW, SIZES = 20, (200, 2000)
@@ -61,7 +61,7 @@ def measure(folder, rounds):
     sweep(folder, "stored", max(SIZES))
     fits, each = [], {size: [] for size in SIZES}
     for number in range(rounds):
-        fits.append(in_a_new_process(seconds_a_fit, str(folder / "tune")))
+        fits.append(seconds_a_fit(str(folder / "tune")))
         few = sweep(folder, f"few-{number}", FEW).seconds
         for size, found in each.items():
             found.append((sweep(folder, f"{size}-{number}", size).seconds - few) / (size - FEW))

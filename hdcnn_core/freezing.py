@@ -28,10 +28,12 @@ LEVELS = 254
 
 
 def freeze(net: nn.Module, int8: bool = False) -> list[nn.Module]:
-    """Gives a quicker `forward` to each layer that has its class's, and returns those layers.
+    """Gives a quicker `forward` to the layers that can have one, and returns them.
 
     Each keeps its weights and still works alone, since a net from elsewhere may use it so.
     """
+    if any("forward" in vars(layer) for layer in net.modules()):  # frozen already, or patched by its maker
+        return []
     quicker: dict[nn.Module, Step] = {}
     for layer in net.modules():
         if (kind := _kind(layer)) is nn.Sequential:
@@ -58,7 +60,7 @@ def frozen(net: nn.Module) -> Iterator[None]:
 
 def _kind(layer: Any) -> type | None:
     """Null where more may happen in a call than its class says, or where that cannot be made quicker."""
-    if layer.training or "forward" in vars(layer) or layer._forward_pre_hooks or layer._forward_hooks:
+    if layer.training or layer._forward_pre_hooks or layer._forward_hooks:
         return None
     kind: type = type_before_parametrizations(layer)
     if kind is nn.Conv2d and (layer.padding_mode != "zeros" or isinstance(layer.padding, str)):

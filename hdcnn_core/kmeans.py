@@ -57,7 +57,7 @@ def _seed(points: Tensor, k: int, generator: torch.Generator) -> Tensor:
     first_point, first_draw = each[:, None] * m, each * draws.shape[2]
 
     def distances(places: Tensor) -> Tensor:
-        return rows.index_select(0, places.flatten()).unflatten(0, places.shape) @ columns
+        return rows.index_select(0, places.flatten()).view(*places.shape, -1) @ columns
 
     drawn = first_point + (draws[0, :, :1] * m).long().clamp(max=m - 1)
     chosen, gaps = [drawn[:, 0]], distances(drawn)[:, 0].clamp_(min=0)

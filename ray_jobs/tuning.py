@@ -33,6 +33,9 @@ class _Task:
     order: Order
     pool: Pool
 
+    def __deepcopy__(self, memo: object) -> "_Task":
+        return self  # Tune copies a trial's configuration several times, and keeps the copies
+
 
 class TrialDriver(tune.Trainable):
     def step(self) -> dict[str, Any]:

@@ -84,11 +84,16 @@ class Tracker:
             VERSION: record.source_version,
             REVISION: fingerprint([record.model_dump(mode="json"), sorted(trial.point), self.parent, seeds]),
         }
-        seen, status = self._children.pop(record.id, None), STATUS.get(outcome.state, "FAILED")
-        if seen and (seen.data.tags.get(REVISION), seen.info.status) == (tags[REVISION], status):
+        seen = self._children.pop(record.id, None)
+        end = STATUS.get(outcome.state, "FAILED"), int(record.finished * 1000)  # it is logged last
+        if seen and (seen.data.tags.get(REVISION), seen.info.status, seen.info.end_time) == (
+            tags[REVISION],
+            *end,
+        ):
             return
         if record.id not in self.run_ids:
-            self.run_ids[record.id] = self._create(_name(trial), {RECORD: record.id}, record.started)
+            self.run_ids[record.id] = self._create(_name(trial), tags | {RECORD: record.id}, record.started)
+            tags = {}
         settings = record.settings.model_dump(mode="json")
         params = flatten(settings) | {name: lookup(settings, name) for name in trial.point}
         logged = seen.data.params if seen else {}  # MLflow lets no parameter change
@@ -96,7 +101,7 @@ class Tracker:
         self._client.log_inputs(self.run_ids[record.id], [_data_set(record)])
         metrics = _metrics(record, seeds) + _numbers({name: lookup(settings, name) for name in trial.point})
         self._log(self.run_ids[record.id], metrics, record.finished, params, tags)
-        self._client.set_terminated(self.run_ids[record.id], status, int(record.finished * 1000))
+        self._client.set_terminated(self.run_ids[record.id], *end)
 
     def log_model(self, stored: StoredSweep, trial: Trial) -> None:
         """Weights that are lost would be no less so at another try."""

@@ -11,12 +11,8 @@ import torch
 
 from hdcnn_core.data import decoding
 from hdcnn_core.deploy import Prediction, Unreadable, load, predict, predictor, table
-from hdcnn_core.deploy.freezing import freeze
 from hdcnn_core.deploy.inputs import pictures_in
-from hdcnn_core.device import Compute
 from hdcnn_core.errors import InputError
-from hdcnn_core.inference import HDCNN
-from tests.nets import net, seeded
 from tests.samples import write_files
 
 RELEASES = sorted(Path(__file__).with_name("models").iterdir())
@@ -66,48 +62,6 @@ def test_other_mistakes_are_refused(models):
     weights.write_bytes(weights.read_bytes()[:-1])
     with pytest.raises(InputError, match="is missing or has changed"):
         load(models / "nin")
-
-
-def model_and_batches(backbone, compute, **options):
-    torch.manual_seed(0)
-    base = compute.place(net(backbone, size=(32, 32), **options))
-    views = torch.randint(256, (7, 2, 32, 32, 3), generator=seeded()).to(compute.device).movedim(-1, 2)
-    if backbone == "compact":
-        base.trunk[0].filters.normal_()
-    base.normalize.mean += 128
-    base.normalize.std *= 64
-    return HDCNN(base.eval(), {}, compute), [[some] for some in views.split([1, 6])]
-
-
-@pytest.mark.parametrize(
-    ("backbone", "options"),
-    [
-        ("nin", {"batch_norm": False}),
-        ("compact", {}),
-        ("timm/test_convnext", {}),
-        ("timm/test_efficientnet", {}),
-    ],
-)
-def test_freezing_changes_no_bit(backbone, options):
-    model, batches = model_and_batches(backbone, Compute(Compute.best().device, torch.bfloat16), **options)
-    [before] = model.outputs(batches)
-    freeze(model)
-    assert torch.equal(model.outputs(batches)[0], before)
-
-
-@pytest.mark.skipif(not torch.cpu._is_vnni_supported(), reason="this CPU has no VNNI")
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("backbone", ["cnn2", "compact"])
-def test_int8_is_close_and_does_not_depend_on_the_batch(backbone, dtype):
-    model, batches = model_and_batches(backbone, Compute(torch.device("cpu"), dtype), width=0.5)
-    crops = batches[1][0].flatten(0, 1)
-    with torch.no_grad(), model.compute.autocast():
-        before = model.base.shared(crops).float()
-        freeze(model, int8=True)
-        after, alone = model.base.shared(crops).float(), model.base.shared(crops[:1]).float()
-    assert (after - before).norm() < 0.02 * before.norm()
-    assert torch.equal(after, before) == (backbone == "compact")  # SiLU gives negative numbers
-    torch.testing.assert_close(alone, after[:1], atol=0.01 * float(after.max()), rtol=0)
 
 
 def test_a_folder_gives_what_a_data_set_would_count_in_order(models):

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 
+from hdcnn_core.kmeans import nearest
 from hdcnn_core.quantization import quantize, reconstruct, to_int8
 from tests.nets import seeded
 
@@ -44,3 +45,12 @@ def test_shared_centres_are_both_smaller_and_closer_on_a_matrix_of_few_rows():
     own, shared = quantize(matrix, 2, 32, seeded()), quantize(matrix, 2, 256, seeded(), shared=True)
     assert matrix.nbytes / sum(part.nbytes for part in shared) > 7.5 > matrix.nbytes / own[0].nbytes
     assert (reconstruct(*shared, 600) - matrix).norm() < (reconstruct(*own, 600) - matrix).norm() / 2
+
+
+@given(st.integers(1, 256), st.integers(1, 8), st.sampled_from([1e-6, 1, 1e4]), st.integers(0, 99))
+def test_each_point_gets_its_nearest_centre(k, d, scale, seed):
+    points, centres = (scale * torch.randn(300 + k, d, generator=seeded(seed))).split([300, k])
+    points[:1] = centres[-1]
+    distances = (points[:, None] - centres).double().square().sum(2) / scale**2
+    found = distances.gather(1, nearest(points, centres)[:, None])[:, 0]
+    torch.testing.assert_close(found, distances.amin(1), rtol=1e-4, atol=1e-5)

@@ -4,13 +4,17 @@ import json
 import re
 import shutil
 from dataclasses import replace
+from unittest.mock import patch
 
 import pyarrow.parquet as pq
 import pytest
 
 from hdcnn_core.errors import InputError
+from sweeps.home import Home
 from sweeps.stages import learning, specs
 from sweeps.stages.execute import BUILDERS
+from sweeps.stored import StoredSweep
+from sweeps.tracking import Tracker
 from tests.samples import class_folders, pictures, write_data_set, write_files, write_parquet
 from tests.sweeps.inline import built, manifests, mlflow_runs, run_inline, small
 
@@ -168,6 +172,23 @@ def test_a_tracking_outage_loses_nothing(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == [home.name]
     assert (home / "mlflow.db").exists()
     assert list((home / "mlartifacts").rglob("trials.parquet"))
+
+
+def test_a_pruned_trial_that_was_half_logged_is_not_taken_for_logged(tmp_path):
+    """Its status is also that which the next driver gives to any run that it finds left open."""
+    run_inline(sweep := small(), tmp_path / "first")
+    [trial] = StoredSweep.open(Home.open(tmp_path / "first"), "small").trials
+    trial.record.outcome.state, home = "pruned", Home.open(tmp_path / "second")
+    cut_off = Tracker(home, sweep, [], [])
+    with patch.object(cut_off, "_log", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        cut_off.log_trial(trial)
+    Tracker(home, sweep, [], [trial])
+    Tracker(home, sweep, [], [trial]).log_trial(trial)
+    [run] = mlflow_runs(tmp_path / "second")[1]
+    assert (run.info.status, run.data.metrics["val_error"]) == (
+        "KILLED",
+        trial.record.outcome.metrics["val_error"],
+    )
 
 
 def test_a_finalist_whose_stages_were_rebuilt_differently_is_validated_again(tmp_path, monkeypatch):
