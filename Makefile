@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-SERVERS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hdcnn-sweeps/servers
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hdcnn-sweeps
+SERVERS := $(CACHE)/servers
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 
 # $(call absent,PROGRAM,PACKAGE) is the package, if the program is nowhere that tests/servers.py looks.
@@ -9,7 +10,12 @@ absent = $(if $(shell command -v $1)$(wildcard $(SERVERS)/bin/$1 /usr/lib/postgr
 FROM_DEBIAN = $(strip $(call absent,initdb,postgresql) $(call absent,chromium,chromium))
 FROM_CONDA = $(strip $(call absent,weed,seaweedfs) $(foreach p,docker-compose shellcheck,$(call absent,$p,$p)))
 
-.PHONY: quickstart test lint bench servers
+CIFAR100 ?= cifar100
+BENCH_HOME ?= $(CACHE)/bench
+BENCHES := bench-grid bench-training_loop bench-trials bench-commands bench-model
+
+.PHONY: quickstart test lint servers bench $(BENCHES)
+.NOTPARALLEL:
 
 quickstart: .venv/installed
 	$(BIN)/hdsweep run quickstart
@@ -23,8 +29,20 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev
-	$(BIN)/python benchmarks/training_loop.py
+bench: $(BENCHES)
+
+bench-grid: .venv/installed-dev
+	$(BIN)/python benchmarks/grid.py 'data.source=$(CIFAR100)'
+
+bench-training_loop bench-trials bench-commands: bench-%: .venv/installed-dev
+	$(BIN)/python benchmarks/$*.py
+
+# The model is trained once, and stays in its home.
+bench-model: .venv/installed-dev
+	$(BIN)/hdsweep run cifar100-nin controls=null 'data.source=$(CIFAR100)' --home '$(BENCH_HOME)'
+	$(BIN)/hdsweep export cifar100-nin --out '$(BENCH_HOME)/model' --home '$(BENCH_HOME)'
+	$(BIN)/python benchmarks/stages.py '$(BENCH_HOME)/model'
+	$(BIN)/python benchmarks/predict.py '$(BENCH_HOME)/model' --home '$(BENCH_HOME)'
 
 # Installs what is missing of the programs without which some tests are skipped. Needs apt and micromamba.
 servers:

@@ -2,15 +2,16 @@
 
     python benchmarks/stages.py MODEL [--rounds 3]
 
-Speed does not depend on what the images show, so they are noise.
+Both sides have a worker's environment. Speed does not depend on what the images show, so they are noise.
 """
 
 import argparse
 from pathlib import Path
 
 import torch
+from plain import quantised
+from processes import in_a_new_process
 from side_by_side import side_by_side
-from sklearn.cluster import KMeans
 
 from hdcnn_core.deploy.loading import load_member
 from hdcnn_core.deploy.package import Package
@@ -18,6 +19,7 @@ from hdcnn_core.device import Compute
 from hdcnn_core.finetuning import Complete
 from hdcnn_core.nets import matrix_layers
 from hdcnn_core.quantization import quantize, reconstruct
+from ray_jobs.cluster import TUNING
 
 BATCH = 256
 
@@ -60,24 +62,21 @@ def quantisation(component, s, k, rounds):
     matrices = [layer.weight.detach().cpu().flatten(1) for layer in matrix_layers(component).values()]
 
     def by_scikit_learn():
-        parts = (segment.numpy() for matrix in matrices for segment in matrix.split(s, dim=1))
-        return sum(KMeans(k, random_state=0).fit(segment).inertia_ for segment in parts)
+        return [quantised(matrix, s, k) for matrix in matrices]
 
     def ours():
         generator = torch.Generator().manual_seed(0)
-        rebuilt = (reconstruct(*quantize(m, s, k, generator), m.shape[1]) for m in matrices)
-        return sum(float((near - m).square().sum()) for near, m in zip(rebuilt, matrices, strict=True))
+        return [reconstruct(*quantize(matrix, s, k, generator), matrix.shape[1]) for matrix in matrices]
 
-    theirs, error = side_by_side(f"PQ ({s}, {k}) of a component", by_scikit_learn, ours, rounds)
+    theirs, error = (
+        sum(float((near - matrix).square().sum()) for near, matrix in zip(rebuilt, matrices, strict=True))
+        for rebuilt in side_by_side(f"PQ ({s}, {k}) of a component", by_scikit_learn, ours, rounds)
+    )
     print(f"  squared error {error / theirs - 1:+.1%} against scikit-learn's")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("--rounds", type=int, default=3)
-    options, compute = parser.parse_args(), Compute.best()
-    package = Package.open(options.model, False)
+def measure(options):
+    package, compute = Package.open(options.model, False), Compute.best()
     [member], crop = package.description.members, package.description.preprocessing.crop
     model, own = load_member(package, member, compute), [list(group) for group in member.gate.groups]
     print(f"{options.model}: {compute.describe()}")
@@ -90,4 +89,7 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--rounds", type=int, default=3)
+    in_a_new_process(measure, parser.parse_args(), environment=TUNING)
