@@ -7,6 +7,7 @@ timed, and their pace in each phase is scaled to the work of the whole grid.
 """
 
 import argparse
+import importlib
 import tempfile
 import time
 from collections import Counter
@@ -43,11 +44,13 @@ def stock_trial(config, grid, data):
     fine = {k: pipeline.component(g, schedule(s.fine, False)) for k, g in enumerate(groups) if len(g) > 1}
     if s.pq:
         fine = {k: pipeline.compressed(component, s.pq.s, s.pq.k) for k, component in fine.items()}
-    error, sizes = pipeline.error(groups, fine, s.gating.beta), {}
+    val_error, test_error = (pipeline.error(groups, fine, s.gating.beta, on) for on in ("validation", "test"))
+    sizes = {}
     for each in (grid.settings(point).hierarchy for point in grid.space.only(FIELDS[:2]).points()):
         trained = [group for group in pipeline.groups(each.K, each.gamma) if len(group) > 1]
         sizes[str(each)] = [len(pipeline.training_images(group)) for group in trained]
-    tune.report({"val_error": error, "found": (pipeline.seconds, pipeline.work, sizes)})
+    found = pipeline.seconds, pipeline.work, sizes
+    tune.report({"val_error": val_error, "test_error": test_error, "found": found})
 
 
 def stock_sample(grid, data, folder):
@@ -95,18 +98,25 @@ def scaled(grid, sample):
 
 
 def alone(settings, home, folder):
-    """The seconds that a trial of ours takes when no stage but the data is stored."""
+    """The seconds that a trial of ours takes when no stage but the data is stored; and its test error."""
+    for module in ("torch._dynamo", "hdcnn_core.hierarchy"):  # a warm worker would have them
+        importlib.import_module(module)
     from hdcnn_core.device import Compute
     from sweeps.stages.execute import execute
     from sweeps.stages.workbench import Workbench
-    from sweeps.trial import run_trial
+    from sweeps.trial import run_final, run_trial
 
     stored, store = StoredSweep.open(home, "grid"), Home.open(folder).store("alone")
     data = stored.sources.of(settings).data
     store.write(stored.store.read(data.digest))
     bench, started = Workbench(store, Compute.best()), time.perf_counter()
-    run_trial(settings, Origin(data), lambda asked: [store.find(r.key) or execute(r, bench) for r in asked])
-    return time.perf_counter() - started
+
+    def runner(requests):
+        return [store.find(request.key) or execute(request, bench) for request in requests]
+
+    run_trial(settings, Origin(data), runner)
+    seconds = time.perf_counter() - started
+    return seconds, run_final(settings, Origin(data), runner, timed=False).metrics["test_error"]
 
 
 def measure(overrides, folder):
@@ -133,11 +143,11 @@ def measure(overrides, folder):
         return sum(seconds[key] for key in set(trial.record.outcome.stages) if stage_of(key) != "data")
 
     chosen = [next(trial for trial in trials if trial.point == point) for point in POINTS]
-    ratios = [
+    apart = [
         in_a_new_process(alone, trial.settings, home, folder / f"alone{n}", environment=TUNING)
-        / unshared(trial)
         for n, trial in enumerate(chosen)
     ]
+    ratios = [took / unshared(trial) for (took, _), trial in zip(apart, chosen, strict=True)]
     report("sharing off", [ratio * sum(map(unshared, trials)) for ratio in ratios], wall)
 
     data = safetensors.numpy.load(stored.store.read(stored.sources.of(chosen[0].settings).data.digest))
@@ -145,13 +155,14 @@ def measure(overrides, folder):
     stock, careful = zip(*scaled(grid, sample), strict=True)
     report("stock Tune and Optuna", [phases.total() for phases in stock], wall)
     report("a careful script", [phases.total() for phases in careful], wall)
+    others = [sum(took for name, took in phases.items() if not name.startswith("PQ")) for phases in careful]
+    report("  with PQ left out of both", others, wall - stages["compress"])
     for phase in careful[0]:
         print(f"  {phase:10} {spread([phases[phase] for phases in careful], 0)} s")
     images = [count for counts in sample[0]["found"][2].values() for count in counts]
     print(f"  it trains {len(images)} components, on {sum(images):,} images an epoch")
-    for trial, theirs in zip(chosen, sample, strict=True):
-        errors = trial.record.outcome.metrics["val_error"], theirs["val_error"]
-        print("validation error {:.1f}% against {:.1f}%".format(*errors), trial.point)
+    for point, (_, error), theirs in zip(POINTS, apart, sample, strict=True):
+        print(f"test error {error:.1f}% against {theirs['test_error']:.1f}%: {point}")
 
 
 def report(name, seconds, ours):

@@ -7,10 +7,11 @@ import copy
 import itertools
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
+from joblib import Parallel, delayed
 from PIL import Image
 from sklearn.cluster import KMeans
 from torch import nn
@@ -74,8 +75,14 @@ def epochs(net, pictures, schedule, device="cpu", frozen=lambda pixels: pixels):
 
 
 def quantised(matrix, s, k):
-    found = (KMeans(k, random_state=0).fit(segment.numpy()) for segment in matrix.split(s, dim=1))
-    return torch.cat([torch.from_numpy(means.cluster_centers_[means.labels_]) for means in found], dim=1)
+    """A segment is too small for threads, so each core takes some of them."""
+    found = Parallel(n_jobs=-1)(delayed(_rounded)(segment.numpy(), k) for segment in matrix.split(s, dim=1))
+    return torch.from_numpy(np.hstack(found))
+
+
+def _rounded(points, k):
+    means = KMeans(k, random_state=0).fit(points)
+    return means.cluster_centers_[means.labels_]
 
 
 class Pipeline:
@@ -117,6 +124,7 @@ class Pipeline:
     @torch.no_grad()
     def compressed(self, component, s, k):
         """As in the `fast` recipe, the codes are of what the coarse component's weights leave unexplained."""
+        quantised(torch.randn(k, 8 * s), s, k)  # starting the processes is not timed
         with self._timed(f"PQ ({s}, {k})", 1):
             small = copy.deepcopy(component)
             for path, layer in matrix_layers(small).items():
@@ -125,14 +133,14 @@ class Pipeline:
                 layer.weight.copy_((explained + quantised(weight - explained, s, k)).view_as(layer.weight))
         return small
 
-    def error(self, groups, components, beta):
+    def error(self, groups, components, beta, split):
         """`components` has those of the groups with more than one class."""
-        with self._timed("outputs", 1 + len(components)):
-            validation = self._pictures("validation", varied=False)
-            coarse, *fine = self._probabilities(components.values(), validation)
+        pictures = self._pictures(split, varied=False)
+        with self._timed("outputs", 1 + len(components)) if split == "validation" else nullcontext():
+            coarse, *fine = self._probabilities(components.values(), pictures)
         by_group, gate = dict(zip(components, fine, strict=True)), Gate(groups, beta, mixture="by_class")
         mixture = mix(coarse, gate, lambda k, rows: by_group[k][rows])
-        return metrics.errors(mixture.probabilities, torch.tensor(validation.labels))["error"]
+        return metrics.errors(mixture.probabilities, torch.tensor(pictures.labels))["error"]
 
     def _pictures(self, *splits, varied=True):
         rows = np.concatenate([self.data[split] for split in splits])

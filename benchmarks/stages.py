@@ -68,6 +68,7 @@ def quantisation(component, s, k, rounds):
         generator = torch.Generator().manual_seed(0)
         return [reconstruct(*quantize(matrix, s, k, generator), matrix.shape[1]) for matrix in matrices]
 
+    quantised(matrices[0], s, k)  # starts its processes
     theirs, error = (
         sum(float((near - matrix).square().sum()) for near, matrix in zip(rebuilt, matrices, strict=True))
         for rebuilt in side_by_side(f"PQ ({s}, {k}) of a component", by_scikit_learn, ours, rounds)

@@ -59,6 +59,8 @@ def seconds_a_fit(folder):
 
 def measure(folder, rounds):
     sweep(folder, "stored", max(SIZES))
+    sweep(folder, "tested", FEW)  # each size may have a finalist of its own, whose test must be stored too
+    peaks = {size: sweep(folder, f"weighed-{size}", size, weighed=True).peak_bytes for size in SIZES}
     fits, each = [], {size: [] for size in SIZES}
     for number in range(rounds):
         fits.append(seconds_a_fit(str(folder / "tune")))
@@ -68,10 +70,9 @@ def measure(folder, rounds):
     print(f"TorchTrainer.fit: {spread(fits, 1)} s. {FEW} trials of ours, with the start: {few:.1f} s")
     for size, found in each.items():
         ratios = [slow / fast for slow, fast in zip(fits, found, strict=True)]
-        peak = sweep(folder, f"weighed-{size}", size, weighed=True).peak_bytes
         print(
             f"{size:5,} trials: {spread([1000 * s for s in found], 0)} ms each, "
-            f"{spread(ratios, 0)} times as fast; {peak / 1e6:,.0f} MB"
+            f"{spread(ratios, 0)} times as fast; {peaks[size] / 1e6:,.0f} MB"
         )
 
 

@@ -1,13 +1,13 @@
 """A net that is not being trained can do once what it would do to its weights on every call.
 
-Batch norm is folded into the convolution before it, which changes only the rounding. On a CPU with bf16,
-oneDNN also applies the activation as it writes the result. The calls are those that Inductor makes.
+Batch norm is folded into the convolution before it, which changes only the rounding. oneDNN, on a CPU
+with bf16, and cuDNN also apply the activation as they write the result.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -18,6 +18,7 @@ from torch.nn.utils.parametrize import type_before_parametrizations
 from hdcnn_core.quantization import to_int8
 
 Step = Callable[[Tensor], Tensor]
+"""One that stands for a `forward` names its argument as torch does."""
 
 ACTIVATIONS: dict[type, str] = {nn.ReLU: "relu", nn.SiLU: "swish"}
 """By oneDNN's names."""
@@ -32,12 +33,12 @@ def freeze(net: nn.Module, int8: bool = False) -> list[nn.Module]:
 
     Each keeps its weights and still works alone, since a net from elsewhere may use it so.
     """
-    if any("forward" in vars(layer) for layer in net.modules()):  # frozen already, or patched by its maker
-        return []
+    if any(isinstance(layer.forward, _Chain | _Convolution | _Linear) for layer in net.modules()):
+        return []  # it is frozen already
     quicker: dict[nn.Module, Step] = {}
     for layer in net.modules():
         if (kind := _kind(layer)) is nn.Sequential:
-            quicker[layer] = partial(_in_turn, list(_fused(list(layer._modules.values()), int8)))
+            quicker[layer] = _Chain(list(_fused(list(layer._modules.values()), int8)))
         elif kind is nn.Conv2d:
             quicker[layer] = _Convolution(layer, int8)
         elif kind is nn.Linear:
@@ -60,11 +61,12 @@ def frozen(net: nn.Module) -> Iterator[None]:
 
 def _kind(layer: Any) -> type | None:
     """Null where more may happen in a call than its class says, or where that cannot be made quicker."""
-    if layer.training or layer._forward_pre_hooks or layer._forward_hooks:
+    if layer.training or "forward" in vars(layer) or layer._forward_pre_hooks or layer._forward_hooks:
         return None
     kind: type = type_before_parametrizations(layer)
-    if kind is nn.Conv2d and (layer.padding_mode != "zeros" or isinstance(layer.padding, str)):
-        return None
+    if kind is nn.Conv2d:  # its padding may be a word, and a user may have set its stride to a number
+        pairs = all(isinstance(pair, tuple) and len(pair) == 2 for pair in _geometry(layer)[:3])
+        return kind if pairs and layer.padding_mode == "zeros" else None
     return None if kind is nn.BatchNorm2d and layer.running_mean is None else kind
 
 
@@ -79,10 +81,8 @@ def _fused(layers: list[Any], int8: bool) -> Iterator[Step]:
             yield layers.pop(0)
 
 
-def _in_turn(steps: Sequence[Step], values: Tensor) -> Tensor:
-    for step in steps:
-        values = step(values)
-    return values
+def _geometry(layer: nn.Conv2d) -> tuple[Any, ...]:
+    return layer.padding, layer.stride, layer.dilation, layer.groups
 
 
 def _precision(inputs: Tensor) -> torch.dtype:
@@ -95,14 +95,24 @@ def _cast(tensors: Sequence[Tensor | None], dtype: torch.dtype) -> list[Any]:
 
 
 @dataclass
+class _Chain:
+    steps: list[Step]
+
+    def __call__(self, input: Tensor) -> Tensor:
+        for step in self.steps:
+            input = step(input)
+        return input
+
+
+@dataclass
 class _Linear:
     layer: Any
     weights: dict[torch.dtype, list[Any]] = field(default_factory=dict)
 
-    def __call__(self, inputs: Tensor) -> Tensor:
-        if (dtype := _precision(inputs)) not in self.weights:
+    def __call__(self, input: Tensor) -> Tensor:
+        if (dtype := _precision(input)) not in self.weights:
             self.weights[dtype] = _cast([self.layer.weight, self.layer.bias], dtype)
-        return nn.functional.linear(inputs, *self.weights[dtype])
+        return nn.functional.linear(input, *self.weights[dtype])
 
 
 @dataclass
@@ -115,24 +125,24 @@ class _Convolution:
     activation: nn.Module | None = None
     weights: dict[torch.dtype, list[Any]] = field(default_factory=dict)
 
-    def __call__(self, inputs: Tensor) -> Tensor:
-        layer, dtype, ops = self.layer, _precision(inputs), torch.ops.mkldnn
-        if self._whole and (sums := self._whole(inputs)) is not None:
+    def __call__(self, input: Tensor) -> Tensor:
+        if input.dim() == 3:
+            return self(input[None])[0]
+        if self._whole and (sums := self._whole(input)) is not None:
             return self._activated(sums)
-        packs = dtype == torch.bfloat16 and inputs.is_cpu and torch.cpu._is_avx512_bf16_supported()
-        shape = (layer.padding, layer.stride, layer.dilation, layer.groups)
+        layer, dtype, shape, ops = self.layer, _precision(input), _geometry(self.layer), torch.ops.mkldnn
+        packs = dtype == torch.bfloat16 and input.is_cpu and torch.cpu._is_avx512_bf16_supported()
         if dtype not in self.weights:
             weight, bias = _cast(self._folded(), dtype)
-            self.weights[dtype] = [
-                ops._reorder_convolution_weight(weight, *shape, inputs.shape) if packs else weight,
-                bias,
-            ]
+            weight = ops._reorder_convolution_weight(weight, *shape, input.shape) if packs else weight
+            self.weights[dtype] = [weight, bias]
+        if input.is_cuda and torch.version.cuda and type(self.activation) is nn.ReLU and layer.groups == 1:
+            weights, geometry = self.weights[dtype], (layer.stride, layer.padding, layer.dilation, 1)
+            return torch.cudnn_convolution_relu(input.to(dtype), weights[0], weights[1], *geometry)
         if not packs:
-            return self._activated(layer._conv_forward(inputs, *self.weights[dtype]))
-        name = ACTIVATIONS.get(type(self.activation), "none")
-        found: Tensor = ops._convolution_pointwise(
-            inputs.to(dtype), *self.weights[dtype], *shape, name, [], ""
-        )
+            return self._activated(layer._conv_forward(input, *self.weights[dtype]))
+        then = (ACTIVATIONS.get(type(self.activation), "none"), (), "")
+        found: Tensor = ops._convolution_pointwise(input.to(dtype), *self.weights[dtype], *shape, *then)
         return found
 
     def _activated(self, values: Tensor) -> Tensor:

@@ -28,9 +28,8 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # The libraries' millions of objects live until the end, and searching them for cycles takes seconds.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(50_000)  # the libraries make a million objects, which live until the end
+    atexit.register(_skip_the_last_collection)
     listing = "\n".join(f"  {name:9}{purpose}" for name, purpose in COMMANDS.items())
     outer = _parser("hdsweep", f"Sweeps whose trials share stages.\n\ncommands:\n{listing}")
     outer.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the above")
@@ -54,6 +53,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         resumes = "; the same command goes on from here" * (chosen.command == "run")
         print(f"hdsweep: stopped{resumes}", file=sys.stderr)
         return 128 + signals[0]
+
+
+def _skip_the_last_collection() -> None:
+    """It takes a second. But a user's backbone may count on it to close a file."""
+    if "hdcnn_core.backbones.foreign" not in sys.modules:
+        gc.freeze()
 
 
 def _parser(name: str, description: str) -> argparse.ArgumentParser:

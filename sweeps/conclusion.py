@@ -15,6 +15,8 @@ from sweeps.proposals import Proposal
 from sweeps.ranking import finalists
 from sweeps.records import Ledger, Trial
 from sweeps.sources import Sources
+from sweeps.stages.specs import TimingSpec
+from sweeps.store import stage_of
 from sweeps.sweep import Sweep
 from sweeps.trial import run_final, run_repeat, run_trial
 
@@ -88,7 +90,12 @@ class Conclusion:
         return [extra for extra in extras(self.sweep, self.ledger) if not extra.done]
 
     def _untested(self) -> list[Trial]:
-        return [trial for trial in finalists(self.trials, self.sweep.search) if _is_owed(trial.record.final)]
+        """Latencies are compared, so once one finalist is timed in today's way, all must be."""
+        chosen = finalists(self.trials, self.sweep.search)
+        timings = [_timing_version(trial.record.final) for trial in chosen]
+        outdated = set(timings) - {None, TimingSpec.version} if TimingSpec.version in timings else set()
+        pairs = zip(chosen, timings, strict=True)
+        return [trial for trial, timing in pairs if _is_owed(trial.record.final) or timing in outdated]
 
     def _unrepeated(self) -> list[tuple[Trial, int]]:
         chosen, further = finalists(self.trials, self.sweep.search), range(1, self.sweep.search.seeds)
@@ -108,6 +115,11 @@ class Conclusion:
 
 def _is_owed(outcome: Outcome | None) -> bool:
     return not outcome or outcome.state == "failed"
+
+
+def _timing_version(final: Outcome | None) -> int | None:
+    timings = [key for key in (final.stages if final else ()) if stage_of(key) == TimingSpec.stage]
+    return int(timings[0].split("-")[1]) if timings else None
 
 
 def _as_finished(

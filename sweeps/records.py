@@ -13,7 +13,7 @@ from sweeps.files import Folder
 from sweeps.settings import Settings
 from sweeps.sources import Sources
 from sweeps.space import Point
-from sweeps.stages.specs import VERSIONS
+from sweeps.stages.specs import VERSIONS, TimingSpec
 from sweeps.sweep import Sweep
 
 
@@ -107,7 +107,10 @@ class Ledger:
 
     def _today(self, record: Record) -> Settings | None:
         """Its settings, if the sweep still has its data and the stages still their versions."""
-        if any(record.versions.get(stage, version) != version for stage, version in VERSIONS.items()):
+        changed = {
+            stage for stage, version in VERSIONS.items() if record.versions.get(stage, version) != version
+        }
+        if changed - {TimingSpec.stage}:  # that one decides no rank, and is done again where it matters
             return None
         # Data is known by its content, so a folder that has moved keeps its trials.
         same = [

@@ -1,6 +1,7 @@
 """What each stage is a function of, besides the content of its input files.
 
-Raise a stage's version whenever its result changes. No path, device or worker count belongs here.
+Raise a stage's version when its result changes by more than rounding, which differs between devices too.
+No path, device or worker count belongs here.
 A field at its default stays out of the key, so a new option leaves stored stages valid.
 """
 
@@ -158,7 +159,7 @@ class AverageSpec(Spec):
 
 
 class TimingSpec(NetSpec, GatedSpec):
-    stage, version = "timing", 1
+    stage, version = "timing", 2
     views: int | tuple[float, ...]
 
 

@@ -12,7 +12,7 @@ from hdcnn_core.freezing import freeze, frozen
 from hdcnn_core.inference import HDCNN
 from tests.nets import FLOAT32, net, seeded
 
-PRECISIONS = {torch.float32: 1e-3, torch.bfloat16: 0.03}
+PRECISIONS = {torch.float32: 3e-3, torch.bfloat16: 0.03}
 """The part of a result's length that rounding may change. A GPU's float32 convolutions have ten bits."""
 
 
@@ -103,11 +103,37 @@ LAYERS = [
 def test_any_stack_and_any_part_of_it_gives_what_it_gave(runs):
     torch.manual_seed(0)
     stack = unsettled(nn.Sequential(*(make() for first, rest in runs for make in (first, *rest))))
-    inputs = torch.randn(3, 4, 9, 9)
+    stack, inputs = stack.to(device := Compute.best().device), torch.randn(3, 4, 9, 9).to(device)
     with torch.no_grad():
         with frozen(stack):
             found = stack(inputs), stack[:1](inputs)
-        torch.testing.assert_close(found, (stack(inputs), stack[:1](inputs)), rtol=1e-3, atol=1e-4)
+        torch.testing.assert_close(found, (stack(inputs), stack[:1](inputs)), rtol=1e-2, atol=1e-2)
+
+
+class Unusual(nn.Module):
+    """Each of its layers is set up or called in a way that torch allows."""
+
+    def __init__(self):
+        super().__init__()
+        self.restrided, self.plain, self.patched = (nn.Conv2d(4, 4, 3, padding=1) for _ in range(3))
+        self.stack, self.linear = nn.Sequential(nn.Conv2d(4, 4, 1), nn.ReLU()), nn.Linear(5, 2)
+        self.restrided.stride = 2
+        self.patched.forward = torch.neg
+
+    def forward(self, images):
+        maps = torch.stack([self.plain(input=image) for image in self.restrided(images)])
+        return self.linear(input=self.patched(self.stack(input=maps))).float()
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("dtype", PRECISIONS)
+def test_a_users_net_may_use_its_layers_in_any_way(dtype):
+    torch.manual_seed(0)
+    unusual, images = Unusual().eval(), torch.randn(3, 4, 9, 9)
+    with Compute(images.device, dtype).autocast():
+        before = unusual(images)
+        assert set(freeze(unusual)) == {unusual.plain, unusual.stack, unusual.stack[0], unusual.linear}
+        assert (unusual(images) - before).norm() < PRECISIONS[dtype] * before.norm()
 
 
 def test_a_net_that_trains_on_is_scored_with_its_new_weights():

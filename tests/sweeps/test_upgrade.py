@@ -10,11 +10,12 @@ import pytest
 from sweeps import recipes
 from tests.sweeps.inline import built, run_inline, small
 
+HOMES = Path(__file__).with_name("homes")
 SPACE = {"pq": [None, {"s": 2, "k": 8}], "fine": [{"iterations": 3}]}
 FIELDS = {"space": SPACE, "fine": {}, "hierarchy": {"K": 2, "gamma": 2}}
 
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("homes").iterdir()), ids=lambda path: path.name)
+@pytest.fixture(params=sorted(HOMES.iterdir()), ids=lambda path: path.name)
 def home(request, tmp_path):
     shutil.unpack_archive(request.param, tmp_path, filter="data")
     return tmp_path
@@ -40,6 +41,13 @@ def test_its_sweep_can_be_extended_from_its_stored_weights(home):
     assert results.states == {"complete": 6}
     assert (built(results)["base"], "fine" in built(results)) == (1, False)  # the one is equal_compute's
     assert {row["base_val_error"] for row in results.trials if row["variant"] != "equal_compute"} == {before}
+
+
+@pytest.mark.parametrize("home", [HOMES / "0.4.0.tar.xz"], indirect=True)
+def test_an_old_finalist_is_timed_again_once_a_new_one_is(home):
+    results = run_inline(small(**FIELDS, controls=["base"]), home)
+    assert (built(results)["test"], built(results)["timing"]) == (1, 2)
+    assert built(run_inline(small(**FIELDS, controls=["base"]), home)) == {}
 
 
 def test_a_sweep_keeps_the_recipe_that_it_began_with_and_a_new_one_gets_todays(tmp_path, monkeypatch):
