@@ -1,4 +1,4 @@
-"""Checks each stage's arithmetic on CUDA against the CPU, and times training. It needs only `hdcnn_core`.
+"""Checks each stage's arithmetic on CUDA against the CPU, and times it. It needs only `hdcnn_core`.
 
 python benchmarks/gpu.py [--cifar100 SOURCE]
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import torch
+from paces import Paces
 from training_loop import compare
 
 from hdcnn_core import metrics
@@ -23,6 +24,7 @@ from hdcnn_core.data import open_source
 from hdcnn_core.data.prepare import prepare
 from hdcnn_core.device import Compute
 from hdcnn_core.finetuning import Complete
+from hdcnn_core.freezing import frozen
 from hdcnn_core.gate import Gate
 from hdcnn_core.inference import HDCNN
 from hdcnn_core.initialization import initialize
@@ -71,10 +73,11 @@ def stages(compute, start):
     yield "base, SGD", learned(copy.deepcopy(base), None, fit, variation=VARIED, static=True)
     yield "base, Muon", learned(copy.deepcopy(base), None, fit, "muon", variation=VARIED, static=True)
     group = fit.of_classes(GROUPS[0])
-    yield (
-        "fine",
-        learned(copy.deepcopy(fine[0]), None, group, frozen=base.shared, variation=VARIED, static=True),
-    )
+    with frozen(base.trunk):
+        change = learned(
+            copy.deepcopy(fine[0]), None, group, frozen=base.shared, variation=VARIED, static=True
+        )
+    yield "fine", change
     complete = copy.deepcopy(Complete(base, fine, GROUPS, fit.labels.bincount(), 20))
     yield "finetune", learned(complete, complete, fit, variation=VARIED)
     model = HDCNN(base, fine, compute)
@@ -133,12 +136,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cifar100", metavar="SOURCE", help="train on this copy of CIFAR-100 too")
     parser.add_argument("--epochs", type=int, default=32)
+    parser.add_argument("--images", type=int, default=20_000, help="for the stages after the base net")
     parser.add_argument("--backbones", nargs="*", default=["nin", "cnn1", "cnn2", "cnn3"])
     options, compute = parser.parse_args(), Compute.best()
     print(f"{compute.describe()}, torch {torch.__version__}")
     if options.cifar100:  # first, so that it pays for all that CUDA loads on first use
         cifar100(options.cifar100, compute, options.epochs)
     agrees = agrees_with_the_cpu(compute)
+    Paces(compute, options.images).compare(rounds=3)
     for backbone in options.backbones:
         compare(backbone, steps=150, rounds=3)
     sys.exit(not agrees)

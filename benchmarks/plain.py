@@ -74,6 +74,19 @@ def epochs(net, pictures, schedule, device="cpu", frozen=lambda pixels: pixels):
         yield loss.item()
 
 
+def every_component(model, groups, pixels, labels):
+    """Equation 4 as it is written."""
+    features = model.base.shared(pixels)
+    coarse = model.base.rear(features).softmax(1)
+    weights = torch.stack([coarse[:, group].sum(1) for group in groups], 1)
+    weights = weights / weights.sum(1, keepdim=True)
+    mixed = torch.zeros_like(coarse)
+    for k, group in enumerate(groups):
+        mixed[:, group] += weights[:, k, None] * model.fine[str(k)](features).softmax(1)
+    drift = (model.target - weights.mean(0)).square().sum()
+    return model.consistency / 2 * drift - mixed[range(len(mixed)), labels].log().mean()
+
+
 def quantised(matrix, s, k):
     """A segment is too small for threads, so each core takes some of them."""
     found = Parallel(n_jobs=-1)(delayed(_rounded)(segment.numpy(), k) for segment in matrix.split(s, dim=1))

@@ -9,7 +9,7 @@ import argparse
 from pathlib import Path
 
 import torch
-from plain import quantised
+from plain import every_component, quantised
 from processes import in_a_new_process
 from side_by_side import side_by_side
 
@@ -19,22 +19,8 @@ from hdcnn_core.device import Compute
 from hdcnn_core.finetuning import Complete
 from hdcnn_core.nets import matrix_layers
 from hdcnn_core.quantization import quantize, reconstruct
-from ray_jobs.cluster import TUNING
 
 BATCH = 256
-
-
-def every_component(model, groups, pixels, labels):
-    """Equation 4 as it is written."""
-    features = model.base.shared(pixels)
-    coarse = model.base.rear(features).softmax(1)
-    weights = torch.stack([coarse[:, group].sum(1) for group in groups], 1)
-    weights = weights / weights.sum(1, keepdim=True)
-    mixed = torch.zeros_like(coarse)
-    for k, group in enumerate(groups):
-        mixed[:, group] += weights[:, k, None] * model.fine[str(k)](features).softmax(1)
-    drift = (model.target - weights.mean(0)).square().sum()
-    return model.consistency / 2 * drift - mixed[range(len(mixed)), labels].log().mean()
 
 
 def finetuning(name, base, groups, crop, compute, rounds):
@@ -59,18 +45,21 @@ def finetuning(name, base, groups, crop, compute, rounds):
 
 
 def quantisation(component, s, k, rounds):
-    matrices = [layer.weight.detach().cpu().flatten(1) for layer in matrix_layers(component).values()]
+    matrices = [layer.weight.detach().flatten(1) for layer in matrix_layers(component).values()]
 
     def by_scikit_learn():
-        return [quantised(matrix, s, k) for matrix in matrices]
+        return [quantised(matrix.cpu(), s, k) for matrix in matrices]
 
     def ours():
         generator = torch.Generator().manual_seed(0)
-        return [reconstruct(*quantize(matrix, s, k, generator), matrix.shape[1]) for matrix in matrices]
+        return [reconstruct(*quantize(each, s, k, generator), each.shape[1]).cpu() for each in matrices]
 
-    quantised(matrices[0], s, k)  # starts its processes
+    quantised(matrices[0].cpu(), s, k)  # starts its processes
     theirs, error = (
-        sum(float((near - matrix).square().sum()) for near, matrix in zip(rebuilt, matrices, strict=True))
+        sum(
+            float((near - matrix.cpu()).square().sum())
+            for near, matrix in zip(rebuilt, matrices, strict=True)
+        )
         for rebuilt in side_by_side(f"PQ ({s}, {k}) of a component", by_scikit_learn, ours, rounds)
     )
     print(f"  squared error {error / theirs - 1:+.1%} against scikit-learn's")
@@ -90,6 +79,8 @@ def measure(options):
 
 
 if __name__ == "__main__":
+    from ray_jobs.cluster import TUNING  # `gpu.py` must not need Ray
+
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
