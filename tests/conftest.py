@@ -16,11 +16,11 @@ for variable in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "HDSWEEP_HOME"):
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
-CANNOT_BE_INSTALLED = re.compile(r"\b(GPUs?|CUDA|HDSWEEP_TEST_DATA)\b")
+CANNOT_BE_INSTALLED = re.compile(r"\b(GPUs?|CUDA|VNNI|HDSWEEP_TEST_DATA)\b")
 
 
 def pytest_sessionfinish(session):
-    """With HDSWEEP_TEST_SKIP_NOTHING=1, a skip fails the run, unless it is for a GPU or for real data."""
+    """With HDSWEEP_TEST_SKIP_NOTHING=1, a skip fails the run, unless it is for hardware or for real data."""
     if os.environ.get("HDSWEEP_TEST_SKIP_NOTHING") != "1":
         return
     terminal = session.config.pluginmanager.get_plugin("terminalreporter")

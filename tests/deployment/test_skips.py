@@ -9,14 +9,15 @@ from tests.servers import ROOT
 
 NO_PROGRAM = "from tests.servers import program\ndef test(): program('no-such-server')"
 NO_MODULE = "import pytest\npytest.importorskip('no_such_module')"
-NO_GPU_OR_DATA = (
-    "import pytest\ndef test(): pytest.skip('needs a GPU')\ndef test_data(real_data): assert False"
-)
+NO_HARDWARE_OR_DATA = """import pytest
+def test_gpu(): pytest.skip('needs a GPU')
+def test_cpu(): pytest.skip('this CPU has no VNNI')
+def test_data(real_data): assert False"""
 
 
 @pytest.mark.parametrize(
     ("strict", "source", "code"),
-    [("", NO_PROGRAM, 0), ("1", NO_PROGRAM, 1), ("1", NO_MODULE, 1), ("1", NO_GPU_OR_DATA, 0)],
+    [("", NO_PROGRAM, 0), ("1", NO_PROGRAM, 1), ("1", NO_MODULE, 1), ("1", NO_HARDWARE_OR_DATA, 0)],
     ids=["user", "program", "module", "allowed"],
 )
 def test_in_ci_only_what_cannot_be_installed_may_be_skipped(tmp_path, strict, source, code):
