@@ -141,25 +141,26 @@ class SweepRun:
         for trial in () if error else finalists(trials, sweep.search):
             log_model = partial(Tracker.log_model, stored=self.stored, trial=trial)
             self._tracking.put(f"model of {trial.record.id}", log_model)
-        report = self._report(problems)
+        report, named = self._report(problems), None
         self._tracking.wait()
-        tracker = self._tracking.tracker
-        found = results.Results(
-            name=sweep.name,
-            folder=self.folder,
-            trials=results.rows(sweep, trials, tracker.run_ids if tracker else {}),
-            ranking=[trial.record.trial for trial in rank(trials, sweep.search)],
-            swept=list(sweep.space.dimensions),
-            stages=results.count_stages(trials, self._built),
-            wall_seconds=time.time() - started,
-            mlflow_run_id=tracker.parent if tracker else None,
-            problems=problems,
-            report=report,
-        )
-        for folder in {str(f): f for f in (self.kept, Folder.local(self.folder))}.values():
-            found.write(folder)
-        self._tracking.put("end", partial(Tracker.finish, results=found, status=_status(error)))
-        self._tracking.wait()
+        while named != (now := self._tracking.runs()):  # MLflow may come back after the table is written
+            parent, run_ids = named = now
+            found = results.Results(
+                name=sweep.name,
+                folder=self.folder,
+                trials=results.rows(sweep, trials, run_ids),
+                ranking=[trial.record.trial for trial in rank(trials, sweep.search)],
+                swept=list(sweep.space.dimensions),
+                stages=results.count_stages(trials, self._built),
+                wall_seconds=time.time() - started,
+                mlflow_run_id=parent,
+                problems=problems,
+                report=report,
+            )
+            for folder in {str(f): f for f in (self.kept, Folder.local(self.folder))}.values():
+                found.write(folder)
+            self._tracking.put("end", partial(Tracker.finish, results=found, status=_status(error)))
+            self._tracking.wait()
         if fault := self._tracking.error:
             found.problems.append(f"MLflow was not updated ({type(fault).__name__}; see the log)")
         return found

@@ -37,6 +37,10 @@ class TrackingQueue:
         """Until all is done, or one more try has failed."""
         self._thread.submit(self._catch_up).result()
 
+    def runs(self) -> tuple[str | None, dict[str, str]]:
+        """After a `wait`, the ids of the parent and of each record's run, as far as MLflow has them."""
+        return (self.tracker.parent, dict(self.tracker.run_ids)) if self.tracker else (None, {})
+
     def _catch_up(self, patient: bool = False) -> None:
         if patient and time.monotonic() < self._next_try:
             return

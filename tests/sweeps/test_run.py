@@ -11,6 +11,7 @@ import pytest
 
 from hdcnn_core.errors import InputError
 from sweeps.home import Home
+from sweeps.results import Results
 from sweeps.stages import learning, specs
 from sweeps.stages.execute import BUILDERS
 from sweeps.stored import StoredSweep
@@ -231,3 +232,20 @@ def test_a_folder_is_decoded_once_and_a_class_that_held_out_lacks_still_gets_a_g
         sweep = small(data=data | {"source": str(again)}, hierarchy={"K": 2, "gamma": 2})
         results = run_inline(sweep, tmp_path / "home")
         assert (results.trials, built(results)) == (first.trials, {} if again is folder else {"data": 1})
+
+
+def test_the_table_names_the_runs_of_an_mlflow_that_comes_back_at_the_last_moment(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:9")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    write = Results.write
+
+    def write_and_end_the_outage(results, folder):
+        write(results, folder)
+        monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+
+    monkeypatch.setattr(Results, "write", write_and_end_the_outage)
+    results = run_inline(small(space={"gating.beta": [1, None]}), tmp_path)
+    [parent], children = mlflow_runs(tmp_path)
+    assert (results.problems, results.mlflow_run_id) == ([], parent.info.run_id)
+    for table in (results.folder / "trials.parquet", next(tmp_path.glob("mlartifacts/**/trials.parquet"))):
+        assert set(pq.read_table(table)["mlflow_run_id"].to_pylist()) == {run.info.run_id for run in children}
