@@ -16,7 +16,6 @@ from torch.utils.data import DataLoader
 from hdcnn_core.backbones import BACKBONES, Architecture
 from hdcnn_core.batches import Images, Window
 from hdcnn_core.finetuning import Complete
-from hdcnn_core.freezing import frozen
 from hdcnn_core.inference import HDCNN
 from hdcnn_core.nets import BaseNet
 from hdcnn_core.schedule import Schedule
@@ -52,8 +51,7 @@ class Paces:
 
     def fine(self):
         component, schedule = copy.deepcopy(self.base.rear), schedule_of(4)
-        with frozen(self.base.trunk):
-            self._train(component, supervised([component], schedule, self.base.shared), schedule, static=True)
+        self._train(component, supervised([component], schedule, self.base.shared), schedule, static=True)
 
     def finetune(self, plainly=False):
         """Plainly, every component runs on every image, in the same loop and precision."""
@@ -64,7 +62,8 @@ class Paces:
     @torch.no_grad()
     def plain_outputs(self):
         nets, found = [self.plain_base.rear, *components_of(self.plain_base).values()], []
-        for pixels, _ in DataLoader(self.pictures(varied=False), 1024, num_workers=8):
+        workers = 8 * (self.compute.device.type == "cuda")
+        for pixels, _ in DataLoader(self.pictures(varied=False), 1024, num_workers=workers):
             features = self.plain_base.shared(pixels.to(self.compute.device))
             found.append(torch.cat([net(features).softmax(1) for net in nets], dim=1))
         return torch.cat(found).cpu()

@@ -1,7 +1,7 @@
 """The loss under which the complete HD-CNN is fine-tuned (section 5.2)."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self, cast
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -60,7 +60,7 @@ class Complete(nn.Module):
         for name, component in self.fine.items():
             k = int(name)
             if len(rows := holds[:, k].nonzero().flatten()):
-                fine = cast(Component, component).on_any_number(features[rows])
+                fine = component(features[rows])
                 terms[rows, k] -= nn.functional.cross_entropy(fine, position[rows, k], reduction="none")
         drift: Tensor = (self.target - self.team.mean(log_weights.exp())).square().sum()
         return self.consistency / 2 * drift - terms.logsumexp(dim=1).mean()

@@ -1,7 +1,7 @@
 """A net that is not being trained can do once what it would do to its weights on every call.
 
-Batch norm is folded into the convolution before it, which changes only the rounding. oneDNN, on a CPU
-with bf16, and cuDNN also apply the activation as they write the result.
+Batch norm is folded into the convolution before it, which changes only the rounding. On a CPU with bf16,
+oneDNN also applies the activation as it writes the result.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -33,6 +33,8 @@ def freeze(net: nn.Module, int8: bool = False) -> list[nn.Module]:
 
     Each keeps its weights and still works alone, since a net from elsewhere may use it so.
     """
+    if any(weight.is_cuda for weight in net.parameters()):
+        return []  # there, adding the folded bias takes longer than batch norm does
     if any(isinstance(layer.forward, _Chain | _Convolution | _Linear) for layer in net.modules()):
         return []  # it is frozen already
     quicker: dict[nn.Module, Step] = {}
@@ -136,9 +138,6 @@ class _Convolution:
             weight, bias = _cast(self._folded(), dtype)
             weight = ops._reorder_convolution_weight(weight, *shape, input.shape) if packs else weight
             self.weights[dtype] = [weight, bias]
-        if input.is_cuda and torch.version.cuda and type(self.activation) is nn.ReLU and layer.groups == 1:
-            weights, geometry = self.weights[dtype], (layer.stride, layer.padding, layer.dilation, 1)
-            return torch.cudnn_convolution_relu(input.to(dtype), weights[0], weights[1], *geometry)
         if not packs:
             return self._activated(layer._conv_forward(input, *self.weights[dtype]))
         then = (ACTIVATIONS.get(type(self.activation), "none"), (), "")

@@ -79,9 +79,7 @@ class HDCNN:
         """For these `rows` of the chunk or all of them, the mean over the views."""
 
         def mean(features: Tensor) -> Tensor:
-            logits = require_finite(
-                component.on_any_number(features.flatten(0, 1).movedim(-1, 1)), "an output"
-            )
+            logits = require_finite(component(features.flatten(0, 1).movedim(-1, 1)), "an output")
             return logits.softmax(dim=1).view(*features.shape[:2], -1).mean(dim=1)
 
         if rows is None:

@@ -45,16 +45,6 @@ class Component(nn.Module):
             logits: Tensor = self.classifier(hidden.float())
         return logits
 
-    def on_any_number(self, features: Tensor) -> Tensor:
-        """cuDNN takes long to plan for each new shape, so on a GPU a batch is filled up to one of few sizes.
-
-        They are four to each doubling. Batch norm must be in evaluation mode.
-        """
-        count = len(features)
-        spare = -count % 2 ** max(0, count.bit_length() - 3) if features.is_cuda else 0
-        logits: Tensor = self(torch.cat([features, features[:spare]]) if spare else features)
-        return logits[:count]
-
     def narrowed(self, classes: Sequence[int]) -> "Component":
         """A copy that tells only these classes apart, and starts from what this one knows of them."""
         twin = copy.deepcopy(self)

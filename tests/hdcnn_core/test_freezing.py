@@ -12,8 +12,8 @@ from hdcnn_core.freezing import freeze, frozen
 from hdcnn_core.inference import HDCNN
 from tests.nets import FLOAT32, net, seeded
 
-PRECISIONS = {torch.float32: 3e-3, torch.bfloat16: 0.03}
-"""The part of a result's length that rounding may change. A GPU's float32 convolutions have ten bits."""
+PRECISIONS = {torch.float32: 1e-3, torch.bfloat16: 0.03}
+"""The part of a result's length that rounding may change."""
 
 
 def unsettled(module):
@@ -35,7 +35,7 @@ def base_and_crops(backbone, compute, **options):
         base.trunk[0].filters.normal_()
     base.normalize.mean += 128
     base.normalize.std *= 64
-    crops = torch.randint(256, (12, 32, 32, 3), generator=seeded()).to(compute.device).movedim(-1, 1)
+    crops = torch.randint(256, (12, 32, 32, 3), generator=seeded()).movedim(-1, 1)
     return compute.place(unsettled(base)), crops
 
 
@@ -45,7 +45,7 @@ def base_and_crops(backbone, compute, **options):
     "backbone", ["nin", "compact", "cnn2", "resnet20", "timm/test_convnext", "timm/test_efficientnet"]
 )
 def test_freezing_changes_only_the_rounding_and_is_undone(backbone, dtype):
-    base, crops = base_and_crops(backbone, compute := Compute(Compute.best().device, dtype))
+    base, crops = base_and_crops(backbone, compute := Compute(torch.device("cpu"), dtype))
 
     def results():
         with compute.autocast():
@@ -103,11 +103,11 @@ LAYERS = [
 def test_any_stack_and_any_part_of_it_gives_what_it_gave(runs):
     torch.manual_seed(0)
     stack = unsettled(nn.Sequential(*(make() for first, rest in runs for make in (first, *rest))))
-    stack, inputs = stack.to(device := Compute.best().device), torch.randn(3, 4, 9, 9).to(device)
+    inputs = torch.randn(3, 4, 9, 9)
     with torch.no_grad():
         with frozen(stack):
             found = stack(inputs), stack[:1](inputs)
-        torch.testing.assert_close(found, (stack(inputs), stack[:1](inputs)), rtol=1e-2, atol=1e-2)
+        torch.testing.assert_close(found, (stack(inputs), stack[:1](inputs)), rtol=1e-3, atol=1e-4)
 
 
 class Unusual(nn.Module):

@@ -13,7 +13,7 @@ from sweeps.stages.execute import execute
 from sweeps.store import Origin, Request
 from sweeps.study import schedule
 from sweeps.trial import run_final, run_trial
-from tests.nets import FLOAT32, net
+from tests.nets import FLOAT32
 from tests.sweeps.inline import InlineRunner, small
 from tests.sweeps.test_reference import OPTIONS
 
@@ -30,15 +30,6 @@ TRIALS = {
     "head": {"model": {"backbone": "tiny", "head": [64]}, "base": LONGER["base"] | {"loss": "hinge"}},
     "foreign": {"model": {"backbone": "torchvision/resnet18", "pretrained": False}, "finetune": {}},
 }
-
-
-def test_filling_a_batch_up_changes_no_answer_and_no_gradient():
-    component = net().rear.cuda().eval()
-    for count in (1, 8, 9, 37, 100):
-        features = torch.randn(count, 32, 4, 4, device="cuda")
-        found = [run(features) for run in (component, component.on_any_number)]
-        gradients = [torch.autograd.grad(logits.sum(), [*component.parameters()]) for logits in found]
-        torch.testing.assert_close((found[0], gradients[0]), (found[1], gradients[1]), rtol=0.02, atol=0.02)
 
 
 def started(sweep, home):
