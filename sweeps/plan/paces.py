@@ -108,12 +108,13 @@ def by_importance(work: Work) -> Iterator[Task]:
             totals.setdefault(family, Counter())[load] += round(load * times)
     everything, ranked = sum(total.total() for total in totals.values()), []
     for family, total in totals.items():
-        chosen = [total.most_common(1)[0][0]]
-        while len(chosen) < A_FAMILY and total.total() > NEGLIGIBLE * everything:
+        chosen, matters = [total.most_common(1)[0][0]], total.total() > NEGLIGIBLE * everything
+        while len(chosen) < A_FAMILY and matters:
             gaps = {load: min(abs(np.log(load / other)) for other in chosen) for load in total}
             if max(gaps.values()) < 0.1:
                 break
             chosen.append(max(gaps, key=gaps.__getitem__))
-        # A family's first timing tells far more than its next.
-        ranked += [(total.total() / 10**n, tasks[family][load]) for n, load in enumerate(chosen)]
-    return (task for _, task in sorted(ranked, key=lambda pair: -pair[0]))
+        # Loads of different families compare only roughly, so each that matters is timed before any twice.
+        for n, load in enumerate(chosen):
+            ranked.append(((matters and not n, total.total() / 10**n), tasks[family][load]))
+    return (task for _, task in sorted(ranked, key=lambda pair: pair[0], reverse=True))

@@ -243,6 +243,15 @@ def test_each_kind_of_task_can_be_timed(tmp_path, monkeypatch):
     assert found.timed.keys() == {task.family for task, _ in work}
 
 
+def test_every_kind_of_work_that_matters_is_timed_before_any_is_timed_twice(tmp_path):
+    stages = rehearse(small(**FIELDS), Home.open(tmp_path)).runner.missing.values()
+    tasks = [task for stage in stages for task, _ in stage.work if type(task) in paces.PROBES]
+    loads = {(task.family, task.load): task for task in tasks}.values()
+    work = [(task, (1e12 if task.family[0] == "pass" else 3e10) / task.load) for task in loads]
+    order = [task.family for task in paces.by_importance(work)]
+    assert len(order) > len(set(order)) == len(set(order[: len(set(order))]))
+
+
 def test_a_pace_is_interpolated_between_timed_loads_and_in_proportion_beyond():
     known = paces.Paces("", {"arithmetic": {10: 2, 30: 3}})
     assert [known.seconds(Arithmetic(load)) for load in (5, 10, 20, 60)] == [1, 2, 2.5, 6]
