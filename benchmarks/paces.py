@@ -1,7 +1,7 @@
-"""Times the stages that follow the base net, each beside the plain way, with nothing warmed up.
+"""Times the stages that follow the base net, each beside the plain way.
 
-A GPU's stages are so short that cuDNN's planning and a graph's capture count. The net is `nin`, with nine
-components and four groups a class, and the images are noise.
+Each round includes a graph's capture. Only the first pays for cuDNN's planning, so read the range too.
+The net is `nin`, with nine components and four groups a class, and the images are noise.
 """
 
 import copy
@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader
 from hdcnn_core.backbones import BACKBONES, Architecture
 from hdcnn_core.batches import Images, Window
 from hdcnn_core.finetuning import Complete
+from hdcnn_core.freezing import frozen
 from hdcnn_core.inference import HDCNN
 from hdcnn_core.nets import BaseNet
 from hdcnn_core.schedule import Schedule
@@ -51,7 +52,8 @@ class Paces:
 
     def fine(self):
         component, schedule = copy.deepcopy(self.base.rear), schedule_of(4)
-        self._train(component, supervised([component], schedule, self.base.shared), schedule, static=True)
+        with frozen(self.base.trunk):
+            self._train(component, supervised([component], schedule, self.base.shared), schedule, static=True)
 
     def finetune(self, plainly=False):
         """Plainly, every component runs on every image, in the same loop and precision."""

@@ -46,7 +46,6 @@ class Pictures(Dataset):
 def epochs(net, pictures, schedule, device="cpu", frozen=lambda pixels: pixels):
     """Trains, and yields each epoch's last loss."""
     cuda = torch.device(device).type == "cuda"
-    torch.backends.cudnn.benchmark = True
     loader = DataLoader(
         pictures,
         schedule.batch_size,
@@ -58,18 +57,21 @@ def epochs(net, pictures, schedule, device="cpu", frozen=lambda pixels: pixels):
     optimizers, steps = make_optimizers(net.to(device), schedule, torch.float32), itertools.count(0.5)
     for _ in range(int(schedule.epochs)):
         net.train()
-        for batch in loader:
-            if len(batch[1]) == 1:  # batch norm needs two
-                continue
-            pixels, labels = (part.to(device, non_blocking=True) for part in batch)
-            set_rate(optimizers, schedule.rate(next(steps) / schedule.steps(len(pictures))))
-            with torch.no_grad():
-                inputs = frozen(pixels)
-            loss = nn.functional.cross_entropy(net(inputs), labels, label_smoothing=schedule.label_smoothing)
-            loss.backward()
-            for optimizer in optimizers:
-                optimizer.step()
-                optimizer.zero_grad()
+        with torch.backends.cudnn.flags(enabled=True, benchmark=True):  # left on, it would reach our side
+            for batch in loader:
+                if len(batch[1]) == 1:  # batch norm needs two
+                    continue
+                pixels, labels = (part.to(device, non_blocking=True) for part in batch)
+                set_rate(optimizers, schedule.rate(next(steps) / schedule.steps(len(pictures))))
+                with torch.no_grad():
+                    inputs = frozen(pixels)
+                loss = nn.functional.cross_entropy(
+                    net(inputs), labels, label_smoothing=schedule.label_smoothing
+                )
+                loss.backward()
+                for optimizer in optimizers:
+                    optimizer.step()
+                    optimizer.zero_grad()
         net.eval()
         yield loss.item()
 
