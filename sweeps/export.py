@@ -1,12 +1,11 @@
 """A trial's model as a self-contained package. The stored files are copied as they are, with no torch."""
 
-import json
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from hdcnn_core.backbones import LIBRARIES, backbone_of
-from hdcnn_core.deploy.description import Description, Member, Preprocessing
+from hdcnn_core.backbones import LIBRARIES
+from hdcnn_core.deploy.description import Description, Member
 from hdcnn_core.deploy.own_code import gathered
 from hdcnn_core.deploy.package import Package
 from hdcnn_core.errors import InputError
@@ -14,10 +13,11 @@ from hdcnn_core.gate import Gate
 from hdcnn_core.paths import user_path
 from sweeps.asking import Asker
 from sweeps.home import Home
+from sweeps.preprocessing import exported_preprocessing
 from sweeps.ranking import rank
 from sweeps.records import Trial
 from sweeps.stages.specs import OutputsSpec
-from sweeps.store import Artifact, Request, Store
+from sweeps.store import Artifact, Request
 from sweeps.stored import StoredSweep
 from sweeps.study import Model
 from sweeps.trial import members_of
@@ -57,14 +57,13 @@ def packaged(stored: StoredSweep, trial: Trial) -> Package:
         gate = Gate(model.groups, **dict(settings.gating)) if model.groups else Gate()
         return Member(base, model.net.get("shared"), fine, gate)
 
-    backbone, size, zca = settings.model.backbone, _size(store, origin.data), models[0].images.get("zca")
-    crop, reach = backbone_of(backbone).window(size)
+    backbone, zca = settings.model.backbone, models[0].images.get("zca")
     code, libraries = gathered(backbone, origin.code) if origin.code else ({}, set())
     libraries |= {"torch", *(prefix[:-1] for prefix in LIBRARIES if backbone.startswith(prefix))}
     record = trial.record
     description = Description(
         classes=tuple(origin.data.result["classes"]),
-        preprocessing=Preprocessing(size, named("zca", zca) if zca else None, crop, reach, settings.viewing),
+        preprocessing=exported_preprocessing(settings, origin, store, named("zca", zca) if zca else None),
         architecture=models[0].net["model"],
         members=tuple(map(member, models)),
         files=files,
@@ -119,15 +118,7 @@ def _models(stored: StoredSweep, trial: Trial) -> list[Model]:
     models = [member.model for member in members_of(settings, stored.sources.of(settings), Asker(find))]
     for model in models:  # a stage that was lost and rebuilt may have other weights than were scored
         digests = {name: artifact.digest for name, artifact in model.inputs.items()}
-        scored = Request(OutputsSpec(**model.net, views=settings.viewing), digests)
+        scored = Request(OutputsSpec(**model.net, views=model.views), digests)
         if scored.key not in trial.record.outcome.stages:
             raise lost
     return models
-
-
-def _size(store: Store, data: Artifact) -> tuple[int, ...]:
-    """(height, width). Manifests of early releases lack it, but the safetensors header has it."""
-    if size := data.result.get("size"):
-        return tuple(map(int, size.split("×")))[::-1]
-    length = int.from_bytes(store.read_part(data.digest, 0, 8, bool), "little")
-    return tuple(json.loads(store.read_part(data.digest, 8, length, bool))["images"]["shape"][1:3])

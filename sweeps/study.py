@@ -7,6 +7,7 @@ from hdcnn_core.backbones import Architecture, backbone_of
 from hdcnn_core.schedule import Schedule, Variation
 from sweeps.asking import Asker, Files
 from sweeps.given_groups import given_groups
+from sweeps.preprocessing import scoring_views
 from sweeps.settings import Compression, Hierarchy, Settings, Training
 from sweeps.stages import specs
 from sweeps.store import Artifact, Origin
@@ -23,6 +24,8 @@ class Model:
     """The fields of a `NetSpec` that runs it."""
     images: Files
     """The data, and its ZCA if it has one."""
+    views: int | tuple[float, ...]
+    """The crops or scales on which it is scored."""
     base: Artifact
     groups: specs.Groups = ()
     fine: dict[int, Artifact] = field(default_factory=dict)
@@ -57,7 +60,7 @@ def build(s: Settings, origin: Origin, ask: Asker) -> History:
     learned = bool(s.hierarchy and (s.hierarchy.gamma or not s.hierarchy.groups))
     wanted = sorted({s.base.held_out, False}) if learned else [s.base.held_out]
     bases = ask.each((seen, spec.model_copy(update={"held_out": seen}), images | weights) for seen in wanted)
-    flat = Model(net, images, bases[s.base.held_out])
+    flat = Model(net, images, scoring_views(s, origin), bases[s.base.held_out])
     history = History(flat, flat, list(bases.values()))
     if not s.hierarchy:
         return history
@@ -78,7 +81,7 @@ def build(s: Settings, origin: Origin, ask: Asker) -> History:
         for k, group in enumerate(groups)
         if len(group) > 1
     )
-    model = Model(net, images, flat.base, groups, history.fine)
+    model = replace(flat, net=net, groups=groups, fine=history.fine)
 
     # Step 2.
     if s.finetune:

@@ -88,11 +88,11 @@ def _gating(model: Model, settings: Settings) -> dict[str, Any]:
 
 
 def _deployed(model: Model, settings: Settings) -> dict[str, Any]:
-    return model.net | _gating(model, settings) | {"views": settings.viewing}
+    return model.net | _gating(model, settings) | {"views": model.views}
 
 
 def _validate(model: Model, settings: Settings, ask: Asker) -> tuple[Artifact, Artifact]:
-    outputs = ask.one(specs.OutputsSpec(**model.net, views=settings.viewing), **model.inputs)
+    outputs = ask.one(specs.OutputsSpec(**model.net, views=model.views), **model.inputs)
     spec = specs.ScoreSpec(**_gating(model, settings), keep=settings.ensemble > 1)
     return outputs, ask.one(spec, data=model.images["data"], outputs=outputs)
 
