@@ -317,6 +317,11 @@ class SearchSettings(Frozen):
         return self.objectives == ("val_error",) and not self.constraints
 
 
+class ReportSettings(Frozen):
+    share_images: bool = False
+    """Keep the validation images in copies of the report that leave the home."""
+
+
 class SweepFile(Settings):
     name: str
     space: dict[str, Any] = Field(default_factory=dict)
@@ -324,3 +329,4 @@ class SweepFile(Settings):
     variants: dict[str, dict[str, Any]] | None = None
     controls: Annotated[tuple[Control, ...], BeforeValidator(_listed)] | None = None
     resources: Resources | None = None
+    report: ReportSettings = ReportSettings()

@@ -17,6 +17,7 @@ from sweeps.settings import (
     TRAINED,
     Control,
     Data,
+    ReportSettings,
     Resources,
     SearchSettings,
     Settings,
@@ -42,6 +43,7 @@ class Sweep:
     """For each, the fields in which it differs from the best point."""
     controls: tuple[Control, ...]
     resources: Resources
+    report: ReportSettings
     written: dict[str, Any]
     """The sweep file's content, with any overrides."""
     recipes: Recipes = field(default_factory=lambda: RECIPES)
@@ -71,7 +73,15 @@ class Sweep:
         space, search = planned(file, space)
         controls = tuple(dict.fromkeys(file.controls or ()))
         sweep = cls(
-            file.name, fixed, space, search, file.variants or {}, controls, file.resources or Resources(), raw
+            file.name,
+            fixed,
+            space,
+            search,
+            file.variants or {},
+            controls,
+            file.resources or Resources(),
+            file.report,
+            raw,
         )
         if sweep._within("data").size > MAX_DATA_SETS:
             raise InputError(f"space: the data fields give over {MAX_DATA_SETS} data sets; list fewer values")

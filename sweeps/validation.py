@@ -26,7 +26,7 @@ FORMS = {
     "variants": "each a name and the fields it changes, as in {no-consistency: {finetune.lambda: 0}}",
 } | {f"{stage}.decay_at": "a list of parts of the run, such as [0.5, 0.75]" for stage in TRAINED}
 """For the fields that take a list, a mapping or several kinds of value."""
-UNSWEPT = ("search", "name", "controls", "resources")
+UNSWEPT = ("search", "name", "controls", "resources", "report")
 
 
 def validate(model: type[M], raw: Any, prefix: str = "") -> M:
