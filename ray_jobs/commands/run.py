@@ -13,6 +13,8 @@ def main(given: Namespace) -> int:
     from ray_jobs.running import run
 
     results = run(given.sweep, given.overrides, home=given.home, quiet=False)
+    if not results.states["complete"]:
+        return FAILED
     if results.states["failed"]:
-        return SOME_FAILED if len(results.states) > 1 else FAILED
+        return SOME_FAILED
     return FAILED if results.problems else DONE
