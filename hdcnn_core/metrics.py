@@ -6,16 +6,20 @@ from torch import Tensor, nn
 def errors(probabilities: Tensor, labels: Tensor) -> dict[str, float]:
     """Top-1, top-5 and class-balanced error, in percent."""
     wrong = probabilities.argmax(dim=1) != labels
-    truth = probabilities.gather(1, labels[:, None])
-    # Gating leaves most classes at exactly zero, and a tie there is no guess.
-    missed = ((probabilities > truth).sum(dim=1) >= 5) | (truth.flatten() == 0)
     counts = labels.bincount()
     by_class = labels.bincount(wrong.double())[counts > 0] / counts[counts > 0]
     return {
         "error": 100 * int(wrong.sum()) / len(labels),
-        "top5_error": 100 * int(missed.sum()) / len(labels),
+        "top5_error": 100 * int(missed_top5(probabilities, labels).sum()) / len(labels),
         "balanced_error": round(100 * by_class.mean().item(), 10),
     }
+
+
+def missed_top5(probabilities: Tensor, labels: Tensor) -> Tensor:
+    """Return whether each image's class is outside its five likeliest."""
+    truth = probabilities.gather(1, labels[:, None])
+    # Gating leaves most classes at exactly zero, and a tie there is no guess.
+    return ((probabilities > truth).sum(dim=1) >= 5) | (truth.flatten() == 0)
 
 
 def confusion(probabilities: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
