@@ -24,6 +24,7 @@ from safetensors.numpy import save
 from hdcnn_core.data.splits import SPLITS
 from sweeps.conclusion import Conclusion
 from sweeps.home import Home
+from sweeps.objectives import ERRORS
 from sweeps.records import Record, Trial
 from sweeps.report import sweep_report
 from sweeps.sources import Sources
@@ -106,7 +107,7 @@ class MadeUp:
         K, beta = len(spec.groups), spec.beta or 1
         found = {"model": guesses(0.36 + 0.02 / beta - K / 5000 if K else 0.38, 0.1), "base": guesses(0.4, 0)}
         error, base = (100 * (found[name] != self.labels).mean() for name in found)
-        errors = {f"{split}_error": error, f"base_{split}_error": base}
+        errors = {f"{split}_{kind}": error for kind in ERRORS} | {f"base_{split}_error": base}
         result = {"errors": errors, "share_run": [min(1, beta**0.5 / max(1, K))] * K}
         return result, b"", [(specs.GUESSES, save(found))]
 
@@ -114,8 +115,8 @@ class MadeUp:
         return self.score(spec, "test")
 
     def timing(self, spec):
-        result = dict.fromkeys(("latency_ms", "base_latency_ms", "resident_bytes", "working_bytes"), 1)
-        return result | {"hardware": "none"}, b"", ()
+        figures = dict.fromkeys(("latency_ms", "resident_bytes", "working_bytes"), 1)
+        return {"models": [figures] * len(spec.models), "hardware": "none"}, b"", ()
 
 
 def make_up(home: Home, trials: int, classes: int, images: int) -> None:
@@ -135,7 +136,7 @@ def make_up(home: Home, trials: int, classes: int, images: int) -> None:
             **times,
         )
         ledger.save(Trial(point=point, settings=settings, record=record))
-    Conclusion(sweep, ledger, sources, ledger.save).run(runner, at_once=1)
+    Conclusion(stored, ledger.save).run(runner, at_once=1)
 
 
 def timed(what: str, work) -> None:

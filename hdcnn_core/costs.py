@@ -12,17 +12,23 @@ from torch.profiler import ProfilerActivity, profile
 ROUNDS = 3
 
 
-def median_seconds(runs: Sequence[Callable[[], object]], device: torch.device) -> list[float]:
-    """The runs take turns, so that a busy machine slows them alike. The first round only warms up."""
+def median_seconds(setups: Sequence[Callable[[], Callable[[], object]]], device: torch.device) -> list[float]:
+    """Return the median time of the function that each setup returns. The setups are not timed.
 
-    def timed(run: Callable[[], object]) -> float:
-        started = time.perf_counter()
-        run()
+    They take turns, so that a busy machine slows them alike. The first round only warms up.
+    """
+
+    def now() -> float:
         if device.type == "cuda":
             torch.cuda.synchronize()
-        return time.perf_counter() - started
+        return time.perf_counter()
 
-    rounds = [[timed(run) for run in runs] for _ in range(1 + ROUNDS)]
+    def timed(run: Callable[[], object]) -> float:
+        started = now()
+        run()
+        return now() - started
+
+    rounds = [[timed(setup()) for setup in setups] for _ in range(1 + ROUNDS)]
     return [statistics.median(seconds[1:]) for seconds in zip(*rounds, strict=True)]
 
 

@@ -20,7 +20,7 @@ COMMANDS = {
     "status": "show a sweep's progress, best trials and failures",
     "report": "rebuild a sweep's report, or compare several sweeps",
     "ui": "serve the MLflow UI for this home, on loopback",
-    "export": "write a trial's model to a folder",
+    "export": "write a sweep's recommended model, or any trial's, to a folder",
     "predict": "classify images with an exported model",
     "gc": "free what no sweep refers to",
 }

@@ -1,8 +1,8 @@
-"""What a finished run prints on standard output: the best trials, and where the results are."""
+"""What a finished run prints: the best trials, the recommended model, and where the results are."""
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rich.filesize import decimal
@@ -11,7 +11,10 @@ from ray_jobs.description import duration
 from ray_jobs.page import Page
 from sweeps.dotted import brief, short_names
 from sweeps.home import Home
+from sweeps.objectives import ERRORS, error_kind, leading_metrics, ranking_metrics
 from sweeps.results import Results, best_of_each
+from sweeps.seeds import FIGURES
+from sweeps.selection.recommendation import Recommendation
 from sweeps.status import Failure, failures
 from sweeps.sweep import Sweep
 
@@ -24,28 +27,22 @@ COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "val_error": ("val error", PERCENT),
     "flops": ("MFLOPs", lambda flops: f"{flops / 1e6:,.1f}"),
     "model_bytes": ("size", decimal),
-    "val_top5_error": ("top-5", PERCENT),
-    "val_balanced_error": ("balanced", PERCENT),
+    "val_top5_error": ("val top-5", PERCENT),
+    "val_balanced_error": ("val balanced", PERCENT),
     "params": ("params", "{:,}".format),
     "components_run": ("components", "{:.2f}".format),
     "test_error": ("test error", PERCENT),
-    "test_error_mean": ("test mean", PERCENT),
-    "test_error_low": ("from", PERCENT),
-    "test_error_high": ("to", PERCENT),
     "test_top5_error": ("test top-5", PERCENT),
+    "test_balanced_error": ("test balanced", PERCENT),
+    **{
+        f"test_{kind}_{figure}": (heading, PERCENT)
+        for kind in ERRORS
+        for figure, heading in zip(FIGURES, ("test mean", "from", "to"), strict=True)
+    },
     "latency_ms": ("ms an image", "{:.2f}".format),
     "peak_memory_bytes": ("memory", decimal),
 }
-SEED_COLUMNS = ("test_error_mean", "test_error_low", "test_error_high")
-FINALIST_COLUMNS = (
-    "val_error",
-    "test_error",
-    "test_top5_error",
-    "flops",
-    "model_bytes",
-    "latency_ms",
-    "peak_memory_bytes",
-)
+FINALIST_COLUMNS = ("test_top5_error", "flops", "model_bytes", "latency_ms", "peak_memory_bytes")
 
 
 def print_results(results: Results, sweep: Sweep, home: Home) -> None:
@@ -53,7 +50,7 @@ def print_results(results: Results, sweep: Sweep, home: Home) -> None:
     say = page.say
     say()
     say(f"{results.name}: {counted(results.states)} in {duration(results.wall_seconds)}")
-    print_leaders(page, sweep, results.trials, results.ranking)
+    print_leaders(page, sweep, results.trials, results.ranking, results.recommendation)
     for number, found in enumerate(results.report.verdicts if results.report else (), 1):
         say(f"Conclusion {number} is {found['verdict']}: {found['claim']}")
     print_failures(page, failures(results.trials))
@@ -68,8 +65,8 @@ def print_results(results: Results, sweep: Sweep, home: Home) -> None:
     if results.report:
         say(f"Report:  {(results.folder / 'report.html').as_uri()}")
     at_home = f"--home {shlex.quote(str(home))}"
-    if results.best:
-        say(f"Model:   hdsweep export {results.name} --out model {at_home}")
+    if results.recommendation:
+        say(f"Model:   {results.export_command} {at_home}")
     say(f"MLflow:  hdsweep ui {at_home}")
 
 
@@ -78,19 +75,23 @@ def counted(states: Mapping[str, int]) -> str:
     return f"{sum(states.values())} trials ({each})" if states else "no trials"
 
 
-def print_leaders(page: Page, sweep: Sweep, trials: Rows, ranking: Sequence[int]) -> None:
-    if not ranking:
-        complete = any(row["state"] == "complete" for row in trials)
-        page.say("No best trial: " + ("none meets search.constraints" if complete else "none completed"))
-        return
-    _best_trials(page, sweep, trials, ranking)
-    if sweep.variants or sweep.controls:
+def print_leaders(
+    page: Page, sweep: Sweep, trials: Rows, ranking: Sequence[int], recommended: Recommendation | None
+) -> None:
+    if ranking:
+        _best_trials(page, sweep, trials, ranking)
+    if any(row["variant"] and row["finalist"] for row in trials):
         _finalists(page, sweep, trials)
-    if not sweep.per:
-        best = next(row for row in trials if row["trial"] == ranking[0])
-        page.say(f"Best: trial {best['trial']}" + (f" ({best['variant']})" if best["variant"] else ""))
-        for line in _errors(best, flat=sweep.settings({}).study == "fc"):
-            page.say(f"  {line}")
+    if not recommended:
+        complete = any(row["state"] == "complete" for row in trials)
+        page.say(
+            "No model to recommend: "
+            + ("none meets search.constraints" if complete else "no trial completed")
+        )
+        return
+    page.say(f"Recommended: {recommended.name}")
+    for line in (*recommended.details, recommended.reason):
+        page.say(f"  {line}")
 
 
 def print_failures(page: Page, found: Sequence[Failure]) -> None:
@@ -101,36 +102,29 @@ def print_failures(page: Page, found: Sequence[Failure]) -> None:
             page.say(f"  {line}")
 
 
-def _errors(best: dict[str, Any], flat: bool) -> Iterator[str]:
-    for split, name in (("val", "validation"), ("test", "test")):
-        if (error := best[f"{split}_error"]) is not None:
-            line = f"{name} error {PERCENT(error)}"
-            if not flat:
-                line += f"; base net {PERCENT(best[f'base_{split}_error'])}"
-            if best[f"{split}_error_mean"] is not None:
-                mean, low, high = (PERCENT(best[f"{split}_error_{end}"]) for end in ("mean", "low", "high"))
-                line += f"; over {best['seeds']} seeds {mean} ({low} to {high})"
-            yield line
-
-
 def _best_trials(page: Page, sweep: Sweep, trials: Rows, ranking: Sequence[int]) -> None:
     """The few best of one search, or the best of each of several."""
     search = sweep.search
     searched = {row["trial"]: row for row in trials if not row["variant"]}
     rows = [searched[number] for number in ranking if number in searched]
     if sweep.per:
-        rows, more = list(best_of_each(rows).values()), SEED_COLUMNS if search.seeds > 1 else ["test_error"]
-        metrics: list[str] = [*search.objectives, "val_error", *search.constraints, *more]
+        rows, kind = list(best_of_each(rows).values()), error_kind(search)
+        tested = _seed_columns(sweep) or [f"test_{kind}"]
+        metrics: list[str] = [*search.objectives, f"val_{kind}", *search.constraints, *tested]
     else:
         rows = rows[:TRIALS_SHOWN]
-        metrics = [*search.objectives, "val_error", "flops", "model_bytes", *search.constraints]
+        metrics = [*ranking_metrics(search), *search.constraints]
     _table(page, rows, list(sweep.space.dimensions), metrics)
 
 
 def _finalists(page: Page, sweep: Sweep, trials: Rows) -> None:
     rows = [row | {"variant": row["variant"] or ""} for row in trials if row["finalist"]]
-    metrics = [*FINALIST_COLUMNS, *SEED_COLUMNS * (sweep.search.seeds > 1)]
+    metrics = [*leading_metrics(sweep.search), *FINALIST_COLUMNS, *_seed_columns(sweep)]
     _table(page, sorted(rows, key=lambda row: row["search"] or ""), [*sweep.per, "variant"], metrics)
+
+
+def _seed_columns(sweep: Sweep) -> list[str]:
+    return [f"test_{error_kind(sweep.search)}_{figure}" for figure in FIGURES if sweep.search.seeds > 1]
 
 
 def _table(page: Page, rows: Rows, fields: Sequence[str], metrics: Sequence[str]) -> None:

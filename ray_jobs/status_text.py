@@ -4,7 +4,7 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from ray_jobs.closing import PERCENT, counted, print_failures, print_leaders
+from ray_jobs.closing import counted, print_failures, print_leaders
 from ray_jobs.description import duration
 from ray_jobs.page import Page
 from sweeps.progress import Progress
@@ -20,6 +20,7 @@ def as_json(status: Status) -> dict[str, Any]:
         "left": status.left,
         "progress": status.progress and status.progress.model_dump(mode="json"),
         "best": status.best,
+        "recommended": status.recommended,
         "ranking": status.ranking,
         "failures": [asdict(failure) for failure in status.failures],
         "problems": status.problems,
@@ -28,13 +29,11 @@ def as_json(status: Status) -> dict[str, Any]:
 
 def print_statuses(statuses: list[Status]) -> None:
     def row(status: Status) -> tuple[str, ...]:
-        best = PERCENT(status.best["val_error"]) if status.best else ""
-        return status.name, status.state, counted(status.states), best, _left(status)
+        model = status.recommendation.headline if status.recommendation else ""
+        return status.name, status.state, counted(status.states), model, _left(status)
 
     if statuses:
-        Page().table(
-            ("sweep", "state", "trials", "best val error", "left"), map(row, statuses), figures=False
-        )
+        Page().table(("sweep", "state", "trials", "recommended", "left"), map(row, statuses), figures=False)
     else:
         Page().say("This home has no sweeps; run one, or give another --home")
 
@@ -46,7 +45,7 @@ def print_status(status: Status) -> None:
     if status.progress:
         _progress(page, status.progress)
     if status.sweep and status.trials:
-        print_leaders(page, status.sweep, status.trials, status.ranking)
+        print_leaders(page, status.sweep, status.trials, status.ranking, status.recommendation)
     print_failures(page, status.failures)
     for problem in status.problems:
         page.say(problem)

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from ray_jobs.capacity import Capacity, Shape, Shapes
 from ray_jobs.description import duration, some
+from sweeps.formats import phrase
 from sweeps.progress import Progress
 from sweeps.ranking import rank
 from sweeps.recipes import RECIPES
@@ -86,6 +87,10 @@ class Terminal:
             self.say(f"waiting for the cluster to have room for {shape}")
         self._awaited = shapes
 
+    def mention_repairs(self, run: SweepRun) -> None:
+        if count := len(run.conclusion.broken):
+            self.say(f"stored files of {count} finished trial(s) are damaged or gone, and will be rebuilt")
+
     @contextmanager
     def live(self) -> Iterator[None]:
         if self._console.is_interactive:
@@ -100,7 +105,8 @@ class Terminal:
         notes = [f"{run.finished}/{run.wanted}", f"{duration(elapsed)} so far"]
         notes.append("estimating the time left" if left is None else f"about {duration(left)} left")
         if not run.sweep.per and (ranked := rank(list(run.ledger.trials.values()), run.sweep.search)):
-            notes.append(f"best {ranked[0].record.outcome.metrics['val_error']:.2f}%")
+            first = run.sweep.search.objectives[0]
+            notes.append(f"best {phrase(first, ranked[0].record.outcome.metrics[first])}")
         rows = [("trials", run.finished, run.wanted, ", ".join(notes))]
         for stage in status.running[:STAGES_SHOWN]:
             note = (

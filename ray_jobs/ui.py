@@ -8,17 +8,10 @@ from urllib.parse import urlencode
 
 from hdcnn_core.errors import InputError
 from sweeps.home import Home
+from sweeps.stored import StoredSweep
 from sweeps.tracking_store import artifact_root, open_client, tracking_uri
 
 SWEEPS_LINKED = 10
-TRIALS_VIEW = urlencode(
-    {
-        "workflowType": "machine_learning",  # or the page is about language models, and shows no run
-        "searchFilter": "metrics.val_error >= 0",  # among compared runs, a parent leaves the plot empty
-        "orderByKey": "metrics.`val_error`",  # in order of date, the page would bring the parent back
-        "orderByAsc": "true",
-    }
-)
 
 
 def serve(location: str | Path | None, port: int) -> None:
@@ -37,7 +30,8 @@ def serve(location: str | Path | None, port: int) -> None:
     print(f"MLflow UI: {address} (choose 'Model training' at the top left; Ctrl-C stops it)")
     for sweep in client.search_experiments(max_results=SWEEPS_LINKED, order_by=["creation_time DESC"]):
         if sweep.experiment_id != "0":  # MLflow's own "Default"
-            print(f"  {sweep.name}: {address}/#/experiments/{sweep.experiment_id}/runs?{TRIALS_VIEW}")
+            view = _trials_view(home, sweep.name)
+            print(f"  {sweep.name}: {address}/#/experiments/{sweep.experiment_id}/runs?{view}")
     sys.stdout.flush()
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": uri,  # not an argument: it may hold a password
@@ -52,3 +46,18 @@ def serve(location: str | Path | None, port: int) -> None:
     if root := artifact_root(home):
         command += ["--default-artifact-root", root]
     os.execve(sys.executable, command, environment)
+
+
+def _trials_view(home: Home, name: str) -> str:
+    """Return the query that lists a sweep's complete trials by its first objective."""
+    try:
+        first = StoredSweep.latest(home, name).sweep.search.objectives[0]
+    except InputError:  # its folder was deleted, or it is another home's
+        first = "val_error"
+    query = {
+        "workflowType": "machine_learning",  # or the page is about language models, and shows no run
+        "searchFilter": "metrics.val_error >= 0",  # among compared runs, a parent leaves the plot empty
+        "orderByKey": f"metrics.`{first}`",  # in order of date, the page would bring the parent back
+        "orderByAsc": "true",
+    }
+    return urlencode(query)

@@ -29,6 +29,12 @@ class Outcome(BaseModel):
     """How long the base net could train for the operations that all of this trial's training took."""
     planned_epochs: int | None = None
     """Of a trial that was stopped early."""
+    counts_zca: bool = False
+    """True if `flops` and `model_bytes` include a ZCA whitening."""
+
+    def keys_of(self, stage: str) -> list[str]:
+        """Return the keys of this kind of stage, in the order in which they were asked for."""
+        return [key for key in self.stages if stage_of(key) == stage]
 
     @property
     def screened_out(self) -> bool:

@@ -1,125 +1,181 @@
-"""What follows a search: its variants and controls, and each finalist's test and further seeds."""
+"""What follows a search: variants and controls, and each finalist's test, further seeds and timing."""
 
 import time
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
 from sweeps.asking import Outcome, Runner
-from sweeps.extras import Extra, all_trials, extras
+from sweeps.extras import Extra
 from sweeps.orders import Order
 from sweeps.proposals import Proposal
 from sweeps.ranking import finalists
-from sweeps.records import Ledger, Trial
-from sweeps.sources import Sources
+from sweeps.records import Trial
 from sweeps.stages.specs import TimingSpec
-from sweeps.store import stage_of
-from sweeps.sweep import Sweep
-from sweeps.trial import run_final, run_repeat, run_trial
+from sweeps.store import Origin
+from sweeps.stored import StoredSweep
+from sweeps.trial import run_final, run_repeat, run_timing, run_trial
 
 K = TypeVar("K")
+TIMED = ("latency_ms", "base_latency_ms", "peak_memory_bytes")
 
 
 @dataclass(frozen=True)
 class Conclusion:
-    sweep: Sweep
-    ledger: Ledger
-    sources: Sources
+    stored: StoredSweep
     save: Callable[[Trial], None]
+    broken: set[str] = field(default_factory=set)
+    """The record ids of the complete trials whose stages must be rebuilt."""
 
     @property
     def trials(self) -> list[Trial]:
-        return all_trials(self.sweep, self.ledger)
+        return self.stored.trials
 
     @property
     def has_work(self) -> bool:
-        return bool(self._untested() or self._unfinished_extras() or self._unrepeated())
+        standings = self.stored.standings
+        rows = [*standings.extras, *standings.base_rows]
+        untested = _untested(standings.finalists)
+        return bool(self.broken or untested or _unfinished(rows) or self._unrepeated() or self._untimed())
 
     @property
     def problems(self) -> list[str]:
-        failures = [(trial, "tested", trial.record.final) for trial in self._untested()]
+        failures = [(t, "tested", t.record.final) for t in _untested(self.stored.standings.finalists)]
         failures += [(trial, "repeated", trial.record.repeats.get(n)) for trial, n in self._unrepeated()]
-        lines = (f"finalist {t.record.trial} was not {what}: {why.cause}" for t, what, why in failures if why)
+        failures += [(trial, "timed", trial.record.final) for trial in self._untimed()]
+        lines = (
+            f"finalist {trial.record.trial} was not {what}: {why.cause}"
+            for trial, what, why in failures
+            if why and why.cause
+        )
         return list(dict.fromkeys(lines))
 
     def run(self, runner: Runner, at_once: int) -> None:
-        """A failure gets one try. Finalists are tested one at a time, since they are also timed."""
+        """Do all that is owed. A failure gets one try, and the timing comes last, with nothing beside it."""
+        self._rebuild(runner, at_once)
         tested, tried = set[str](), set[int]()
+
+        def untested(trials: Iterable[Trial]) -> list[Trial]:
+            return [trial for trial in _untested(trials) if trial.record.id not in tested]
+
         while True:
-            if waiting := [trial for trial in self._untested() if trial.record.id not in tested]:
+            standings = self.stored.standings
+            asked, bases = (
+                [row for row in _unfinished(rows) if not (row.trial and row.trial.record.trial in tried)]
+                for rows in (standings.extras, standings.base_rows)
+            )
+            # The recommended model is not known until the variants and controls are done.
+            known = finalists(standings.trials, self.stored.sweep.search) if asked else standings.finalists
+            if waiting := untested(known):
                 if self._confirm(trial := waiting[0], runner):
-                    self._amend(
-                        trial, final=run_final(trial.settings, self.sources.of(trial.settings), runner)
-                    )
+                    self._amend(trial, final=run_final(trial.settings, self._origin(trial), runner))
                     tested.add(trial.record.id)
-            elif rows := [
-                e for e in self._unfinished_extras() if not (e.trial and e.trial.record.trial in tried)
-            ]:
-                leaders = {row.leader.record.id: row.leader for row in rows}
+            elif asked:
+                leaders = {row.leader.record.id: row.leader for row in asked}
                 if all(self._confirm(leader, runner) for leader in leaders.values()):
-                    proposals = {p.number: p for p in map(self._proposal, rows)}
-                    tried.update(proposals)
-                    work = {number: partial(p.order.run, runner) for number, p in proposals.items()}
-                    with closing(_as_finished(work, at_once)) as outcomes:
-                        for number, outcome in outcomes:
-                            self.save(proposals[number].trial(outcome))
+                    tried |= self._run_rows(asked, runner, at_once)
+            elif bases:
+                tried |= self._run_rows(bases, runner, at_once)
             else:
-                return self._repeat(runner, at_once)
+                break
+        self._repeat(runner, at_once)
+        self._time(runner)
+
+    def _rebuild(self, runner: Runner, at_once: int) -> None:
+        trials = {trial.record.id: trial for trial in self.trials if trial.record.id in self.broken}
+        work = {name: partial(run_trial, t.settings, self._origin(t), runner) for name, t in trials.items()}
+        with closing(_as_finished(work, at_once)) as outcomes:
+            for name, outcome in outcomes:
+                self._replace_outcome(trials[name], outcome)
+        self.broken.clear()
+        self.stored.refresh()
+
+    def _run_rows(self, rows: list[Extra], runner: Runner, at_once: int) -> set[int]:
+        """Run the rows, and return their trial numbers."""
+        proposals = {proposal.number: proposal for proposal in map(self._proposal, rows)}
+        work = {number: partial(proposal.order.run, runner) for number, proposal in proposals.items()}
+        with closing(_as_finished(work, at_once)) as outcomes:
+            for number, outcome in outcomes:
+                self.save(proposals[number].trial(outcome))
+        return set(proposals)
 
     def _repeat(self, runner: Runner, at_once: int) -> None:
         trials, work = {}, {}
         for trial, n in self._unrepeated():
             trials[trial.record.id], settings = trial, trial.settings
             settings = settings.model_copy(update={"seed": settings.seed + n * settings.ensemble})
-            work[trial.record.id, n] = partial(run_repeat, settings, self.sources.of(settings), runner)
+            work[trial.record.id, n] = partial(run_repeat, settings, self._origin(trial), runner)
         with closing(_as_finished(work, at_once)) as outcomes:
             for (which, n), outcome in outcomes:
                 trials[which] = self._amend(
                     trials[which], repeats=trials[which].record.repeats | {n: outcome}
                 )
 
+    def _time(self, runner: Runner) -> None:
+        """A timing that fails leaves each test as it was, with the cause and with no latency."""
+        if not (trials := self._untimed()):
+            return
+        timings = run_timing([(trial.settings, self._origin(trial)) for trial in trials], runner)
+        for trial, timing in zip(trials, timings, strict=True):
+            final = trial.record.final
+            assert final
+            earlier = final.keys_of(TimingSpec.stage)
+            changes = {
+                "metrics": {name: v for name, v in final.metrics.items() if name not in TIMED}
+                | timing.metrics,
+                "stages": [key for key in final.stages if key not in earlier] + timing.stages,
+                "timed_on": timing.timed_on,
+                "cause": timing.cause,
+            }
+            self._amend(trial, final=final.model_copy(update=changes))
+
     def _proposal(self, extra: Extra) -> Proposal:
-        number = extra.trial.record.trial if extra.trial else self.ledger.next_number()
-        order = Order(extra.settings, self.sources.of(extra.settings))
+        number = extra.trial.record.trial if extra.trial else self.stored.ledger.next_number()
+        order = Order(extra.settings, self.stored.sources.of(extra.settings))
         return Proposal(order, extra.point, extra.leader.search, number, extra.trial, extra)
 
-    def _unfinished_extras(self) -> list[Extra]:
-        return [extra for extra in extras(self.sweep, self.ledger) if not extra.done]
-
-    def _untested(self) -> list[Trial]:
-        """Latencies are compared, so once one finalist is timed in today's way, all must be."""
-        chosen = finalists(self.trials, self.sweep.search)
-        timings = [_timing_version(trial.record.final) for trial in chosen]
-        outdated = set(timings) - {None, TimingSpec.version} if TimingSpec.version in timings else set()
-        pairs = zip(chosen, timings, strict=True)
-        return [trial for trial, timing in pairs if _is_owed(trial.record.final) or timing in outdated]
+    def _untimed(self) -> list[Trial]:
+        """Return all tested finalists, unless one and the same timing gave their latencies."""
+        finals = [(trial, trial.record.final) for trial in self.stored.standings.finalists]
+        tested = [(trial, final) for trial, final in finals if final and final.state == "complete"]
+        timings = {tuple(final.keys_of(TimingSpec.stage)) for _, final in tested}
+        return [] if len(timings) == 1 and all(timings) else [trial for trial, _ in tested]
 
     def _unrepeated(self) -> list[tuple[Trial, int]]:
-        chosen, further = finalists(self.trials, self.sweep.search), range(1, self.sweep.search.seeds)
+        chosen, further = self.stored.standings.finalists, range(1, self.stored.sweep.search.seeds)
         return [(trial, n) for n in further for trial in chosen if _is_owed(trial.record.repeats.get(n))]
 
     def _confirm(self, trial: Trial, runner: Runner) -> bool:
         """A lost stage may be rebuilt as another model, which must first earn its place on validation."""
-        outcome = run_trial(trial.settings, self.sources.of(trial.settings), runner)
+        return not self._replace_outcome(trial, run_trial(trial.settings, self._origin(trial), runner))
+
+    def _replace_outcome(self, trial: Trial, outcome: Outcome) -> bool:
+        """Record the outcome if it is another than the trial has, and return whether it is."""
         if changed := outcome != trial.record.outcome:
             self._amend(trial, outcome=outcome, final=None, finished=time.time())
-        return not changed
+        return changed
 
     def _amend(self, trial: Trial, **fields: object) -> Trial:
         self.save(amended := trial.model_copy(update={"record": trial.record.model_copy(update=fields)}))
         return amended
 
+    def _origin(self, trial: Trial) -> Origin:
+        return self.stored.sources.of(trial.settings)
+
+
+def _untested(trials: Iterable[Trial]) -> list[Trial]:
+    return [trial for trial in trials if _is_owed(trial.record.final)]
+
+
+def _unfinished(rows: Iterable[Extra]) -> list[Extra]:
+    return [row for row in rows if not row.done]
+
 
 def _is_owed(outcome: Outcome | None) -> bool:
     return not outcome or outcome.state == "failed"
-
-
-def _timing_version(final: Outcome | None) -> int | None:
-    timings = [key for key in (final.stages if final else ()) if stage_of(key) == TimingSpec.stage]
-    return int(timings[0].split("-")[1]) if timings else None
 
 
 def _as_finished(

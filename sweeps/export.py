@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from hdcnn_core.backbones import LIBRARIES
 from hdcnn_core.deploy.description import Description, Member
@@ -12,14 +13,15 @@ from hdcnn_core.errors import InputError
 from hdcnn_core.gate import Gate
 from hdcnn_core.paths import user_path
 from sweeps.asking import Asker
+from sweeps.extras import base_net_row
 from sweeps.home import Home
 from sweeps.preprocessing import exported_preprocessing
-from sweeps.ranking import rank
 from sweeps.records import Trial
+from sweeps.settings import Settings
 from sweeps.stages.specs import OutputsSpec
-from sweeps.store import Artifact, Request
+from sweeps.store import Artifact, DamagedError, Request
 from sweeps.stored import StoredSweep
-from sweeps.study import Model
+from sweeps.study import History, Model
 from sweeps.trial import members_of
 
 
@@ -30,10 +32,14 @@ def export(
     trial: int | None = None,
     onnx: bool = False,
     home: str | Path | None = None,
+    project: str | Path | None = None,
 ) -> Description:
-    """Write the model of a sweep's best trial, or of this one, to a folder, as `hdsweep export` does."""
-    stored = StoredSweep.open(Home.open(home), name)
-    package = packaged(stored, _chosen(stored, trial))
+    """Write a sweep's recommended model, or this trial's, to a folder, as `hdsweep export` does.
+
+    `project` chooses among the projects that have a sweep of this name.
+    """
+    stored = StoredSweep.open(Home.open(home), name, project)
+    package = _recommended(stored) if trial is None else packaged(stored, _numbered(stored, trial))
     if onnx:
         from hdcnn_core.deploy.onnx_file import with_onnx  # it needs torch
 
@@ -43,9 +49,46 @@ def export(
 
 
 def packaged(stored: StoredSweep, trial: Trial) -> Package:
-    """No weights are read until they are asked for."""
-    settings, origin, store = trial.settings, stored.sources.of(trial.settings), stored.store
-    models, files = _models(stored, trial), dict[str, str]()
+    """Return a complete trial's model. No weights are read until they are asked for."""
+    record = trial.record
+    figures = {
+        "trial": record.trial,
+        "metrics": figures_of(trial),
+        "timed_on": record.final and record.final.timed_on,
+    }
+    return _package(stored, trial.settings, [member.model for member in _members(stored, trial)], figures)
+
+
+def _recommended(stored: StoredSweep) -> Package:
+    standings = stored.standings
+    if not (standings.choice and standings.recommendation):
+        raise InputError(
+            f"{stored.sweep.name}: has no complete trial within its constraints; run it, or give --trial"
+        )
+    trial = standings.choice.model.trial
+    if not standings.choice.model.is_base:
+        return packaged(stored, trial)
+    # The run that gives this base net a row is still to come, but its weights are stored.
+    figures = {
+        "trial": None,
+        "base_net_of": trial.record.trial,
+        "metrics": standings.recommendation.metrics,
+        "timed_on": None,
+    }
+    settings = base_net_row(stored.sweep, stored.ledger, trial).settings
+    return _package(stored, settings, [_members(stored, trial)[0].flat], figures)
+
+
+def _package(
+    stored: StoredSweep, settings: Settings, models: list[Model], figures: dict[str, Any]
+) -> Package:
+    origin, files = stored.sources.of(settings), dict[str, str]()
+
+    def read(name: str) -> bytes:
+        try:
+            return stored.store.read(files[name])
+        except DamagedError:
+            raise _lost(stored) from None
 
     def named(kind: str, artifact: Artifact) -> str:
         """By content, so that a later export to the same folder never writes over weights in use."""
@@ -60,39 +103,35 @@ def packaged(stored: StoredSweep, trial: Trial) -> Package:
     backbone, zca = settings.model.backbone, models[0].images.get("zca")
     code, libraries = gathered(backbone, origin.code) if origin.code else ({}, set())
     libraries |= {"torch", *(prefix[:-1] for prefix in LIBRARIES if backbone.startswith(prefix))}
-    record = trial.record
     description = Description(
         classes=tuple(origin.data.result["classes"]),
-        preprocessing=exported_preprocessing(settings, origin, store, named("zca", zca) if zca else None),
+        preprocessing=exported_preprocessing(
+            settings, origin, stored.store, named("zca", zca) if zca else None
+        ),
         architecture=models[0].net["model"],
         members=tuple(map(member, models)),
         files=files,
         libraries={library: version(library) for library in sorted(libraries)},
         origin={
             "sweep": stored.sweep.name,
-            "trial": record.trial,
-            "metrics": figures_of(trial),
-            "timed_on": record.final.timed_on if record.final else None,
-            "data_digest": record.data_digest,
+            **figures,
+            "search": stored.sweep.search.model_dump(mode="json", include={"objectives", "constraints"}),
+            "data_digest": origin.data.digest,
             # A model is handed on, and the paths of the machine that trained it should not be.
             "settings": settings.model_dump(
                 mode="json", exclude={"data": {"source"}, "model": {"pretrained"}}
             ),
         },
     )
-    return Package(description, lambda name: store.read(files[name])).including(code)
+    return Package(description, read).including(code)
 
 
 def figures_of(trial: Trial) -> dict[str, float]:
     return trial.record.outcome.metrics | (trial.record.final.metrics if trial.record.final else {})
 
 
-def _chosen(stored: StoredSweep, number: int | None) -> Trial:
+def _numbered(stored: StoredSweep, number: int) -> Trial:
     name, trials = stored.sweep.name, stored.trials
-    if number is None:
-        if not (ranked := rank(trials, stored.sweep.search)):
-            raise InputError(f"{name}: has no complete trial within its constraints; run it, or give --trial")
-        return ranked[0]
     remedy = f"choose a complete one from {stored.home.kept(name)}/trials.parquet"
     if not (trial := next((trial for trial in trials if trial.record.trial == number), None)):
         raise InputError(f"--trial: {name} has no trial {number}; {remedy}")
@@ -101,13 +140,10 @@ def _chosen(stored: StoredSweep, number: int | None) -> Trial:
     return trial
 
 
-def _models(stored: StoredSweep, trial: Trial) -> list[Model]:
+def _members(stored: StoredSweep, trial: Trial) -> list[History]:
     """One for each member of its ensemble."""
     settings, store = trial.settings, stored.store
-    lost = InputError(
-        f"{stored.sweep.name}: the weights of trial {trial.record.trial} are no longer stored; "
-        "run the sweep under another name to rebuild them"
-    )
+    lost = _lost(stored)
 
     def find(requests: Sequence[Request]) -> list[Artifact]:
         found = [artifact for request in requests if (artifact := store.find(request.key))]
@@ -115,10 +151,18 @@ def _models(stored: StoredSweep, trial: Trial) -> list[Model]:
             raise lost
         return found
 
-    models = [member.model for member in members_of(settings, stored.sources.of(settings), Asker(find))]
-    for model in models:  # a stage that was lost and rebuilt may have other weights than were scored
+    members = members_of(settings, stored.sources.of(settings), Asker(find))
+    # A stage that was lost and rebuilt may have other weights than were scored.
+    for model in (member.model for member in members):
         digests = {name: artifact.digest for name, artifact in model.inputs.items()}
         scored = Request(OutputsSpec(**model.net, views=model.views), digests)
         if scored.key not in trial.record.outcome.stages:
             raise lost
-    return models
+    return members
+
+
+def _lost(stored: StoredSweep) -> InputError:
+    return InputError(
+        f"{stored.sweep.name}: this model's weights are damaged or no longer stored; "
+        "run the sweep again to rebuild them"
+    )

@@ -29,10 +29,6 @@ class Extra:
         return self.trial is not None and self.trial.record.outcome.state != "failed"
 
 
-def all_trials(sweep: Sweep, ledger: Ledger) -> list[Trial]:
-    return [*ledger.trials.values(), *(extra.trial for extra in extras(sweep, ledger) if extra.trial)]
-
-
 def extras(sweep: Sweep, ledger: Ledger) -> list[Extra]:
     """Of each search, as the trials now stand."""
     found: list[Extra] = []
@@ -40,16 +36,24 @@ def extras(sweep: Sweep, ledger: Ledger) -> list[Extra]:
         rows = {name: sweep.settings(best.point, name) for name in sweep.variants}
         rows |= {name: _changed(best.settings, _control(name, best)) for name in sweep.controls}
         for name, given in rows.items():
-            settings, control = given if given.hierarchy else _changed(given, FLAT), name in sweep.controls
-            if any((name, settings) == (other.name, other.settings) for other in found):
-                continue  # it sets the very field in which two searches differ
-            tree, record = settings.model_dump(mode="json"), ledger.extra(name, control, settings)
-            point = {field: lookup(tree, field) for field in sweep.space.dimensions}
-            trial = (
-                Trial(point=point, settings=settings, record=record, search=best.search) if record else None
-            )
-            found.append(Extra(name, control, settings, point, best, trial))
+            row = _row(sweep, ledger, best, name, name in sweep.controls, given)
+            # A variant may set the very field in which two searches differ.
+            if not any((name, row.settings) == (other.name, other.settings) for other in found):
+                found.append(row)
     return found
+
+
+def base_net_row(sweep: Sweep, ledger: Ledger, trial: Trial) -> Extra:
+    """Return the `base` control of this trial, whether or not the sweep asks for controls."""
+    return _row(sweep, ledger, trial, "base", True, _changed(trial.settings, _control("base", trial)))
+
+
+def _row(sweep: Sweep, ledger: Ledger, leader: Trial, name: str, control: bool, given: Settings) -> Extra:
+    settings = given if given.hierarchy else _changed(given, FLAT)
+    tree, record = settings.model_dump(mode="json"), ledger.extra(name, control, settings)
+    point = {field: lookup(tree, field) for field in sweep.space.dimensions}
+    trial = Trial(point=point, settings=settings, record=record, search=leader.search) if record else None
+    return Extra(name, control, settings, point, leader, trial)
 
 
 def _leaders(sweep: Sweep, ledger: Ledger) -> Iterator[Trial]:

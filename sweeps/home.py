@@ -49,6 +49,11 @@ class Home:
     def __str__(self) -> str:
         return str(self.root)
 
+    def holds(self, folder: Folder) -> bool:
+        """True if the folder lies in the home."""
+        path = Path(folder.path).resolve() if folder.is_local else Path(folder.path)
+        return folder.is_local == self.root.is_local and path.is_relative_to(self.root.path)
+
     def sweep(self, name: str) -> Path:
         """The sweep's folder on this machine."""
         return self.path / "sweeps" / name

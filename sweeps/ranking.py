@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from sweeps.dotted import canonical
+from sweeps.objectives import ranking_metrics
 from sweeps.records import Trial
 from sweeps.settings import SearchSettings
 
@@ -17,7 +18,7 @@ def within_constraints(trial: Trial, search: SearchSettings) -> bool:
 
 def rank(trials: Iterable[Trial], search: SearchSettings) -> list[Trial]:
     """Those within the constraints, by their objectives in order. The cheaper wins a tie; a control never."""
-    order = (*search.objectives, "val_error", "flops", "model_bytes")
+    order = ranking_metrics(search)
     return sorted(
         (trial for trial in trials if within_constraints(trial, search) and not trial.record.control),
         key=lambda t: (

@@ -2,7 +2,7 @@
 
 import itertools
 import uuid
-from typing import Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
@@ -13,8 +13,9 @@ from sweeps.files import Folder
 from sweeps.settings import Settings
 from sweeps.sources import Sources
 from sweeps.space import Point
-from sweeps.stages.specs import VERSIONS, TimingSpec
+from sweeps.store import Store
 from sweeps.sweep import Sweep
+from sweeps.upgrades import is_current, with_zca_costs
 
 
 class Record(BaseModel):
@@ -27,7 +28,6 @@ class Record(BaseModel):
     control: bool = False
     data_digest: str
     backbone_digest: str = ""
-    versions: dict[str, int] = VERSIONS
     source_version: str = ""
     started: float
     finished: float
@@ -44,6 +44,18 @@ class Record(BaseModel):
     def stages(self) -> set[str]:
         outcomes = filter(None, [self.outcome, self.final, self.screened, *self.repeats.values()])
         return {key for outcome in outcomes for key in outcome.stages}
+
+    def upgraded(self, store: Store) -> Self:
+        """Return the record without the tests, seeds and screening whose stages have a new version."""
+        changes: dict[str, Any] = {
+            "outcome": with_zca_costs(self.outcome, store),
+            "repeats": {n: repeat for n, repeat in self.repeats.items() if is_current(repeat)},
+        }
+        if self.final and not is_current(self.final):
+            changes["final"] = None
+        if self.screened and not is_current(self.screened):
+            changes |= {"screening": None, "screened": None}
+        return self.model_copy(update=changes)
 
 
 class Trial(BaseModel):
@@ -64,12 +76,14 @@ class Ledger:
     The others stay as they are, and count again when their settings come back.
     """
 
-    def __init__(self, folder: Folder, sweep: Sweep, sources: Sources) -> None:
+    def __init__(self, folder: Folder, sweep: Sweep, sources: Sources, store: Store) -> None:
         self._folder, self._sources = folder, sources
         self.trials: dict[str, Trial] = {}
         """Those of the search, by the canonical text of their points."""
         self._extras: dict[int, Record] = {}
-        records = [record for name in folder.names() if (record := folder.load(name, Record))]
+        self.revision = 0
+        """Grows with each `save`."""
+        records = [record.upgraded(store) for name in folder.names() if (record := folder.load(name, Record))]
         for record in records:
             if record.variant:
                 self._extras[record.trial] = record
@@ -104,13 +118,11 @@ class Ledger:
             self._extras[trial.record.trial] = trial.record
         else:
             self.trials[canonical(trial.point)] = trial
+        self.revision += 1
 
     def _today(self, record: Record) -> Settings | None:
-        """Its settings, if the sweep still has its data and the stages still their versions."""
-        changed = {
-            stage for stage, version in VERSIONS.items() if record.versions.get(stage, version) != version
-        }
-        if changed - {TimingSpec.stage}:  # that one decides no rank, and is done again where it matters
+        """Its settings, if the sweep still has its data and the stages that it used their versions."""
+        if not is_current(record.outcome):
             return None
         # Data is known by its content, so a folder that has moved keeps its trials.
         same = [

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,11 @@ import pyarrow.parquet as pq
 from sweeps import seeds
 from sweeps.dotted import lookup, text
 from sweeps.files import Folder
-from sweeps.ranking import by_search, finalists, pareto_front, rank, within_constraints
+from sweeps.ranking import by_search, pareto_front, rank, within_constraints
 from sweeps.records import Trial
 from sweeps.report import Report
+from sweeps.selection.recommendation import Recommendation
+from sweeps.selection.standings import Standings
 from sweeps.stages.specs import VERSIONS
 from sweeps.store import Artifact, stage_of
 from sweeps.sweep import Sweep
@@ -59,6 +61,8 @@ class Results:
     problems: list[str]
     """What went wrong outside the trials. Running the sweep again tries it again."""
     report: Report | None = None
+    recommendation: Recommendation | None = None
+    export_command: str = ""
 
     @property
     def files(self) -> list[str]:
@@ -67,6 +71,11 @@ class Results:
     @property
     def best(self) -> dict[str, Any] | None:
         return next((row for row in self.trials if [row["trial"]] == self.ranking[:1]), None)
+
+    @property
+    def recommended(self) -> dict[str, Any] | None:
+        """The row of the model that `export` writes."""
+        return recommended_row(self.trials, self.recommendation)
 
     @property
     def states(self) -> Counter[str]:
@@ -79,6 +88,7 @@ class Results:
         summary = {
             "name": self.name,
             "best_trial": self.best and self.best["trial"],
+            "recommended_trial": self.recommendation and self.recommendation.trial,
             "searches": self._searches(),
             "verdicts": self.report.verdicts if self.report else [],
             "trials": self.states,
@@ -95,25 +105,36 @@ class Results:
     def _searches(self) -> list[dict[str, Any]]:
         by_number = {row["trial"]: row for row in self.trials}
         smallest = self.report.smallest if self.report else {}
+        best, recommended = (
+            {search: row["trial"] for search, row in best_of_each(some).items()}
+            for some in ([by_number[n] for n in self.ranking], [r for r in self.trials if r["recommended"]])
+        )
         return [
-            {"per": json.loads(search), "best_trial": row["trial"], "smallest_head": smallest.get(search)}
-            for search, row in best_of_each([by_number[number] for number in self.ranking]).items()
+            {
+                "per": json.loads(search),
+                "best_trial": best.get(search),
+                "recommended_trial": recommended.get(search),
+                "smallest_head": smallest.get(search),
+            }
+            for search in sorted(best | recommended)
         ]
 
     def _table(self) -> Any:
         """The types are given, since a column with no value in it would have none."""
         types = {"trial": pa.int64(), "state": pa.string(), "variant": pa.string(), "search": pa.string()}
         types |= dict.fromkeys(self.swept) | METRIC_TYPES
-        types |= dict.fromkeys(("control", "within_constraints", "pareto", "finalist"), pa.bool_())
+        types |= dict.fromkeys(
+            ("control", "within_constraints", "pareto", "finalist", "recommended"), pa.bool_()
+        )
         types |= dict.fromkeys(("timed_on", "cause", "mlflow_run_id"), pa.string())
         return pa.table({name: _column([row[name] for row in self.trials], types[name]) for name in types})
 
 
-def rows(sweep: Sweep, trials: Collection[Trial], run_ids: dict[str, str]) -> list[dict[str, Any]]:
-    search = sweep.search
+def rows(sweep: Sweep, standings: Standings, run_ids: dict[str, str]) -> list[dict[str, Any]]:
+    search, trials = sweep.search, standings.trials
     ranked = by_search(rank(trials, search)).values()
     front = {trial.record.trial for rivals in ranked for trial in pareto_front(rivals, search)}
-    finals = {trial.record.trial: trial.record.final for trial in finalists(trials, search)}
+    finals = {trial.record.trial: trial.record.final for trial in standings.finalists}
     table = []
     for trial in sorted(trials, key=lambda trial: trial.record.trial):
         record, settings = trial.record, trial.settings.model_dump(mode="json")
@@ -133,12 +154,17 @@ def rows(sweep: Sweep, trials: Collection[Trial], run_ids: dict[str, str]) -> li
                 "within_constraints": within_constraints(trial, search),
                 "pareto": record.trial in front,
                 "finalist": record.trial in finals,
+                "recommended": record.trial in standings.recommended,
                 "timed_on": final and final.timed_on,
                 "cause": record.outcome.cause,
                 "mlflow_run_id": run_ids.get(record.id),
             }
         )
     return table
+
+
+def recommended_row(table: Iterable[dict[str, Any]], found: Recommendation | None) -> dict[str, Any] | None:
+    return next((row for row in table if found and row["trial"] == found.trial), None)
 
 
 def best_of_each(ranked: Sequence[dict[str, Any]]) -> dict[str, dict[str, Any]]:

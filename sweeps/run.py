@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from sweeps import progress, results
 from sweeps.asking import Outcome
@@ -17,10 +18,11 @@ from sweeps.files import Folder
 from sweeps.forecast import Forecast, Running
 from sweeps.halving import Halving
 from sweeps.home import Home
+from sweeps.integrity import broken_trials, remove_damaged_weights
 from sweeps.orders import Order
 from sweeps.progress import Progress
 from sweeps.proposals import Proposal
-from sweeps.ranking import finalists, rank
+from sweeps.ranking import rank
 from sweeps.recipes import pinned_recipes
 from sweeps.records import Trial
 from sweeps.report import Report, sweep_report
@@ -40,16 +42,20 @@ logger = logging.getLogger(__name__)
 class SweepRun:
     """The caller holds the sweep's lock. A second thread may report stages and ask for the time left."""
 
-    def __init__(self, sweep: Sweep, subsets: Sequence[Subset], home: Home) -> None:
+    def __init__(
+        self, sweep: Sweep, subsets: Sequence[Subset], home: Home, project: Path | None = None
+    ) -> None:
+        """`project` is the folder of the sweep file."""
         self.folder, self.kept = home.sweep(sweep.name), home.kept(sweep.name)
         self.store = home.store(sweep.name)
         self.sweep = sweep = replace(sweep, recipes=pinned_recipes(self.kept))
         self.sources = Sources.prepare(sweep, subsets, self.store)
         self._built = list(self.sources.built)
-        self.stored = StoredSweep(home, sweep, self.sources)
+        self.stored = StoredSweep(home, sweep, self.sources, project)
         self.ledger = self.stored.ledger
         self.stored.save()
-        self.conclusion = Conclusion(sweep, self.ledger, self.sources, self._save)
+        remove_damaged_weights(self.stored)
+        self.conclusion = Conclusion(self.stored, self._save, broken_trials(self.stored.trials, self.store))
 
         earlier = list(self.ledger.trials.values())
         self._searches = Searches(sweep, self.sources.data, self.ledger.trials)
@@ -137,8 +143,9 @@ class SweepRun:
         """Write the views of the records, also where an `error` has ended the run."""
         self.announce_end(error)
         self.kept.delete(progress.PROGRESS)
-        sweep, trials, problems = self.sweep, self.conclusion.trials, self.conclusion.problems
-        for trial in () if error else finalists(trials, sweep.search):
+        sweep, standings, problems = self.sweep, self.stored.standings, self.conclusion.problems
+        trials = standings.trials
+        for trial in () if error else standings.finalists:
             log_model = partial(Tracker.log_model, stored=self.stored, trial=trial)
             self._tracking.put(f"model of {trial.record.id}", log_model)
         report, named = self._report(problems), None
@@ -148,7 +155,7 @@ class SweepRun:
             found = results.Results(
                 name=sweep.name,
                 folder=self.folder,
-                trials=results.rows(sweep, trials, run_ids),
+                trials=results.rows(sweep, standings, run_ids),
                 ranking=[trial.record.trial for trial in rank(trials, sweep.search)],
                 swept=list(sweep.space.dimensions),
                 stages=results.count_stages(trials, self._built),
@@ -156,6 +163,8 @@ class SweepRun:
                 mlflow_run_id=parent,
                 problems=problems,
                 report=report,
+                recommendation=standings.recommendation,
+                export_command=self.stored.export_command,
             )
             for folder in {str(f): f for f in (self.kept, Folder.local(self.folder))}.values():
                 found.write(folder)

@@ -1,22 +1,25 @@
 """What a finalist's seeds say together."""
 
+import itertools
 import math
 import statistics
 from typing import Literal
 
 from scipy.special import stdtrit
 
+from sweeps.objectives import ERRORS
 from sweeps.records import Record
 
 Split = Literal["val", "test"]
 SPLITS: tuple[Split, ...] = ("val", "test")
-COLUMNS = [f"{split}_error_{figure}" for split in SPLITS for figure in ("mean", "low", "high")]
+FIGURES = ("mean", "low", "high")
+COLUMNS = [f"{split}_{kind}_{figure}" for kind in ERRORS for split in SPLITS for figure in FIGURES]
 
 
-def seed_errors(record: Record, split: Split, seeds: int) -> list[float]:
+def seed_errors(record: Record, split: Split, seeds: int, kind: str = "error") -> list[float]:
     """Of those among its first `seeds` that completed."""
     outcomes = [record.outcome if split == "val" else record.final, *map(record.repeats.get, range(1, seeds))]
-    return [o.metrics[f"{split}_error"] for o in outcomes if o and o.state == "complete"]
+    return [o.metrics[f"{split}_{kind}"] for o in outcomes if o and o.state == "complete"]
 
 
 def margin(variance: float, freedom: float) -> float:
@@ -25,11 +28,11 @@ def margin(variance: float, freedom: float) -> float:
 
 
 def seed_metrics(record: Record, seeds: int) -> dict[str, float]:
-    """The mean error over seeds, and the ends of its interval. Empty without a second seed."""
+    """Each kind of error as a mean over seeds, with the ends of its interval. Empty without a second seed."""
     found: dict[str, float] = {}
-    for split in SPLITS:
-        if (count := len(errors := seed_errors(record, split, seeds))) > 1:
+    for split, kind in itertools.product(SPLITS, ERRORS):
+        if (count := len(errors := seed_errors(record, split, seeds, kind))) > 1:
             mean, half = statistics.fmean(errors), margin(statistics.variance(errors) / count, count - 1)
             figures = {"mean": mean, "low": max(0, mean - half), "high": min(100, mean + half)}
-            found |= {f"{split}_error_{name}": value for name, value in figures.items()} | {"seeds": count}
+            found |= {f"{split}_{kind}_{name}": value for name, value in figures.items()} | {"seeds": count}
     return found

@@ -1,7 +1,9 @@
 """Where a sweep stands, from what it has stored. It takes no lock, so it can be asked during a run."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,11 +12,13 @@ from pydantic import BaseModel
 from hdcnn_core.errors import InputError
 from sweeps import results
 from sweeps.conclusion import Conclusion
+from sweeps.definitions import DEFINITION
 from sweeps.home import Home
 from sweeps.progress import PROGRESS, Progress
 from sweeps.ranking import rank
 from sweeps.searches import Searches
-from sweeps.stored import DEFINITION, StoredSweep, sweep_names
+from sweeps.selection.recommendation import Recommendation
+from sweeps.stored import StoredSweep, sweep_names
 from sweeps.sweep import NAME, Sweep
 
 
@@ -45,15 +49,20 @@ class Status:
     problems: list[str] = field(default_factory=list)
     sweep: Sweep | None = None
     """Null if the home does not hold its definition."""
+    recommendation: Recommendation | None = None
+
+    @property
+    def recommended(self) -> dict[str, Any] | None:
+        return results.recommended_row(self.trials, self.recommendation)
 
     @property
     def best(self) -> dict[str, Any] | None:
         return next((row for row in self.trials if [row["trial"]] == self.ranking[:1]), None)
 
 
-def status(name: str, *, home: str | Path | None = None) -> Status:
-    """What `hdsweep status NAME` shows."""
-    return status_in(Home.open(home), name)
+def status(name: str, *, home: str | Path | None = None, project: str | Path | None = None) -> Status:
+    """What `hdsweep status NAME` shows. `project` chooses among the projects that use this name."""
+    return status_in(Home.open(home), name, partial(StoredSweep.open, project=project))
 
 
 def statuses(*, home: str | Path | None = None) -> list[Status]:
@@ -70,7 +79,9 @@ def statuses(*, home: str | Path | None = None) -> list[Status]:
     return found
 
 
-def status_in(home: Home, name: str) -> Status:
+def status_in(
+    home: Home, name: str, open_sweep: Callable[[Home, str], StoredSweep] = StoredSweep.latest
+) -> Status:
     kept = home.kept(name)
     if name in sweep_names(home) and NAME.fullmatch(name) and kept.size(DEFINITION) is None:
         states = (kept.load("summary.json", _Summary) or _Summary()).trials
@@ -78,12 +89,12 @@ def status_in(home: Home, name: str) -> Status:
             return Status(name, "running", states, progress)
         why = "it has not got past reading its data, or is from an earlier release; a run will show more"
         return Status(name, "unknown", states, problems=[why])
-    stored = StoredSweep.open(home, name)
+    stored = open_sweep(home, name)
     progress, sweep, trials = running(home, name), stored.sweep, stored.trials
-    conclusion = Conclusion(sweep, stored.ledger, stored.sources, save=lambda trial: None)
+    conclusion = Conclusion(stored, save=lambda trial: None)
     failed = sum(trial.record.outcome.state == "failed" for trial in stored.ledger.trials.values())
     left = max(0, Searches(sweep, stored.sources.data, stored.ledger.trials).remaining - failed)
-    rows = results.rows(sweep, trials, {})
+    rows = results.rows(sweep, stored.standings, {})
     return Status(
         name=name,
         state="running"
@@ -99,6 +110,7 @@ def status_in(home: Home, name: str) -> Status:
         failures=failures(rows),
         problems=conclusion.problems,
         sweep=sweep,
+        recommendation=stored.standings.recommendation,
     )
 
 

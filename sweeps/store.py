@@ -17,6 +17,10 @@ Curves = dict[str, list[float]]
 """A value an epoch, by name."""
 
 
+class DamagedError(OSError):
+    """A stored file did not have its digest, and has been removed."""
+
+
 class File(BaseModel):
     digest: str
     size: int
@@ -46,6 +50,11 @@ class Artifact(BaseModel):
     seconds: float = 0
     images: int = 0
     hardware: str = ""
+
+    @property
+    def files(self) -> list[File]:
+        """Its own file, if it has one, and its parts."""
+        return [*[File(digest=self.digest, size=self.size)] * bool(self.digest), *self.parts.values()]
 
     def part(self, name: str, before: "Artifact") -> "Artifact":
         """One part, as an input in place of the stage whose weights it went on from."""
@@ -93,6 +102,10 @@ class Request:
 
 def stage_of(key: str) -> str:
     return key.partition("-")[0]
+
+
+def version_of(key: str) -> int:
+    return int(key.split("-")[1])
 
 
 @dataclass(frozen=True)
@@ -151,13 +164,12 @@ class Store:
     def remove(self, digest: str) -> None:
         self._files.delete(digest)
 
-    def _damaged(self, digest: str) -> OSError:
+    def _damaged(self, digest: str) -> DamagedError:
         self.remove(digest)
-        return OSError(f"{self._files}/{digest} was damaged and is now removed; run again to rebuild it")
+        return DamagedError(f"{self._files}/{digest} was damaged and is now removed; run again to rebuild it")
 
     def _is_whole(self, artifact: Artifact) -> bool:
-        files: list[File | Artifact] = [artifact, *artifact.parts.values()]
-        return all(self.size(file.digest) == file.size for file in files if file.digest)
+        return all(self.size(file.digest) == file.size for file in artifact.files)
 
     @property
     def _files(self) -> Folder:

@@ -1,30 +1,20 @@
 """A sweep as it was last run, opened by its name alone: without its file, its data's source or its lock."""
 
-from dataclasses import dataclass, replace
+import shlex
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
-
-from pydantic import BaseModel
+from pathlib import Path
+from typing import Self
 
 from hdcnn_core.errors import InputError, suggestion
-from sweeps.extras import all_trials
+from sweeps.definitions import DEFINITION, PROJECTS, Definition, definition_for, definitions, save_definition
 from sweeps.home import Home
-from sweeps.recipes import Recipes
 from sweeps.records import Ledger, Trial
-from sweeps.settings import Data
+from sweeps.selection.evidence import Evidence
+from sweeps.selection.standings import Standings
 from sweeps.sources import Sources
-from sweeps.store import Artifact, Store
+from sweeps.store import Store
 from sweeps.sweep import NAME, Sweep
-
-DEFINITION = "sweep.json"
-
-
-class _Definition(BaseModel):
-    format: Literal[1] = 1
-    written: dict[str, Any]
-    recipes: Recipes
-    data: list[tuple[Data, Artifact]]
-    backbones: list[tuple[tuple[str, bool | str], Artifact | None]]
 
 
 @dataclass(frozen=True)
@@ -32,25 +22,29 @@ class StoredSweep:
     home: Home
     sweep: Sweep
     sources: Sources
+    folder: Path | None = None
+    """Of its sweep file, if that is known."""
+    _standings: dict[int, Standings] = field(default_factory=dict, init=False)
+    """The latest, under the revision of the ledger that they were made from."""
 
     @classmethod
-    def open(cls, home: Home, name: str) -> Self:
-        if not (NAME.fullmatch(name) and (found := home.kept(name).load(DEFINITION, _Definition))):
-            if name in (names := sweep_names(home)):
-                raise InputError(f"{name}: run it once more, which rebuilds nothing that is stored")
-            remedy = suggestion(name, names) if names else "run one first, or give another --home"
-            raise InputError(f"{name}: {home} has no such sweep; {remedy}")
+    def open(cls, home: Home, name: str, project: str | Path | None = None) -> Self:
+        """Open the sweep of this name that belongs to this project, or else to the current folder's."""
+        return cls._of(home, definition_for(name, _definitions(home, name), project))
+
+    @classmethod
+    def latest(cls, home: Home, name: str) -> Self:
+        """Open the sweep that was last run under this name, whichever project's that is."""
+        return cls._of(home, _definitions(home, name)[0])
+
+    @classmethod
+    def _of(cls, home: Home, found: Definition) -> Self:
         sweep = replace(Sweep.parse(found.written), recipes=found.recipes)
-        return cls(home, sweep, Sources(dict(found.data), dict(found.backbones)))
+        folder = Path(found.folder) if found.folder else None
+        return cls(home, sweep, Sources(dict(found.data), dict(found.backbones)), folder)
 
     def save(self) -> None:
-        definition = _Definition(
-            written=self.sweep.written,
-            recipes=self.sweep.recipes,
-            data=list(self.sources.data.items()),
-            backbones=list(self.sources.backbones.items()),
-        )
-        self.home.kept(self.sweep.name).save(DEFINITION, definition)
+        save_definition(self.home.kept(self.sweep.name), self._definition)
 
     @property
     def store(self) -> Store:
@@ -58,13 +52,55 @@ class StoredSweep:
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self.home.kept(self.sweep.name) / "trials", self.sweep, self.sources)
+        return Ledger(self.home.kept(self.sweep.name) / "trials", self.sweep, self.sources, self.store)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(self.store, self.sources)
+
+    @property
+    def standings(self) -> Standings:
+        if (revision := self.ledger.revision) not in self._standings:
+            self.refresh()
+            self._standings[revision] = Standings(self.sweep, self.ledger, self.evidence)
+        return self._standings[revision]
+
+    def refresh(self) -> None:
+        """Forget what was read of the stages, since some may have been built or removed."""
+        self._standings.clear()
+        self.evidence.refresh()
 
     @property
     def trials(self) -> list[Trial]:
         """The rows of its table."""
-        return all_trials(self.sweep, self.ledger)
+        return self.standings.trials
+
+    @property
+    def export_command(self) -> str:
+        """The command that exports its recommended model, from any folder."""
+        shared = len((self.home.kept(self.sweep.name) / PROJECTS).names()) > 1
+        project = ["--project", self._definition.project] * shared
+        return shlex.join(["hdsweep", "export", self.sweep.name, "--out", "model", *project])
+
+    @property
+    def _definition(self) -> Definition:
+        return Definition(
+            written=self.sweep.written,
+            recipes=self.sweep.recipes,
+            data=list(self.sources.data.items()),
+            backbones=list(self.sources.backbones.items()),
+            folder=str(self.folder) if self.folder else None,
+        )
 
 
 def sweep_names(home: Home) -> list[str]:
     return (home.root / "sweeps").names()
+
+
+def _definitions(home: Home, name: str) -> list[Definition]:
+    if NAME.fullmatch(name) and home.kept(name).size(DEFINITION) is not None:
+        return definitions(home.kept(name))
+    if name in (names := sweep_names(home)):
+        raise InputError(f"{name}: run it once more, which rebuilds nothing that is stored")
+    remedy = suggestion(name, names) if names else "run one first, or give another --home"
+    raise InputError(f"{name}: {home} has no such sweep; {remedy}")

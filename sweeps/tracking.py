@@ -11,7 +11,9 @@ from typing import Any
 from hdcnn_core.errors import InputError
 from sweeps.dotted import brief, canonical, fingerprint, flatten, lookup, short_names, text, within
 from sweeps.home import Home
+from sweeps.objectives import leading_metrics
 from sweeps.records import Record, Trial
+from sweeps.report.page import PAGE
 from sweeps.results import Results
 from sweeps.seeds import seed_metrics
 from sweeps.space import ends
@@ -113,16 +115,27 @@ class Tracker:
             logger.warning("trial %d was not logged as a model: %s", trial.record.trial, error)
 
     def finish(self, results: Results, status: str) -> None:
-        best = results.best or {}
-        metrics = [(f"best.{name}", math.nan if best.get(name) is None else best[name], 0) for name in _BEST]
-        tags = {"best_trial": text(best.get("trial")), "trials": text(results.states)}
+        rows = {"recommended": results.recommended or {}, "best": results.best or {}}
+        metrics = [
+            (f"{role}.{name}", math.nan if row.get(name) is None else row[name], 0)
+            for role, row in rows.items()
+            for name in dict.fromkeys([*leading_metrics(self._sweep.search), *_BEST])
+        ]
+        tags = {f"{role}_trial": text(row.get("trial")) for role, row in rows.items()}
+        tags["trials"] = text(results.states)
+        tags["recommended"] = results.recommendation.headline if results.recommendation else ""
+        tags["recommended_run_id"] = rows["recommended"].get("mlflow_run_id") or ""
         for number, found in enumerate(results.report.verdicts if results.report else (), 1):
             tags[f"conclusion.{number}"] = found["verdict"]
         self._log(self.parent, metrics, time.time(), tags=tags)
         self.end(status)
         if self._takes_artifacts(self.parent):
-            for name in results.files:
+            for name in set(results.files) - {PAGE}:
                 self._client.log_artifact(self.parent, str(results.folder / name))
+            if report := results.report:
+                leaves_home = os.environ.get("MLFLOW_TRACKING_URI")
+                page = report.copy_to_share(self._sweep.report) if leaves_home else report.page
+                self._client.log_text(self.parent, page, PAGE)
 
     def end(self, status: str) -> None:
         self._client.set_terminated(self.parent, status)

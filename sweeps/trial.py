@@ -1,10 +1,12 @@
 """A trial: builds the study's model, or several to average, and adds up what the stages found."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from sweeps.asking import Asker, Outcome, Runner, asking, named_curves
+from sweeps.asking import Asker, Files, Outcome, Runner, asking, named_curves
+from sweeps.dotted import fingerprint
 from sweeps.settings import Settings
 from sweeps.stages import specs
 from sweeps.store import Artifact, Curves, Origin
@@ -23,6 +25,8 @@ def run_trial(settings: Settings, origin: Origin, runner: Runner) -> Outcome:
             scores.append(score)
             costs.update(_costs(member, settings, outputs, score.result["share_run"]))
         first = members[0]
+        costs.update(zca_costs(first.flat.images.get("zca")))
+        ask.outcome.counts_zca = settings.model.zca
         errors = _errors(scores, "validation", origin, ask)
         if first.finetune:  # its coarse component is no longer the base net
             errors["base_val_error"] = _validate(first.flat, settings, ask)[1].result["errors"]["val_error"]
@@ -43,14 +47,14 @@ def run_repeat(settings: Settings, origin: Origin, runner: Runner) -> Outcome:
     outcome = run_trial(settings, origin, runner)
     if outcome.state != "complete":
         return outcome
-    final = run_final(settings, origin, runner, timed=False)
+    final = run_final(settings, origin, runner)
     return final.model_copy(
         update={"metrics": outcome.metrics | final.metrics, "stages": outcome.stages + final.stages}
     )
 
 
-def run_final(settings: Settings, origin: Origin, runner: Runner, timed: bool = True) -> Outcome:
-    """Score a finalist on the test split, and time it."""
+def run_final(settings: Settings, origin: Origin, runner: Runner) -> Outcome:
+    """Score a finalist on the test split."""
 
     def test(model: Model) -> Artifact:
         spec = specs.FinalSpec(**_deployed(model, settings), keep=settings.ensemble > 1)
@@ -62,20 +66,53 @@ def run_final(settings: Settings, origin: Origin, runner: Runner, timed: bool = 
         if members[0].finetune:
             errors["base_test_error"] = test(members[0].flat).result["errors"]["test_error"]
         ask.outcome.metrics = errors
-        if not timed:
-            return ask.outcome
-        timings = [
-            ask.one(specs.TimingSpec(**_deployed(m.model, settings)), **m.model.inputs).result
-            for m in members
-        ]
-        ask.outcome.timed_on = timings[0]["hardware"]
-        ask.outcome.metrics |= {
-            "latency_ms": sum(timing["latency_ms"] for timing in timings),
-            "base_latency_ms": timings[0]["base_latency_ms"],
-            "peak_memory_bytes": sum(t["resident_bytes"] for t in timings)
-            + max(t["working_bytes"] for t in timings),
-        }
     return ask.outcome
+
+
+def run_timing(finalists: Sequence[tuple[Settings, Origin]], runner: Runner) -> list[Outcome]:
+    """Time the finalists and their base nets in one stage, and return each finalist's figures.
+
+    A model that several of them have is timed once. If the stage does not complete, no outcome does.
+    """
+    models: dict[str, tuple[specs.TimedModel, Files]] = {}
+
+    def entered(model: Model, settings: Settings) -> str:
+        spec = specs.TimedModel(**_deployed(model, settings))
+        name = fingerprint([spec.model_dump(mode="json"), {n: f.digest for n, f in model.inputs.items()}])
+        models[name] = spec, model.inputs
+        return name
+
+    with asking(runner) as ask:
+        entries = []
+        for settings, origin in finalists:
+            members = members_of(settings, origin, ask)
+            base = members[0].flat
+            entries.append(([entered(m.model, settings) for m in members], entered(base, settings), base))
+        names = sorted(models)  # so that the key does not depend on the finalists' order
+        inputs = {
+            f"{n}/{role}": file for n, name in enumerate(names) for role, file in models[name][1].items()
+        }
+        stage = ask.one(specs.TimingSpec(models=tuple(models[name][0] for name in names)), **inputs)
+        found, outcomes = dict(zip(names, stage.result["models"], strict=True)), []
+        for member_names, base_name, base in entries:
+            timings = [found[name] for name in member_names]
+            held = (
+                sum(t["resident_bytes"] for t in timings) + zca_costs(base.images.get("zca"))["model_bytes"]
+            )
+            metrics = {
+                "latency_ms": sum(timing["latency_ms"] for timing in timings),
+                "base_latency_ms": found[base_name]["latency_ms"],
+                "peak_memory_bytes": held + max(timing["working_bytes"] for timing in timings),
+            }
+            outcomes.append(Outcome(metrics=metrics, stages=[stage.key], timed_on=stage.result["hardware"]))
+        return outcomes
+    return [Outcome(state=ask.outcome.state, cause=ask.outcome.cause)] * len(finalists)
+
+
+def zca_costs(zca: Artifact | None) -> dict[str, int]:
+    """Return what a whitening adds to a model's costs. Its file is a square float32 matrix, and one row."""
+    size = zca.size if zca else 0
+    return {"flops": 2 * math.isqrt(size // 4) ** 2, "model_bytes": size}
 
 
 def members_of(settings: Settings, origin: Origin, ask: Asker) -> list[History]:

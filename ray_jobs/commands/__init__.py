@@ -8,6 +8,14 @@ from argparse import ArgumentParser
 DONE, FAILED, BAD_INPUT, SOME_FAILED = 0, 1, 2, 3
 
 
+def project_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--project",
+        metavar="DIR",
+        help="where several projects use the sweep's name, the folder of its file (default: the current one)",
+    )
+
+
 def sweep_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("sweep", metavar="SWEEP", help="a YAML file, or a built-in sweep such as quickstart")
     parser.add_argument(

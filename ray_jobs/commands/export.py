@@ -1,7 +1,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ray_jobs.commands import DONE
+from ray_jobs.commands import DONE, project_argument
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -9,18 +9,26 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", metavar="DIR", required=True, help="an earlier export there is replaced, and nothing else"
     )
-    parser.add_argument("--trial", metavar="N", type=int, help="default: the best")
+    parser.add_argument("--trial", metavar="N", type=int, help="default: the recommended model")
     parser.add_argument("--onnx", action="store_true", help="also write model.onnx")
+    project_argument(parser)
 
 
 def main(given: Namespace) -> int:
     from sweeps.export import export
+    from sweeps.formats import phrase
+    from sweeps.objectives import leading_metrics
+    from sweeps.settings import SearchSettings
 
-    origin = export(given.name, given.out, trial=given.trial, onnx=given.onnx, home=given.home).origin
-    metrics = origin["metrics"]
-    errors = ", ".join(
-        f"{name} {metrics[name]:.2f}%" for name in ("val_error", "test_error") if name in metrics
+    options = {"trial": given.trial, "onnx": given.onnx, "home": given.home, "project": given.project}
+    origin = export(given.name, given.out, **options).origin
+    metrics, leading = origin["metrics"], leading_metrics(SearchSettings(**origin["search"]))
+    figures = ", ".join(phrase(name, metrics[name]) for name in leading if name in metrics)
+    model = (
+        f"the base net of trial {origin['base_net_of']}"
+        if origin["trial"] is None
+        else f"trial {origin['trial']}"
     )
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    print(f"{given.out} holds trial {origin['trial']} of {given.name}: {errors}")
+    print(f"{given.out} holds {model} of {given.name}: {figures}")
     return DONE

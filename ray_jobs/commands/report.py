@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from ray_jobs.commands import DONE
+from ray_jobs.commands import DONE, project_argument
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -10,10 +10,11 @@ def arguments(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="default: report.html in the sweep's folder; for several, ./comparison.html",
     )
+    project_argument(parser)
 
 
 def main(given: Namespace) -> int:
     from sweeps.report import write_report
 
-    print(write_report(*given.names, home=given.home, out=given.out))
+    print(write_report(*given.names, home=given.home, out=given.out, project=given.project))
     return DONE

@@ -1,12 +1,13 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from ray_jobs.commands import DONE
+from ray_jobs.commands import DONE, project_argument
 
 
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="a sweep; without one, a line for each")
     parser.add_argument("--json", action="store_true", help="print it as JSON")
+    project_argument(parser)
 
 
 def main(given: Namespace) -> int:
@@ -17,6 +18,6 @@ def main(given: Namespace) -> int:
         every = statuses(home=given.home)
         print(json.dumps([as_json(one) for one in every])) if given.json else print_statuses(every)
     else:
-        one = status(given.name, home=given.home)
+        one = status(given.name, home=given.home, project=given.project)
         print(json.dumps(as_json(one) | {"trials": one.trials})) if given.json else print_status(one)
     return DONE

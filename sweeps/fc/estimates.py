@@ -39,7 +39,7 @@ class Noise:
     freedom: float
 
     @classmethod
-    def of(cls, nets: Iterable[Sequence[float]], images: int) -> Self:
+    def of(cls, nets: Iterable[Sequence[float]], images: float) -> Self:
         """Pooled from each net's errors over its seeds. With one seed, that of drawing the images anew.
 
         It is never taken for less than one image, however well a few seeds happen to agree.

@@ -7,9 +7,12 @@ from typing import Self
 
 from sweeps.dotted import brief, flatten, within
 from sweeps.fc.estimates import Estimate, Noise
+from sweeps.objectives import error_kind
 from sweeps.ranking import by_search, finalists, rank
 from sweeps.records import Trial
 from sweeps.seeds import Split, seed_errors
+from sweeps.selection.evidence import Evidence
+from sweeps.selection.models import Model
 from sweeps.settings import Data, Head, Settings
 from sweeps.store import Artifact
 from sweeps.sweep import Sweep
@@ -84,25 +87,28 @@ class Pair:
         )
 
 
-def pairs_of(sweep: Sweep, trials: Collection[Trial], data: Mapping[Data, Artifact]) -> list[Pair]:
+def pairs_of(sweep: Sweep, trials: Collection[Trial], evidence: Evidence) -> list[Pair]:
     """One for each net and data set of each search, if it has a best trial. Better pairs come first."""
     searched = [trial for trial in trials if not trial.record.variant]
     chosen, seeds = finalists(searched, sweep.search), sweep.search.seeds
     variants = by_search(trial for trial in trials if trial.record.variant)
-    everything = _by_pair(searched)
+    everything, kind = _by_pair(searched), error_kind(sweep.search)
 
-    def noise(best: Trial, split: Split, images: int) -> Noise:
+    def errors(trial: Trial, split: Split) -> list[float]:
+        return seed_errors(trial.record, split, seeds, kind)
+
+    def noise(best: Trial, split: Split) -> Noise:
         alike = [trial for trial in chosen if trial.record.data_digest == best.record.data_digest]
-        return Noise.of((seed_errors(trial.record, split, seeds) for trial in alike or [best]), images)
+        return Noise.of(
+            (errors(trial, split) for trial in alike or [best]),
+            Model(best, evidence, kind).effective_images(split),
+        )
 
     pairs = []
     for key, ranked in _by_pair(rank(searched, sweep.search)).items():
         best = ranked[0]
-        dataset, tested = (
-            DataSet.of(best.settings, data[best.settings.data]),
-            seed_errors(best.record, "test", seeds),
-        )
-        on_validation = noise(best, "val", dataset.validation)
+        dataset, tested = DataSet.of(best.settings, evidence.data(best)), errors(best, "test")
+        on_validation = noise(best, "val")
         complete = {trial.settings.model.head: trial for trial in reversed(ranked)}
         net, condition = _labels(sweep, best)
         pair = Pair(
@@ -110,10 +116,8 @@ def pairs_of(sweep: Sweep, trials: Collection[Trial], data: Mapping[Data, Artifa
             layers=int(best.record.outcome.metrics["backbone_layers"]),
             data=dataset,
             best=best.settings.model.head,
-            errors={
-                head: on_validation.mean(seed_errors(t.record, "val", seeds)) for head, t in complete.items()
-            },
-            test=noise(best, "test", dataset.test).mean(tested) if tested else None,
+            errors={head: on_validation.mean(errors(trial, "val")) for head, trial in complete.items()},
+            test=noise(best, "test").mean(tested) if tested else None,
             condition=condition,
             noise=on_validation,
             trials={trial.settings.model.head: trial for trial in everything[key]} | complete,

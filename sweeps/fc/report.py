@@ -1,22 +1,21 @@
 """The deeper/wider report: the paper's Tables 3 to 5 and Figure 3 from a sweep's own trials, as one page."""
 
 import math
-from collections.abc import Collection, Mapping
 from typing import Any
 
 from sweeps.fc.pairs import Pair, pairs_of
 from sweeps.fc.published import Published, has_the_papers_setting, published_on
 from sweeps.fc.verdicts import Finding, findings
-from sweeps.records import Trial
-from sweeps.report.page import Report, render
+from sweeps.objectives import error_kind
+from sweeps.report.page import Report, headline, render
 from sweeps.seeds import seed_metrics
-from sweeps.settings import Data, Head
-from sweeps.store import Artifact
-from sweeps.sweep import Sweep
+from sweeps.settings import Head
+from sweeps.stored import StoredSweep
 
 
-def fc_report(sweep: Sweep, trials: Collection[Trial], data: Mapping[Data, Artifact]) -> Report:
-    pairs = pairs_of(sweep, trials, data)
+def fc_report(stored: StoredSweep) -> Report:
+    sweep, trials, data = stored.sweep, stored.trials, stored.sources.data
+    pairs, is_plain = pairs_of(sweep, trials, stored.evidence), error_kind(sweep.search) == "error"
     smallest = {pair.trials[pair.best].search: pair.smallest for pair in reversed(pairs)}
     pairs.sort(key=lambda pair: (pair.condition, pair.layers, pair.net, pair.data))
     found = findings(pairs)
@@ -24,11 +23,14 @@ def fc_report(sweep: Sweep, trials: Collection[Trial], data: Mapping[Data, Artif
 
     def published(pair: Pair) -> Published | None:
         known = on_data[pair.data.digest]
-        return known if known and has_the_papers_setting(pair.trials[pair.best].settings) else None
+        return (
+            known if known and is_plain and has_the_papers_setting(pair.trials[pair.best].settings) else None
+        )
 
     most = max((sum(head) for pair in pairs for head in pair.errors), default=0)
     page = render(
         "fc/report.html",
+        **headline(stored),
         structure=_structure,
         sweep=sweep,
         states=[trial.record.outcome.state for trial in trials],

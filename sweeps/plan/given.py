@@ -26,8 +26,14 @@ class Given:
     """A request's inputs, each as the stage that is its source, stored or not."""
 
     inputs: Mapping[str, Artifact]
-    data: Outline
+    outlines: Mapping[str, Outline]
+    """Every data set, by its digest."""
     device: str
+
+    @property
+    def data(self) -> Outline:
+        data = self.inputs.get("data")
+        return self.outlines[data.digest if data else self.inputs["confusion"].inputs["data"]]
 
     @property
     def classes(self) -> int:

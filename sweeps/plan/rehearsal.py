@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 from sweeps.conclusion import Conclusion
 from sweeps.dotted import canonical
 from sweeps.home import Home
+from sweeps.integrity import broken_trials
 from sweeps.orders import Order
 from sweeps.plan.data import outline
 from sweeps.plan.dry import dry
 from sweeps.plan.runner import DryRunner, Missing
 from sweeps.proposals import Proposal
 from sweeps.recipes import pinned_recipes
-from sweeps.records import Ledger, Trial
+from sweeps.records import Trial
 from sweeps.searches import Searches
 from sweeps.sources import Sources
 from sweeps.stages.data import open_subsets
 from sweeps.stages.specs import BackboneSpec
 from sweeps.store import Request, Store
+from sweeps.stored import StoredSweep
 from sweeps.sweep import Sweep
 
 LEARNING = ("tpe", "nsga2")
@@ -60,10 +62,9 @@ def rehearse(sweep: Sweep, home: Home, device: str = "cpu", limit: int | None = 
         if made.state == "complete":
             runner.note(made, missing if made in prepared.built else None)
 
-    ledger, to_run = Ledger(kept / "trials", sweep, sources), set()
-    outcomes = {
-        trial.record.trial: trial.record.outcome for trial in _conclusion(sweep, ledger, sources).trials
-    }
+    stored, to_run = StoredSweep(home, sweep, sources), set()
+    ledger, outcomes = stored.ledger, {trial.record.trial: trial.record.outcome for trial in stored.trials}
+    broken = broken_trials(stored.trials, store)
     sampler = "random" if sweep.sampler in LEARNING else sweep.sampler
     searched = replace(sweep, search=sweep.search.model_copy(update={"sampler": sampler}))
     searches, runner.phase = Searches(searched, sources.data, ledger.trials), "search"
@@ -77,13 +78,9 @@ def rehearse(sweep: Sweep, home: Home, device: str = "cpu", limit: int | None = 
         searches.tell(point, outcome)
         to_run.add(number)
 
-    conclusion, runner.phase = _conclusion(sweep, ledger, sources), "conclusion"
+    conclusion, runner.phase = Conclusion(stored, ledger.save, broken), "conclusion"
     concluding = conclusion.has_work
     conclusion.run(runner, at_once=1)
     trials = sorted(conclusion.trials, key=lambda trial: trial.record.trial)
     to_run |= {t.record.trial for t in trials if outcomes.get(t.record.trial) != t.record.outcome}
     return Rehearsal(sweep, store, runner, trials, to_run, concluding, ledger.apart, searches.remaining)
-
-
-def _conclusion(sweep: Sweep, ledger: Ledger, sources: Sources) -> Conclusion:
-    return Conclusion(sweep, ledger, sources, ledger.save)

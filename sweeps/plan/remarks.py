@@ -48,13 +48,18 @@ def assumptions(rehearsal: Rehearsal) -> Iterator[str]:
             "the groups are not known until the base net is trained; their overlap is that of a net "
             f"with {guesses.STRAY:.0%} of its probability outside the right group"
         )
+    if (
+        any(t.record.trial in rehearsal.to_run and t.record.variant == "base" for t in rehearsal.trials)
+        and "base" not in sweep.controls
+    ):
+        yield "the base net is the recommended model, and so gets a row and a test of its own"
     if not any(stage.phase == "search" for stage in missing):
         return
     if sweep.sampler in LEARNING:
         yield f"random points stand in for those that {sweep.sampler} will choose"
     if sweep.sampler in IN_ROUNDS:
         yield f"one hidden layer of about {FAVOURED_WIDTH} wins, and a second brings no gain"
-    elif len(rehearsal.trials) > 1 + len(sweep.variants) + len(sweep.controls):
+    elif sum(not trial.record.variant for trial in rehearsal.trials) > 1:
         yield "a new trial wins, and of those the one with the most components"
     if rehearsal.left:
         yield f"search.budget ends the search with {rehearsal.left:,} trials not started"

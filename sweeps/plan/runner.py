@@ -96,8 +96,7 @@ class DryRunner:
 
     def _given(self, request: Request) -> Given:
         inputs = {name: self._sources[digest] for name, digest in request.inputs.items()}
-        data = request.inputs.get("data") or inputs["confusion"].inputs["data"]
-        return Given(inputs, self._outlines[data], self._device)
+        return Given(inputs, self._outlines, self._device)
 
 
 def _artifact(request: Request, found: StandIn) -> Artifact:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -16,7 +17,7 @@ from sweeps.plan.given import Given, StandIn
 from sweeps.plan.tasks import Arithmetic, Pass, Quantisation, Work
 from sweeps.settings import Head
 from sweeps.stages import specs
-from sweeps.stages.scoring import MEMORY_BATCH, TIMED_BATCHES
+from sweeps.stages.timing import MEMORY_BATCH, TIMED_BATCHES
 
 FAVOURED_WIDTH = 256
 """Of the one hidden layer that is taken to win a search for a head."""
@@ -99,13 +100,15 @@ def average(spec: specs.AverageSpec, given: Given) -> StandIn:
 
 
 def timing(spec: specs.TimingSpec, given: Given) -> StandIn:
-    gated, images = _gated(spec, given), given.data.count("validation")
-    pixels = guesses.views(spec.views) * gated.net.anatomy.pixels
-    timed = (1 + costs.ROUNDS) * min(images, TIMED_BATCHES * EVALUATION_PIXELS[given.device] / pixels)
-    work: Work = [(gated, timed + min(images, MEMORY_BATCH))]
-    work += [(Pass(gated.net, spec.views), timed)] * bool(spec.groups)
-    figures = dict.fromkeys(("latency_ms", "base_latency_ms", "resident_bytes", "working_bytes"), 0)
-    return StandIn(figures | {"hardware": given.device}, work=work)
+    work: Work = []
+    for number, model in enumerate(spec.models):
+        own = replace(given, inputs=specs.model_inputs(given.inputs, number))
+        gated, images = _gated(model, own), own.data.count("validation")
+        pixels = guesses.views(model.views) * gated.net.anatomy.pixels
+        timed = (1 + costs.ROUNDS) * min(images, TIMED_BATCHES * EVALUATION_PIXELS[given.device] / pixels)
+        work.append((gated, timed + min(images, MEMORY_BATCH)))
+    figures = dict.fromkeys(("latency_ms", "resident_bytes", "working_bytes"), 0)
+    return StandIn({"models": [figures] * len(spec.models), "hardware": given.device}, work=work)
 
 
 STAND_INS: dict[type[specs.Spec], Callable[[Any, Given], StandIn]] = {
@@ -130,7 +133,7 @@ def _trained(part: Part, work: Work, images: int) -> StandIn:
     return StandIn(dict(vars(part)), part.bytes, work, images)
 
 
-def _gated(spec: specs.FinalSpec | specs.TimingSpec, given: Given) -> Pass:
+def _gated(spec: specs.FinalSpec | specs.TimedModel, given: Given) -> Pass:
     return Pass(given.net(spec), spec.views, sum(guesses.shares_run(spec.groups, spec.beta)))
 
 
@@ -141,7 +144,7 @@ def _scored(split: str, given: Given, keep: bool, error: float, work: Work, **mo
     )
     errors = {name.format("test" if split == "test" else "val"): error for name in names}
     size = 4 * images * given.classes * keep
-    return StandIn({"errors": errors, **more}, size, work, parts={specs.GUESSES: 8 * images})
+    return StandIn({"errors": errors, **more}, size, work, parts={specs.GUESSES: 10 * images})
 
 
 def _error(head: Head, bulk: float) -> float:

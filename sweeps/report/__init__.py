@@ -23,24 +23,37 @@ def sweep_report(stored: StoredSweep, *, rebuild: bool = False) -> Report:
     if stored.sweep.settings({}).study == "fc":
         from sweeps.fc.report import fc_report  # which itself imports this package
 
-        return fc_report(stored.sweep, stored.trials, stored.sources.data)
+        return fc_report(stored)
     return sweep_page(stored, rebuild)
 
 
-def write_report(*names: str, home: str | Path | None = None, out: str | Path | None = None) -> str:
+def write_report(
+    *names: str,
+    home: str | Path | None = None,
+    out: str | Path | None = None,
+    project: str | Path | None = None,
+) -> str:
     """Write a sweep's report, or a comparison of several, as `hdsweep report` does. Gives its location.
 
-    Without `out`, a report goes to its sweep's folder, and a comparison to the current one.
+    Without `out`, a report goes to its sweep's folder, and a comparison to the current one. A report that is
+    written outside the home holds no images, unless the sweep sets `report.share_images`. `project` chooses
+    among the projects that use the first name.
     """
     if not names:
         raise InputError("report: name a sweep, or several to compare")
     place = Home.open(home)
-    first, *others = sweeps = [StoredSweep.open(place, name) for name in dict.fromkeys(names)]
+    first, *others = sweeps = [
+        StoredSweep.open(place, name, project if name == names[0] else None) for name in dict.fromkeys(names)
+    ]
     folder, file = place.kept(names[0]), PAGE
     if out or others:
         path = _free_path(str(out or COMPARISON))
         folder, file = Folder.local(path.parent), path.name
-    page = comparison_page(sweeps) if others else sweep_report(first, rebuild=True).page
+    if others:
+        page = comparison_page(sweeps)
+    else:
+        report = sweep_report(first, rebuild=True)
+        page = report.page if place.holds(folder) else report.copy_to_share(first.sweep.report)
     folder.write(file, page.encode())
     return f"{folder}/{file}"
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from sweeps.report.formats import METRICS
+from sweeps.formats import METRICS
+from sweeps.objectives import is_error
 
 TICKS, NAMED_TICKS = 5, 12
 MARGIN = 0.06
@@ -50,7 +51,7 @@ class Axis:
     @classmethod
     def of_metric(cls, metric: str, values: Collection[float]) -> Self:
         title, show = METRICS[metric]
-        if metric == "val_error":
+        if is_error(metric):
             return cls.of_numbers(title, values, "{:g}%".format)
         if metric == "components_run":
             return cls.of_numbers(title, [0, *values])

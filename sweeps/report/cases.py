@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdcnn_core.data.shards import Arrays
-from sweeps.report.evidence import keys_of
-from sweeps.report.models import Model
 from sweeps.report.pictures import thumbnail
+from sweeps.selection.models import Model
 from sweeps.stages.specs import ScoreSpec
 
 CORRECTED, SPOILED = 3, 1
@@ -48,14 +47,14 @@ def replays(model: Model) -> Iterator[Replay]:
     from hdcnn_core.gating import mix
 
     outcome, evidence = model.trial.record.outcome, model.evidence
-    gate = ScoreSpec.model_validate(evidence.stage(keys_of(outcome, "score")[0]).spec).gate
+    gate = ScoreSpec.model_validate(evidence.stage(outcome.keys_of("score")[0]).spec).gate
 
     def replayed(outputs: Arrays) -> Replay:
         tensors = {name: torch.from_numpy(array) for name, array in outputs.items()}
         mixture = mix(tensors["coarse"], gate, lambda k, rows: tensors[str(k)][rows])
         return Replay(gate.groups, outputs, mixture.probabilities.numpy(), mixture.executed.numpy())
 
-    return map(replayed, evidence.in_pieces(evidence.stage(keys_of(outcome, "outputs")[0])))
+    return map(replayed, evidence.in_pieces(evidence.stage(outcome.keys_of("outputs")[0])))
 
 
 def cases(model: Model) -> list[Case]:

@@ -58,8 +58,8 @@ class Chart:
         return len({m for s in self.series if s.kind == "dots" for m in s.marks if self.y.place(m.y) > 1})
 
 
-def error_axis(errors: Collection[float], kept: Iterable[float]) -> Axis:
+def error_axis(metric: str, errors: Collection[float], kept: Iterable[float]) -> Axis:
     """It holds all of `kept`, but not such `errors` as lie so far out that they would squash the rest."""
     first, third = np.percentile(list(errors), [25, 75])
     fence = third + 3 * max(third - first, 1)
-    return Axis.of_metric("val_error", [*kept, *(error for error in errors if error <= fence)])
+    return Axis.of_metric(metric, [*kept, *(error for error in errors if error <= fence)])

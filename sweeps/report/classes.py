@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sweeps.report.cases import Case, cases, replays
-from sweeps.report.evidence import keys_of
-from sweeps.report.intervals import Difference
-from sweeps.report.models import Model
 from sweeps.report.pictures import heat_map, thumbnail
+from sweeps.selection.intervals import Difference
+from sweeps.selection.models import Model
 
 SIDE, MOST_PICTURES, MOST_MISTAKES = 56, 1000, 10
 
@@ -68,7 +67,7 @@ class Classes:
             base, final = _replayed(model)
         if model.is_flat:
             return cls(model, _confusion(names, [range(len(names))], labels, final), [], {}, [], [])
-        found = evidence.stage(keys_of(trial.record.outcome, "hierarchy")[0]).result
+        found = evidence.stage(trial.record.outcome.keys_of("hierarchy")[0]).result
         counts = Counter(Counter(c for group in found["groups"] for c in group).values())
         return cls(
             model,

@@ -7,14 +7,14 @@ from string import ascii_uppercase
 from typing import Self
 
 from sweeps.dotted import brief, flatten, within
+from sweeps.objectives import COSTS, ERRORS, error_kind
 from sweeps.report.charts import COLOURS, Chart, Series
 from sweeps.report.compute import spending
 from sweeps.report.contests import Contest, contests_of
-from sweeps.report.evidence import Evidence
-from sweeps.report.models import Model
 from sweeps.report.page import render
-from sweeps.report.tradeoffs import COSTS, error_against, front, marks
+from sweeps.report.tradeoffs import error_against, front, marks
 from sweeps.report.verdict import Match, Verdict, match, verdict
+from sweeps.selection.models import Model
 from sweeps.stored import StoredSweep
 
 
@@ -49,7 +49,7 @@ class Meeting:
 
     @classmethod
     def of(cls, contests: Sequence[Contest]) -> Self:
-        ordered = sorted(contests, key=lambda contest: contest.by_error[0].metric("val_error") or 0)
+        ordered = sorted(contests, key=lambda contest: contest.by_error[0].error("val") or 0)
         entries = list(map(Entry, ordered, cycle(ascii_uppercase), cycle(COLOURS)))
         seeds = min(contest.sweep.search.seeds for contest in contests)
         return cls(entries, [match(entries[0].model, entry.model, seeds=seeds) for entry in entries[1:]])
@@ -59,14 +59,14 @@ class Meeting:
         def series(cost: str) -> list[Series]:
             fronts, bests = [], []
             for e in self.entries:
-                unbeaten = marks(e.contest, front(e.contest, cost, "val_error"), cost)
+                unbeaten = marks(e.contest, front(e.contest, cost, e.contest.error), cost)
                 fronts += [Series("", e.colour, unbeaten, "steps"), Series(e.name, e.colour, unbeaten)]
                 bests += [
                     Series("", e.colour, marks(e.contest, [e.model], cost, {e.model: e.letter}), "letters")
                 ]
             return fronts + bests[::-1]
 
-        return [error_against(cost, series(cost)) for cost in COSTS]
+        return [error_against(self.entries[0].contest.error, cost, series(cost)) for cost in COSTS]
 
     @property
     def differences(self) -> dict[str, list[str]]:
@@ -82,13 +82,14 @@ class Meeting:
 
 
 def comparison_page(sweeps: Sequence[StoredSweep]) -> str:
+    """Return the page. It shows the first sweep's kind of error."""
     on_data: dict[str, list[Contest]] = {}
-    rows = []
+    rows, kind = [], error_kind(sweeps[0].sweep.search)
     for stored in sweeps:
-        trials, evidence = stored.trials, Evidence(stored)
-        contests = [contest for contest in contests_of(stored.sweep, trials, evidence) if contest.by_error]
+        trials, evidence = stored.trials, stored.evidence
+        contests = [contest for contest in contests_of(stored, kind) if contest.by_error]
         for contest in contests:
             on_data.setdefault(contest.data.digest, []).append(contest)
         rows.append((stored.sweep, len(trials), bool(contests), spending(trials, evidence)[0]))
     meetings = sorted(map(Meeting.of, on_data.values()), key=lambda meeting: -len(meeting.entries))
-    return render("comparison.html", sweeps=rows, meetings=meetings)
+    return render("comparison.html", sweeps=rows, meetings=meetings, error=ERRORS[kind])

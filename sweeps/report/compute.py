@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sweeps.records import Trial
-from sweeps.report.evidence import Evidence
+from sweeps.selection.evidence import Evidence
 from sweeps.stages.specs import VERSIONS
 from sweeps.store import stage_of
 

@@ -1,18 +1,19 @@
-"""Trials that can be compared image by image, and which of them to recommend."""
+"""Trials that can be compared image by image, and which of them stand out."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_uppercase
 
 from sweeps.dotted import brief, flatten, within
 from sweeps.fc.pairs import DataSet
+from sweeps.objectives import COSTS, error_kind
 from sweeps.ranking import finalists, rank
 from sweeps.records import Trial
-from sweeps.report.evidence import Evidence
 from sweeps.report.fields import Field, swept_fields, varied_fields
-from sweeps.report.formats import OBJECTIVES
-from sweeps.report.models import Model
+from sweeps.selection.evidence import Evidence
+from sweeps.selection.models import Model
+from sweeps.stored import StoredSweep
 from sweeps.sweep import Sweep
 
 SAME_COST = 0.02
@@ -26,6 +27,19 @@ class Contest:
     sweep: Sweep
     evidence: Evidence
     trials: Sequence[Trial]
+    kind: str
+    """The kind of error that the page shows."""
+    chosen: Collection[int] = ()
+    """The numbers of the trials that the sweep's searches recommend."""
+
+    @property
+    def error(self) -> str:
+        return f"val_{self.kind}"
+
+    @property
+    def objectives(self) -> tuple[str, ...]:
+        """The metrics that are drawn."""
+        return self.error, *COSTS
 
     @cached_property
     def data(self) -> DataSet:
@@ -49,7 +63,7 @@ class Contest:
     def models(self) -> dict[int, Model]:
         """Of the complete trials, by number."""
         complete = (trial for trial in self.trials if trial.record.outcome.state == "complete")
-        return {trial.record.trial: Model(trial, self.evidence) for trial in complete}
+        return {trial.record.trial: Model(trial, self.evidence, self.kind) for trial in complete}
 
     def ranked(self, *objectives: str) -> list[Model]:
         """Those within the constraints that are no control."""
@@ -58,7 +72,7 @@ class Contest:
 
     @cached_property
     def by_error(self) -> list[Model]:
-        return self.ranked("val_error")
+        return self.ranked(self.error)
 
     @cached_property
     def hdcnn(self) -> Model | None:
@@ -66,8 +80,13 @@ class Contest:
         return next((model for model in self.by_error if not model.is_flat), None)
 
     @cached_property
+    def recommended(self) -> Model | None:
+        """Its search's recommended model, if that has a row and this data."""
+        return next(filter(None, map(self.models.get, self.chosen)), None)
+
+    @cached_property
     def picks(self) -> dict[Model, list[str]]:
-        """The recommended models, each with its roles. Only the validation split has a say."""
+        """The trials that stand out, each with its roles. Only the validation split has a say."""
         if not self.by_error:
             return {}
         best = self.by_error[0]
@@ -81,7 +100,7 @@ class Contest:
             return next(filter(within_noise, as_cheap))
 
         roles = {"most accurate": best, "fastest": cheapest("flops"), "smallest": cheapest("model_bytes")}
-        if (first := self.sweep.search.objectives[0]) != "val_error":
+        if (first := self.sweep.search.objectives[0]) != self.error:
             roles[f"best by {first}"] = self.ranked(*self.sweep.search.objectives)[0]
         picks: dict[Model, list[str]] = {}
         for role, model in roles.items():
@@ -90,7 +109,7 @@ class Contest:
 
     def rivals(self, model: Model) -> list[Model]:
         """Its base net, the flat controls and variants, and the search's most accurate flat net."""
-        has_base = not model.is_flat or model.trial.settings.ensemble > 1
+        has_base = not model.is_one_net and model.base.error("val") is not None
         searched = [m for m in self.by_error if m.is_flat and not m.trial.record.variant][:1]
         named = [m for m in self.models.values() if m.is_flat and m.trial.record.variant]
         return _distinct([model, *[model.base] * has_base, *named, *searched * (not model.is_flat)])[1:]
@@ -100,7 +119,14 @@ class Contest:
         """The models that are listed and marked in the charts."""
         tested = [self.models[t.record.trial] for t in finalists(self.trials, self.sweep.search)]
         rivals = self.rivals(self.hdcnn) if self.hdcnn else []
-        shown = dict.fromkeys([*self.picks, *filter(None, [self.hdcnn]), *_distinct([*tested, *rivals])])
+        shown = dict.fromkeys(
+            [
+                *filter(None, [self.recommended]),
+                *self.picks,
+                *filter(None, [self.hdcnn]),
+                *_distinct([*tested, *rivals]),
+            ]
+        )
         return dict(zip(shown, ascii_uppercase, strict=False))
 
     def settings_of(self, model: Model) -> list[tuple[str, str]]:
@@ -115,15 +141,17 @@ class Contest:
         return "\n".join([model.name, *(" ".join(pair) for pair in self.settings_of(model))])
 
 
-def contests_of(sweep: Sweep, trials: Sequence[Trial], evidence: Evidence) -> list[Contest]:
-    """By data set, and on each from the most accurate."""
+def contests_of(stored: StoredSweep, kind: str | None = None) -> list[Contest]:
+    """Return them by data set, and on each from the most accurate, by this kind of error or the sweep's."""
+    sweep, standings = stored.sweep, stored.standings
     found: dict[tuple[str, str], list[Trial]] = {}
-    for trial in sorted(trials, key=lambda trial: trial.record.trial):
+    for trial in sorted(standings.trials, key=lambda trial: trial.record.trial):
         found.setdefault((trial.record.data_digest, trial.search), []).append(trial)
-    contests = [Contest(sweep, evidence, rivals) for rivals in found.values()]
-    return sorted(
-        contests, key=lambda c: (not c.by_error, c.data, [m.metric("val_error") for m in c.by_error[:1]])
-    )
+    contests = [
+        Contest(sweep, stored.evidence, rivals, kind or error_kind(sweep.search), standings.recommended)
+        for rivals in found.values()
+    ]
+    return sorted(contests, key=lambda c: (not c.by_error, c.data, [m.error("val") for m in c.by_error[:1]]))
 
 
 def _distinct(models: Sequence[Model]) -> list[Model]:
@@ -131,5 +159,5 @@ def _distinct(models: Sequence[Model]) -> list[Model]:
     first: dict[object, Model] = {}
     for model in models:
         same = (model.is_flat and model.trial.record.variant in (None, "base")) or model.is_base
-        first.setdefault(tuple(map(model.metric, OBJECTIVES)) if same else model, model)
+        first.setdefault((model.error("val"), *map(model.metric, COSTS)) if same else model, model)
     return list(first.values())

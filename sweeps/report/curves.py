@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sweeps.report.axes import Axis
 from sweeps.report.charts import COLOURS, Chart, Mark, Series
 from sweeps.report.contests import Contest
-from sweeps.report.models import Model
+from sweeps.selection.models import Model
 
 CURVES = {
     "base.val_error": ("Base net: validation error", "Error, one view"),

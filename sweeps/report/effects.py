@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from sweeps.formats import METRICS
 from sweeps.records import Trial
 from sweeps.report.axes import Axis
 from sweeps.report.charts import COLOURS, Chart, Mark, Series, error_axis
 from sweeps.report.contests import Contest
 from sweeps.report.fields import Field
-from sweeps.report.formats import METRICS, OBJECTIVES
 
 SAVES = {"gating": "components_run", "pq": "model_bytes", "compression": "model_bytes"}
 """What the fields of each section trade for error."""
@@ -18,20 +18,24 @@ def effects(contest: Contest) -> Iterator[Chart]:
     gamma = fields.get("hierarchy.gamma")
     if gamma and "hierarchy.K" in fields and len(gamma.levels) <= len(COLOURS):
         del fields[gamma.name]
-        yield _chart(contest, fields.pop("hierarchy.K"), "val_error", gamma)
+        yield _chart(contest, fields.pop("hierarchy.K"), contest.error, gamma)
     for field in fields.values():
-        yield _chart(contest, field, "val_error")
+        yield _chart(contest, field, contest.error)
         if cost := SAVES.get(field.name.partition(".")[0]):
             yield _chart(contest, field, cost)
 
 
 def _chart(contest: Contest, field: Field, metric: str, by: Field | None = None) -> Chart:
     """Lines run through the best trial where the search has all those points, as a grid has."""
-    best = min(field.trials, key=_figures)
+
+    def figures(trial: Trial) -> list[float]:
+        return [trial.record.outcome.metrics[name] for name in contest.objectives]
+
+    best = min(field.trials, key=figures)
     others = [other.name for other in contest.fields if other not in (field, by)]
 
     def cells(trials: Sequence[Trial]) -> dict[tuple[str, object], Trial]:
-        worst_first = sorted(trials, key=_figures, reverse=True)
+        worst_first = sorted(trials, key=figures, reverse=True)
         return {(by.label(t) if by else "", field.value(t)): t for t in worst_first}
 
     def mark(trial: Trial) -> Mark:
@@ -56,17 +60,16 @@ def _chart(contest: Contest, field: Field, metric: str, by: Field | None = None)
     ]
     dots = Series("", "faint" if lines else "blue", [mark(trial) for trial in field.trials])
     values = [mark.y for mark in dots.marks]
-    if metric == "val_error":
-        if best.settings.hierarchy:
-            base = Mark(field.value(best), best.record.outcome.metrics["base_val_error"])
-            lines.insert(0, Series("base net", "flat", [base], "level"))
-        y = error_axis(values, [mark.y for line in lines for mark in line.marks])
+    if metric == contest.error:
+        base = contest.models[best.record.trial].base.error("val")
+        if best.settings.hierarchy and base is not None:
+            lines.insert(0, Series("base net", "flat", [Mark(field.value(best), base)], "level"))
+        y = error_axis(metric, values, [mark.y for line in lines for mark in line.marks])
     else:
         y = Axis.of_metric(metric, values)
-    what, against = y.title.replace("Validation e", "E"), "compression" if field.name == "pq" else field.title
+    what, against = (
+        y.title.removeprefix("Validation ").capitalize(),
+        "compression" if field.name == "pq" else field.title,
+    )
     title = f"{what} against {against}" + (f", for each {by.title}" if by else "")
     return Chart(title, field.axis, y, [dots, *lines], "" if scattered else note)
-
-
-def _figures(trial: Trial) -> list[float]:
-    return [trial.record.outcome.metrics[name] for name in OBJECTIVES]

@@ -7,17 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sweeps.report.fields import Field
-from sweeps.report.formats import OBJECTIVES
 
 BINS = 5
 """A range is cut into this many parts, with as many trials in each."""
 
 
-def importance(fields: Sequence[Field]) -> dict[str, list[float]]:
-    """By the field's title, a share for each of `OBJECTIVES`. Empty where there is too little to go on."""
+def importance(fields: Sequence[Field], objectives: Sequence[str]) -> dict[str, list[float]]:
+    """By the field's title, a share for an error and each cost. Empty where there is too little to go on."""
     if len(fields) < 2:
         return {}
-    metrics = np.array([[t.record.outcome.metrics[name] for name in OBJECTIVES] for t in fields[0].trials])
+    metrics = np.array([[t.record.outcome.metrics[name] for name in objectives] for t in fields[0].trials])
     metrics = np.column_stack([metrics[:, 0], np.log1p(metrics[:, 1:])])  # costs multiply
     found = shares([_codes(field) for field in fields], metrics)
     rows = zip((field.title for field in fields), found.tolist(), strict=False)

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -9,8 +10,10 @@ from typing import Any
 
 import jinja2
 
-from sweeps.report import formats
-from sweeps.settings import Head
+from sweeps import formats
+from sweeps.objectives import ERRORS, error_kind
+from sweeps.settings import Head, ReportSettings
+from sweeps.stored import StoredSweep
 
 PAGE = "report.html"
 FOLDER = Path(__file__).parent
@@ -23,6 +26,29 @@ class Report:
     """For each of the FC paper's conclusions, as `summary.json` has it."""
     smallest: dict[str, Head] = field(default_factory=dict)
     """For each search of an FC study, the smallest head that is within noise of its best."""
+
+    def copy_to_share(self, settings: ReportSettings) -> str:
+        """Return the page as it may leave the home: without images, unless the sweep asks for them."""
+        return self.page if settings.share_images else _without_images(self.page)
+
+
+def headline(stored: StoredSweep) -> dict[str, Any]:
+    """Return the values that `recommended.html` needs, with the sweep's kind of error."""
+    kind = error_kind(stored.sweep.search)
+    found = stored.standings.recommendation
+    return {
+        "recommended": found,
+        "export_command": stored.export_command,
+        "kind": kind,
+        "error": ERRORS[kind],
+    }
+
+
+def _without_images(page: str) -> str:
+    """Return the page with none of the data's images. Users' text is escaped, so it holds no tag."""
+    return re.sub(r"<img\b[^>]*>", "", page).replace(
+        '<p class="note" id="no-images" hidden>', '<p class="note" id="no-images">'
+    )
 
 
 def render(template: str, **values: Any) -> str:

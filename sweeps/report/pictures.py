@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from sweeps.report.evidence import Evidence
+from sweeps.selection.evidence import Evidence
 from sweeps.stages.shelf import PIECES, pieces
 from sweeps.store import Artifact
 

@@ -14,14 +14,14 @@ from sweeps.report.compute import spending
 from sweeps.report.contests import Contest, contests_of
 from sweeps.report.curves import curves
 from sweeps.report.effects import effects
-from sweeps.report.evidence import Evidence, Lost
 from sweeps.report.importance import importance
-from sweeps.report.models import Model
-from sweeps.report.page import FOLDER, PAGE, Report, render
+from sweeps.report.page import FOLDER, PAGE, Report, headline, render
 from sweeps.report.table import Table
 from sweeps.report.tradeoffs import tradeoffs
-from sweeps.report.verdict import Match, Verdict, as_good_and_cheaper, match, verdict
+from sweeps.report.verdict import Match, Verdict, match, verdict
 from sweeps.seeds import seed_metrics
+from sweeps.selection.evidence import Lost
+from sweeps.selection.models import Model
 from sweeps.stored import StoredSweep
 
 MOST_IN_FULL = 8
@@ -35,7 +35,6 @@ class View:
     contest: Contest
     verdict: Verdict
     picks: dict[Model, list[Match]]
-    cheaper: Model | None
     tradeoffs: list[Chart] = field(default_factory=list)
     effects: list[Chart] = field(default_factory=list)
     importance: dict[str, list[float]] = field(default_factory=dict)
@@ -47,27 +46,32 @@ class View:
         picks = {
             pick: [match(pick, rival, "val") for rival in contest.rivals(pick)] for pick in contest.picks
         }
-        view = cls(contest, verdict(contest), picks, as_good_and_cheaper(contest))
+        view = cls(contest, verdict(contest), picks)
         if in_full:
             view.tradeoffs, view.effects = tradeoffs(contest), list(effects(contest))
-            view.importance, view.curves = importance(contest.fields), list(curves(contest))
+            view.importance, view.curves = (
+                importance(contest.fields, contest.objectives),
+                list(curves(contest)),
+            )
             with suppress(Lost):
                 view.classes = Classes.of(contest.hdcnn or contest.by_error[0]) if contest.by_error else None
         return view
 
 
 def sweep_page(stored: StoredSweep, rebuild: bool) -> Report:
-    sweep, trials, evidence = stored.sweep, stored.trials, Evidence(stored)
+    sweep, trials, evidence = stored.sweep, stored.trials, stored.evidence
     stamp = _stamp(stored, trials)
     with suppress(FileNotFoundError):
         if not rebuild and stamp.encode() in (earlier := stored.home.kept(sweep.name).read(PAGE)):
             return Report(earlier.decode())
-    contests = contests_of(sweep, trials, evidence)
+    contests = contests_of(stored)
     views = [View.of(contest, number < MOST_IN_FULL) for number, contest in enumerate(contests)]
     page = render(
         "sweep.html",
         sweep=sweep,
+        **headline(stored),
         views=views,
+        models={number: model for contest in contests for number, model in contest.models.items()},
         most_in_full=MOST_IN_FULL,
         table=Table.of(sweep, trials),
         spending=spending(trials, evidence),
@@ -81,9 +85,11 @@ def sweep_page(stored: StoredSweep, rebuild: bool) -> Report:
 
 def _stamp(stored: StoredSweep, trials: Sequence[Trial]) -> str:
     """Changes with the sweep, with any of its records, and with the code that draws them."""
-    digest = hashlib.sha256(canonical(stored.sweep.written).encode())
+    digest = hashlib.sha256(canonical([stored.sweep.written, stored.export_command]).encode())
     for trial in sorted(trials, key=lambda trial: trial.record.trial):
         digest.update(trial.record.model_dump_json().encode())
-    for path in sorted([*FOLDER.glob("*.py"), *FOLDER.glob("templates/*")]):
+    for path in sorted(
+        [*FOLDER.glob("*.py"), *FOLDER.glob("templates/*"), *FOLDER.parent.glob("selection/*.py")]
+    ):
         digest.update(path.read_bytes())
     return digest.hexdigest()

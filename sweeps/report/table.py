@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from sweeps.objectives import COSTS, error_kind
 from sweeps.records import Trial
 from sweeps.report.axes import Axis
 from sweeps.report.fields import Field, swept_fields, varied_fields
-from sweeps.report.formats import OBJECTIVES
 from sweeps.sweep import Sweep
 
 SHADES = 5
-"""Classes of the style sheet, from the most accurate trials to the least."""
+"""Classes of the style sheet, from the best trials to the worst."""
 CAUSES_SHOWN = 8
 
 
@@ -28,20 +28,22 @@ class Line:
 class Table:
     fields: list[Field]
     trials: list[Trial]
-    """From the most accurate."""
+    """From the best by the first objective."""
     axes: list[Axis]
     lines: list[Line]
-    """From the least accurate, so that the best are drawn on top."""
+    """From the worst, so that the best are drawn on top."""
 
     @classmethod
     def of(cls, sweep: Sweep, trials: Sequence[Trial]) -> Self:
+        objectives = (f"val_{error_kind(sweep.search)}", *COSTS)
+        order = dict.fromkeys([sweep.search.objectives[0], *objectives])
         ordered = sorted(
             trials,
-            key=lambda t: ([t.record.outcome.metrics.get(m, math.inf) for m in OBJECTIVES], t.record.trial),
+            key=lambda t: ([t.record.outcome.metrics.get(m, math.inf) for m in order], t.record.trial),
         )
         if not (varied := varied_fields(sweep, ordered)):
             return cls(swept_fields(sweep, ordered), ordered, [], [])
-        drawn, metrics = varied[0].trials, OBJECTIVES[::-1]
+        drawn, metrics = varied[0].trials, objectives[::-1]
         axes = [field.axis for field in varied]
         axes += [Axis.of_metric(name, [t.record.outcome.metrics[name] for t in drawn]) for name in metrics]
         lines = []

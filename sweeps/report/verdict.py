@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sweeps.report import formats
+from sweeps import formats
 from sweeps.report.contests import Contest
-from sweeps.report.evidence import SPLIT_NAMES
-from sweeps.report.intervals import Difference
-from sweeps.report.models import CONTROLS, Model
 from sweeps.seeds import Split
+from sweeps.selection.evidence import SPLIT_NAMES
+from sweeps.selection.intervals import Difference
+from sweeps.selection.models import CONTROLS, Model
 
 EQUAL_COMPUTE = 0.9
 """The least part of an HD-CNN's training that counts as equal to it."""
@@ -51,7 +51,7 @@ def match(model: Model, rival: Model, split: Split = "test", seeds: int = 1) -> 
 def verdict(contest: Contest) -> Verdict:
     """It chooses no model, so it may use the test split, which the choice has not flattered."""
     if not contest.models:
-        return Verdict("bad", "No trial completed", "There is nothing to recommend.")
+        return Verdict("bad", "No trial completed", "There is nothing to compare.")
     if not contest.by_error:
         limits = [f"{name} ≤ {most:,.10g}" for name, most in contest.sweep.search.constraints.items()]
         detail = f"None has {formats.listing(limits)}. Loosen search.constraints, or widen the space."
@@ -59,8 +59,8 @@ def verdict(contest: Contest) -> Verdict:
     model, seeds = contest.hdcnn or contest.by_error[0], contest.sweep.search.seeds
     matches = tuple(match(model, rival, seeds=seeds) for rival in contest.rivals(model))
     split: Split = "val" if model.error("test") is None else "test"
-    error = f"{formats.percent(model.error(split) or 0)} {SPLIT_NAMES[split]} error"
-    if model.is_flat:
+    error = formats.phrase(f"{split}_{model.kind}", model.error(split) or 0)
+    if model.is_flat or not matches:
         detail = "No HD-CNN completed within the constraints, so this sweep does not show whether one helps."
         if not any(trial.settings.hierarchy for trial in contest.trials):
             detail = "Every trial is a flat net, so this sweep does not show whether HD-CNN helps."
@@ -91,24 +91,6 @@ def verdict(contest: Contest) -> Verdict:
         )
         return Verdict("mixed", "HD-CNN beats every flat rival, but was trained for longer", detail, matches)
     return Verdict("good", "HD-CNN helps: it beats its base net and every flat rival", detail, matches)
-
-
-def as_good_and_cheaper(contest: Contest) -> Model | None:
-    """The best flat net that needs fewer operations than every pick, and is within noise on validation."""
-    if not (best := contest.hdcnn):
-        return None
-    fewest, limits = (
-        min(pick.metric("flops") or 0 for pick in contest.picks),
-        contest.sweep.search.constraints,
-    )
-    found = [
-        rival
-        for rival in contest.rivals(best)
-        if (rival.metric("flops") or fewest) < fewest
-        and all((rival.metric(name) or 0) <= most for name, most in limits.items())
-        and match(rival, contest.by_error[0], "val").sign <= 0
-    ]
-    return min(found, key=lambda rival: rival.error("val") or 0, default=None)
 
 
 def _control_training(model: Model, matches: Sequence[Match]) -> float:

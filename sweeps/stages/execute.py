@@ -8,7 +8,7 @@ from typing import Any
 from hdcnn_core.errors import DivergedError, InfeasibleError
 from hdcnn_core.team import Team
 from hdcnn_core.training import Progress
-from sweeps.stages import learning, scoring, specs
+from sweeps.stages import learning, scoring, specs, timing
 from sweeps.stages.checkpoints import Checkpoints
 from sweeps.stages.shelf import Shelf
 from sweeps.stages.workbench import Built, Inputs, Judge, Workbench, as_file
@@ -30,7 +30,7 @@ BUILDERS: dict[type[specs.Spec], Callable[[Any, Inputs], Built]] = {
     specs.ScoreSpec: scoring.score,
     specs.AverageSpec: scoring.average,
     specs.FinalSpec: scoring.final,
-    specs.TimingSpec: scoring.timing,
+    specs.TimingSpec: timing.timing,
 }
 SHARED_OUT = (specs.TrainingSpec, specs.ConfusionSpec, specs.OutputsSpec, specs.FinalSpec)
 """A team's leader builds the others alone."""

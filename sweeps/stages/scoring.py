@@ -5,23 +5,16 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from hdcnn_core import costs, metrics
-from hdcnn_core.batches import EVALUATION_PIXELS, Images, Viewing
+from hdcnn_core import metrics
+from hdcnn_core.batches import Images, Viewing
 from hdcnn_core.errors import InfeasibleError
-from hdcnn_core.gate import Gate
 from hdcnn_core.gating import Mixture, mix
 from hdcnn_core.nets import BaseNet, count_flops
 from sweeps.stages import specs
 from sweeps.stages.workbench import Built, Inputs, Tensors, as_file
 
-TIMED_BATCHES = 48
-"""Enough images that each component gets full batches, as it does on a test split."""
-MEMORY_BATCH = 50
-"""Images, as in the paper's Table 2."""
 PIECE_BYTES = 2**30
 """The most that one piece of `outputs` would take if every group held every class."""
-RESIDENT_BYTES = 2**33
-"""Components that take more than this are timed as they are scored: read one at a time."""
 
 
 def outputs(spec: specs.OutputsSpec, inputs: Inputs) -> Built:
@@ -65,38 +58,9 @@ def final(spec: specs.FinalSpec, inputs: Inputs) -> Built:
 
 def average(spec: specs.AverageSpec, inputs: Inputs) -> Built:
     total = torch.as_tensor(sum(inputs.tensors(str(member))["probabilities"] for member in inputs.numbered))
-    errors = _errors("test" if spec.split == "test" else "val", total, inputs.labels(spec.split))
-    return Built(result={"errors": errors}, parts=_guesses(model=total))
-
-
-def timing(spec: specs.TimingSpec, inputs: Inputs) -> Built:
-    """The gated, compressed model beside its base net, on validation images."""
-    validation, device = inputs.images(spec, "validation"), inputs.compute.device
-    stored = sum(inputs.bench.store.size(inputs.digests[str(k)]) for k in inputs.numbered)
-    if stored <= RESIDENT_BYTES:
-        model = inputs.hdcnn(spec, resident=True)
-        held = costs.resident_bytes([model.base, *model.fine.values()])
-    else:
-        model = inputs.hdcnn(spec)
-        held = costs.resident_bytes([model.base]) + stored
-
-    def predict(images: Images, gate: Gate) -> None:
-        inputs.evaluated(partial(model.predict, gate=gate), images, spec.views, inputs.progress)
-
-    pixels = sum(views.numel() for views in next(validation.sample(1).views(spec.views))) // 3
-    timed = validation.sample(max(1, TIMED_BATCHES * EVALUATION_PIXELS[device.type] // pixels))
-    runs = [lambda: predict(timed, Gate()), lambda: predict(timed, spec.gate)][: 1 + bool(spec.groups)]
-    seconds = costs.median_seconds(runs, device)
-    batch = validation.sample(MEMORY_BATCH)
-    return Built(
-        result={
-            "latency_ms": 1000 * seconds[-1] / len(timed),
-            "base_latency_ms": 1000 * seconds[0] / len(timed),
-            "resident_bytes": held,
-            "hardware": inputs.compute.describe(),
-            "working_bytes": costs.peak_allocated_bytes(lambda: predict(batch, spec.gate), device),
-        }
-    )
+    labels = inputs.labels(spec.split)
+    errors = _errors("test" if spec.split == "test" else "val", total, labels)
+    return Built(result={"errors": errors}, parts=_guesses(labels, model=total))
 
 
 @torch.no_grad()
@@ -115,13 +79,17 @@ def _scored(split: str, mixture: Mixture, labels: Tensor, keep: bool, **more: ob
     errors = _errors(split, mixture.probabilities, labels)
     errors[f"base_{split}_error"] = metrics.errors(mixture.coarse, labels)["error"]
     kept = {"probabilities": mixture.probabilities} if keep else {}
-    guesses = _guesses(model=mixture.probabilities, base=mixture.coarse)
+    guesses = _guesses(labels, model=mixture.probabilities, base=mixture.coarse)
     return Built(kept, {"errors": errors, **more}, parts=guesses)
 
 
-def _guesses(**probabilities: Tensor) -> dict[str, Tensors]:
-    """The class given to each image of the split, by which two models can be compared image for image."""
-    return {specs.GUESSES: {name: values.argmax(dim=1).int() for name, values in probabilities.items()}}
+def _guesses(labels: Tensor, **probabilities: Tensor) -> dict[str, Tensors]:
+    """Each model's answer for each image of the split, by which two can be compared image for image."""
+    answers = {}
+    for name, values in probabilities.items():
+        answers[name] = values.argmax(dim=1).int()
+        answers[name + specs.MISSED_TOP5] = metrics.missed_top5(values, labels)
+    return {specs.GUESSES: answers}
 
 
 def _errors(split: str, probabilities: Tensor, labels: Tensor) -> dict[str, float]:

@@ -5,16 +5,20 @@ No path, device or worker count belongs here.
 A field at its default stays out of the key, so a new option leaves stored stages valid.
 """
 
-from typing import ClassVar, Literal
+from collections.abc import Mapping
+from typing import ClassVar, Literal, TypeVar
 
 from hdcnn_core.backbones import Architecture
 from hdcnn_core.gate import Gate
 from hdcnn_core.schedule import Init, Schedule, Variation
 from sweeps.settings import PQ, Compression, Frozen, Head
 
+T = TypeVar("T")
 Groups = tuple[tuple[int, ...], ...]
 GUESSES = "guesses"
 """A part of `score`, `test` and `average`. Those that were stored before release 0.4 lack it."""
+MISSED_TOP5 = "_missed_top5"
+"""Ends the name of a tensor in that part, since release 0.6."""
 
 
 class Spec(Frozen):
@@ -158,9 +162,22 @@ class AverageSpec(Spec):
     split: Literal["validation", "test"]
 
 
-class TimingSpec(NetSpec, GatedSpec):
-    stage, version = "timing", 2
+class TimedModel(NetSpec, GatedSpec):
+    """One of the models of a `TimingSpec`."""
+
     views: int | tuple[float, ...]
+
+
+class TimingSpec(Spec):
+    """Times several models in turn, so that their latencies compare. Model n's inputs are named n/NAME."""
+
+    stage, version = "timing", 3
+    models: tuple[TimedModel, ...]
+
+
+def model_inputs(inputs: Mapping[str, T], number: int) -> dict[str, T]:
+    """Return the inputs of one model of a `TimingSpec`, under their plain names."""
+    return {name.partition("/")[2]: file for name, file in inputs.items() if name.startswith(f"{number}/")}
 
 
 SPECS: tuple[type[Spec], ...] = (

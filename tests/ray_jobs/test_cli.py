@@ -69,6 +69,13 @@ def test_diverged_and_infeasible_points_neither_stop_nor_win_a_search_that_exhau
     assert "pq.k: 256 is above the 64 rows" in command.out
 
 
+def test_a_run_in_which_no_trial_completed_exits_1(tmp_path):
+    command = Command(tmp_path, "run", "quickstart", "space={}", "base.lr=1e12")
+    assert command.wait() == 1, command.err
+    assert stored(tmp_path, "quickstart")[1]["trials"] == {"diverged": 1}
+    assert "No model to recommend: no trial completed" in command.out
+
+
 def test_a_backbone_in_the_current_folder_runs_on_the_workers_with_variants_and_controls(tmp_path):
     write_files(tmp_path, OWN_BACKBONE)
     (tmp_path / "own.yaml").write_text("""

@@ -1,6 +1,7 @@
 """Runs real stages and whole sweeps in the test's own process, with no Ray."""
 
 import time
+from collections import Counter
 
 from sweeps.home import Home
 from sweeps.run import SweepRun
@@ -46,8 +47,8 @@ class InlineRunner:
         return artifact
 
 
-def run_inline(sweep, home, stop_after=None, compute=FLOAT32):
-    run = SweepRun(sweep, open_subsets(sweep, Home.open(home)), Home.open(home))
+def run_inline(sweep, home, stop_after=None, compute=FLOAT32, project=None):
+    run = SweepRun(sweep, open_subsets(sweep, Home.open(home)), Home.open(home), project)
     runner = InlineRunner(run.store, run.stage_built, run.halving, compute)
     while run.finished != stop_after and (proposal := run.propose()):
         run.complete(proposal, proposal.order.run(runner))
@@ -58,6 +59,15 @@ def run_inline(sweep, home, stop_after=None, compute=FLOAT32):
 
 def built(results):
     return {stage: count.built for stage, count in results.stages.items() if count.built}
+
+
+def searched(results):
+    """The rows of the search: no variant or control, and not the row of a recommended base net."""
+    return [row for row in results.trials if not row["variant"]]
+
+
+def states(results):
+    return Counter(row["state"] for row in searched(results))
 
 
 def manifests(home, stage):

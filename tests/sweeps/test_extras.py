@@ -59,7 +59,7 @@ def test_an_average_is_of_probabilities_of_nets_with_different_seeds(tmp_path):
     best = run_inline(small(ensemble=3), tmp_path).best
     assert sorted(net.spec["seed"] for net in manifests(tmp_path, "base")) == [0, 1, 2]
     files = tmp_path / "store" / "files"
-    scores = manifests(tmp_path, "score")
+    scores = [score for score in manifests(tmp_path, "score") if score.spec["keep"]]
     data = load_file(files / scores[0].inputs["data"])
     total = sum(load_file(files / score.digest)["probabilities"] for score in scores)
     wrong = total.argmax(1) != data["labels"][data["validation"]]
@@ -97,7 +97,7 @@ def test_they_follow_the_best_point_when_it_changes(tmp_path):
         return run_inline(small(space={"model.shared": list(values)}, **fields), tmp_path)
 
     first = run(1)
-    assert [row["model.shared"] for row in named(run(1, 2)).values()] == [2, 2]
+    assert [named(run(1, 2))[name]["model.shared"] for name in ("flip", "int8")] == [2, 2]
     assert run(1).trials == first.trials
 
 

@@ -15,7 +15,7 @@ from sweeps.run import SweepRun
 from sweeps.stages.data import open_subsets
 from tests.ray_jobs.process import eventually
 from tests.servers import postgres, team_server
-from tests.sweeps.inline import InlineRunner, mlflow_runs, run_inline, small
+from tests.sweeps.inline import InlineRunner, mlflow_runs, run_inline, searched, small, states
 
 SPACE = {"gating.beta": [1, 4]}
 LARGER = {"gating.beta": [1, 4], "pq": [None, {"s": 2, "k": 8}]}
@@ -23,7 +23,7 @@ LARGER = {"gating.beta": [1, 4], "pq": [None, {"s": 2, "k": 8}]}
 
 def figures(results):
     return sorted(
-        (str(row["pq"]), row["gating.beta"], row["val_error"], row["flops"]) for row in results.trials
+        (str(row["pq"]), row["gating.beta"], row["val_error"], row["flops"]) for row in searched(results)
     )
 
 
@@ -86,7 +86,7 @@ def test_trials_go_on_while_the_tracking_server_is_down_and_its_runs_catch_up(
     assert results.problems == []
     assert "MLflow was not updated" in caplog.text
     assert quote(password, "") not in caplog.text + "".join(capfd.readouterr())
-    assert [run.info.status for run in parents + children] == ["FINISHED"] * 5
+    assert [run.info.status for run in parents + children] == ["FINISHED"] * (1 + len(results.trials))
     assert {run.info.run_id for run in children} == {row["mlflow_run_id"] for row in results.trials}
 
 
@@ -100,8 +100,8 @@ def test_a_run_that_a_killed_driver_left_is_ended_even_if_the_settings_have_chan
 def test_a_spent_budget_starts_no_more_trials_and_the_next_run_goes_on(tmp_path):
     for trials in (1, 2):
         results = run_inline(small(space=LARGER, search={"budget": 1e-9}), tmp_path)
-        assert (results.states, results.best["test_error"] is None) == ({"complete": trials}, False)
-    assert run_inline(small(space=LARGER, search={"budget": "1h"}), tmp_path).states == {"complete": 4}
+        assert (states(results), results.best["test_error"] is None) == ({"complete": trials}, False)
+    assert states(run_inline(small(space=LARGER, search={"budget": "1h"}), tmp_path)) == {"complete": 4}
 
 
 @pytest.mark.parametrize(

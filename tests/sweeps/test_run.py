@@ -17,7 +17,7 @@ from sweeps.stages.execute import BUILDERS
 from sweeps.stored import StoredSweep
 from sweeps.tracking import Tracker
 from tests.samples import class_folders, pictures, write_data_set, write_files, write_parquet
-from tests.sweeps.inline import built, manifests, mlflow_runs, run_inline, small
+from tests.sweeps.inline import built, manifests, mlflow_runs, run_inline, searched, small, states
 
 SPACE = {"hierarchy.K": [2, 3], "gating.beta": [1, None]}
 
@@ -46,7 +46,7 @@ def test_sweeps_share_stages_and_gammas_with_equal_groups_share_components(tmp_p
 def test_costs_follow_gating_and_compression(tmp_path):
     space = {"gating.beta": [0.01, None], "pq": [None, {"s": 4, "k": 4}], "score.views": [1, 10]}
     results = run_inline(small(space=space), tmp_path)
-    row = {(r["gating.beta"], bool(r["pq"]), r["score.views"]): r for r in results.trials}
+    row = {(r["gating.beta"], bool(r["pq"]), r["score.views"]): r for r in searched(results)}
     shared = 2 * 64 * 9 * (3 * 16 + 16 * 32)
     rear = 2 * 9 * (16 * 32 * 64 + 4 * 64 * 64)
     assert row[None, False, 1]["flops"] == shared + 3 * rear + 2 * 64 * 20
@@ -82,10 +82,14 @@ def test_the_test_split_decides_nothing_and_is_scored_for_finalists_only(tmp_pat
     right, wrong = run("right", 0), run("wrong", 1)
     assert right.best["test_error"] < 20 < 80 < wrong.best["test_error"]
     for one, other in zip(right.trials, wrong.trials, strict=True):
-        assert [one[name] for name in ("val_error", "flops", "finalist")] == [
-            other[name] for name in ("val_error", "flops", "finalist")
+        assert [one[name] for name in ("val_error", "flops", "finalist", "recommended")] == [
+            other[name] for name in ("val_error", "flops", "finalist", "recommended")
         ]
-        assert (one["test_error"] is not None) == one["finalist"] == (one["trial"] in right.ranking[:2])
+        assert (
+            (one["test_error"] is not None)
+            == one["finalist"]
+            == (one["trial"] in right.ranking[:2] or one["recommended"])
+        )
 
 
 def test_constraints_choose_the_winner_and_the_front(tmp_path):
@@ -98,7 +102,9 @@ def test_constraints_choose_the_winner_and_the_front(tmp_path):
     assert run(1e9).best["pq"] is None
     limited = run(4e5)
     assert limited.best["pq"] == {"s": 16, "k": 2}
-    assert [row["finalist"] for row in limited.trials] == [row is limited.best for row in limited.trials]
+    assert [row["finalist"] for row in searched(limited)] == [
+        row is limited.best for row in searched(limited)
+    ]
     allowed = [(row["val_error"], row["flops"]) for row in limited.trials if row["pq"]]
     for row in limited.trials:
         mine = (row["val_error"], row["flops"])
@@ -120,13 +126,14 @@ def test_a_K_is_refused_if_no_data_set_has_that_many_classes(tmp_path):
 def test_other_settings_are_kept_apart_and_come_back(tmp_path):
     first = run_inline(small(gating={"beta": 1}), tmp_path)
     changed = run_inline(small(gating={"beta": 1}, seed=1), tmp_path)
-    assert [row["trial"] for row in changed.trials] == [1]
+    assert [row["trial"] for row in searched(changed)] == [len(first.trials)]
     assert changed.mlflow_run_id != first.mlflow_run_id
     assert run_inline(small(gating={"beta": 1}), tmp_path).trials == first.trials
+    earlier = len(first.trials) + len(changed.trials)
     widened = run_inline(small(space={"gating.beta": [1, 2]}), tmp_path)
-    assert [(row["trial"], row["gating.beta"]) for row in widened.trials] == [(0, 1), (2, 2)]
+    assert [(row["trial"], row["gating.beta"]) for row in searched(widened)] == [(0, 1), (earlier, 2)]
     assert widened.mlflow_run_id == first.mlflow_run_id
-    assert list(map(len, mlflow_runs(tmp_path))) == [2, 3]
+    assert list(map(len, mlflow_runs(tmp_path))) == [2, earlier + 1]
 
 
 def test_moved_data_keeps_its_trials_and_changed_data_does_not(tmp_path):
@@ -137,7 +144,7 @@ def test_moved_data_keeps_its_trials_and_changed_data_does_not(tmp_path):
     moved = run(shutil.move(tmp_path / "here", tmp_path / "there"))
     assert (moved.trials, built(moved), moved.problems) == (first.trials, {}, [])
     changed = run(write_data_set(tmp_path / "there", train=11))
-    assert [row["trial"] for row in changed.trials] == [1]
+    assert [row["trial"] for row in searched(changed)] == [len(first.trials)]
     assert built(changed)["base"] == 1
 
 
@@ -151,10 +158,10 @@ def test_a_failed_trial_has_its_cause_and_is_the_only_one_retried(tmp_path, monk
         first = run_inline(sweep, tmp_path)
     assert {row["cause"] for row in first.trials} == {None, "compress: MemoryError: no room"}
     second = run_inline(sweep, tmp_path)
-    assert second.states == {"complete": 2}
+    assert states(second) == {"complete": 2}
     assert built(second)["score"] == 1
     assert [row["mlflow_run_id"] for row in second.trials] == [row["mlflow_run_id"] for row in first.trials]
-    assert [run.info.status for run in mlflow_runs(tmp_path)[1]] == ["FINISHED"] * 2
+    assert [run.info.status for run in mlflow_runs(tmp_path)[1]] == ["FINISHED"] * len(first.trials)
 
 
 def test_a_tracking_outage_loses_nothing(tmp_path, monkeypatch):
@@ -164,7 +171,7 @@ def test_a_tracking_outage_loses_nothing(tmp_path, monkeypatch):
         patch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:9")
         patch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
         first = run_inline(small(space=SPACE), home)
-    assert first.states == {"complete": 4}
+    assert states(first) == {"complete": 4}
     assert "MLflow was not updated" in first.problems[0]
     second = run_inline(small(space=SPACE), home)
     assert (built(second), second.problems) == ({}, [])
@@ -178,7 +185,7 @@ def test_a_tracking_outage_loses_nothing(tmp_path, monkeypatch):
 def test_a_pruned_trial_that_was_half_logged_is_not_taken_for_logged(tmp_path):
     """Its status is also that which the next driver gives to any run that it finds left open."""
     run_inline(sweep := small(), tmp_path / "first")
-    [trial] = StoredSweep.open(Home.open(tmp_path / "first"), "small").trials
+    [trial] = StoredSweep.open(Home.open(tmp_path / "first"), "small").ledger.trials.values()
     trial.record.outcome.state, home = "pruned", Home.open(tmp_path / "second")
     cut_off = Tracker(home, sweep, [], [])
     with patch.object(cut_off, "_log", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
@@ -202,7 +209,7 @@ def test_a_finalist_whose_stages_were_rebuilt_differently_is_validated_again(tmp
         )
 
     monkeypatch.setitem(BUILDERS, specs.BaseSpec, unrepeatable)
-    [after] = run_inline(small(), tmp_path).trials
+    [after] = searched(run_inline(small(), tmp_path))
     assert before["base_val_error"] < 30 < min(after["base_val_error"], after["base_test_error"])
 
 
@@ -216,7 +223,7 @@ def test_a_moved_home_leaves_its_old_place_alone(tmp_path):
 def test_two_points_with_the_same_settings_are_each_tried_once(tmp_path):
     sweep = small(space={"gating": [{}, {"beta": None}]})
     for _ in range(2):
-        assert [row["trial"] for row in run_inline(sweep, tmp_path).trials] == [0, 1]
+        assert [row["trial"] for row in searched(run_inline(sweep, tmp_path))] == [0, 1]
 
 
 def test_a_folder_is_decoded_once_and_a_class_that_held_out_lacks_still_gets_a_group(tmp_path):
@@ -226,7 +233,7 @@ def test_a_folder_is_decoded_once_and_a_class_that_held_out_lacks_still_gets_a_g
     data = {"source": str(folder), "group": r"-s\d+"}
     first = run_inline(small(data=data, hierarchy={"K": 2, "gamma": 2}), tmp_path / "home")
     [hierarchy] = manifests(tmp_path / "home", "hierarchy")
-    assert first.states == {"complete": 1}
+    assert states(first) == {"complete": 1}
     assert sorted(label for group in hierarchy.result["disjoint"] for label in group) == [0, 1, 2, 3]
     for again in (folder, shutil.copytree(folder, tmp_path / "copy")):
         sweep = small(data=data | {"source": str(again)}, hierarchy={"K": 2, "gamma": 2})

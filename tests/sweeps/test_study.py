@@ -8,16 +8,16 @@ import pytest
 from hdcnn_core.data.cifar100 import SUPERCLASSES
 from hdcnn_core.errors import InputError
 from sweeps.home import Home
-from sweeps.stages import scoring, workbench
+from sweeps.stages import timing, workbench
 from sweeps.stages.data import open_subsets
-from tests.sweeps.inline import built, manifests, run_inline, small
+from tests.sweeps.inline import built, manifests, run_inline, searched, small
 
 FINETUNE = {"iterations": 4, "batch_size": 32, "lr": 0.005}
 HALVES = {"low": [0, 1, 2, 3, 4], "high": [5, 6, 7, 8, 9]}
 
 
 def by(results, *names):
-    return {tuple(row[name] for name in names): row for row in results.trials}
+    return {tuple(row[name] for name in names): row for row in searched(results)}
 
 
 def test_fine_tuning_shares_the_components_and_is_compared_with_the_untouched_base_net(tmp_path):
@@ -46,14 +46,14 @@ def test_confidence_skips_components_and_trains_nothing(tmp_path):
     always, often, never = (by(results, "gating.confidence")[value,] for value in (0.01, 0.9, None))
     assert always["components_run"] == 0 < often["components_run"] < never["components_run"] == 2
     assert always["val_error"] == always["base_val_error"]
-    assert built(results)["outputs"] == 1
+    assert built(results)["outputs"] == 2  # the other is the recommended base net's
 
 
 def test_dense_testing_costs_its_pixels_and_shares_a_column_with_counts(tmp_path):
     results = run_inline(small(space={"score.views": [1, "dense"]}, score={"scales": [1, 2]}), tmp_path)
     rows = by(results, "score.views")
     assert rows["dense",]["flops"] == pytest.approx(2 * (1 + 4) * rows[1,]["flops"], rel=0.01)
-    assert pq.read_table(results.folder / "trials.parquet")["score.views"].to_pylist() in (
+    assert pq.read_table(results.folder / "trials.parquet")["score.views"].to_pylist()[:2] in (
         ["1", "dense"],
         ["dense", "1"],
     )
@@ -106,7 +106,7 @@ def test_scoring_holds_one_component_at_a_time(tmp_path, monkeypatch):
         return component
 
     monkeypatch.setattr(workbench, "load_component", counted)
-    monkeypatch.setattr(scoring, "RESIDENT_BYTES", 0)
+    monkeypatch.setattr(timing, "RESIDENT_BYTES", 0)
     groups = [[n, n + 1] for n in range(0, 10, 2)]
     results = run_inline(
         small(hierarchy={"groups": groups}, space={"pq": [None, {"s": 2, "k": 8}]}), tmp_path

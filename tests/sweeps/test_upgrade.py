@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sweeps import recipes
+from sweeps.conclusion import TIMED
 from tests.sweeps.inline import built, run_inline, small
 
 HOMES = Path(__file__).with_name("homes")
@@ -21,14 +22,27 @@ def home(request, tmp_path):
     return tmp_path
 
 
-def test_its_sweep_has_the_same_results_and_builds_nothing(home):
+def test_its_sweep_keeps_its_results_trains_nothing_and_gains_its_recommended_base_net(home):
     table = home / "sweeps" / "small" / "trials.parquet"
     before = pq.read_table(table).drop_columns("mlflow_run_id").to_pylist()
     results = run_inline(small(**FIELDS), home)
-    assert (built(results), results.problems) == ({}, [])
-    for old, new in zip(before, pq.read_table(table).to_pylist(), strict=True):
+    *after, base = pq.read_table(table).to_pylist()
+    # Release 0.1 keyed `compress` in another way, and timing a finalist takes its compressed components.
+    assert built(results) | {"compress": 0} == {
+        "outputs": 1,
+        "score": 1,
+        "test": 1,
+        "timing": 1,
+        "compress": 0,
+    }
+    assert (base["variant"], base["recommended"], results.problems) == ("base", True, [])
+    assert base["val_error"] == before[0]["base_val_error"]
+    for old, new in zip(before, after, strict=True):
         assert json.loads(old.pop("fine")).items() <= json.loads(new["fine"]).items()
-        assert old.items() <= new.items()
+        assert {
+            name: value for name, value in old.items() if name not in (*TIMED, "timed_on")
+        }.items() <= new.items()
+    assert built(run_inline(small(**FIELDS), home)) == {}
 
 
 def test_its_sweep_can_be_extended_from_its_stored_weights(home):
@@ -41,13 +55,6 @@ def test_its_sweep_can_be_extended_from_its_stored_weights(home):
     assert results.states == {"complete": 6}
     assert (built(results)["base"], "fine" in built(results)) == (1, False)  # the one is equal_compute's
     assert {row["base_val_error"] for row in results.trials if row["variant"] != "equal_compute"} == {before}
-
-
-@pytest.mark.parametrize("home", [HOMES / "0.4.0.tar.xz"], indirect=True)
-def test_an_old_finalist_is_timed_again_once_a_new_one_is(home):
-    results = run_inline(small(**FIELDS, controls=["base"]), home)
-    assert (built(results)["test"], built(results)["timing"]) == (1, 2)
-    assert built(run_inline(small(**FIELDS, controls=["base"]), home)) == {}
 
 
 def test_a_sweep_keeps_the_recipe_that_it_began_with_and_a_new_one_gets_todays(tmp_path, monkeypatch):

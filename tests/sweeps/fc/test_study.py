@@ -139,7 +139,8 @@ def test_published_figures_stand_only_beside_the_papers_setting_and_names_stay_t
 
     def figures(*overrides):
         settings = load_sweep("fc-table3", [*full, *overrides]).settings({})
-        page = fc_report(reduced, [trial.model_copy(update={"settings": settings})], run.sources.data).page
+        run.ledger.save(trial.model_copy(update={"settings": settings}))
+        page = fc_report(run.stored).page
         return set(re.findall(r"92\.02|4096×256×10, 92\.29|50,000", page))
 
     assert figures() == set()

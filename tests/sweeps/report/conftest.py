@@ -1,10 +1,10 @@
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from sweeps.home import Home
 from sweeps.report.contests import contests_of
-from sweeps.report.evidence import Evidence
 from sweeps.stored import StoredSweep
 from tests.samples import pictures, write_parquet
 from tests.sweeps.inline import run_inline, small
@@ -42,5 +42,5 @@ def opened(home, name="small"):
 
 
 def contest_of(stored, trials=None):
-    [contest] = contests_of(stored.sweep, trials or stored.trials, Evidence(stored))
-    return contest
+    [contest] = contests_of(stored)
+    return replace(contest, trials=trials) if trials else contest

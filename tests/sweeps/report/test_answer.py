@@ -3,8 +3,8 @@ import pytest
 
 from sweeps.report.compute import spending
 from sweeps.report.effects import effects
-from sweeps.report.models import Model
 from sweeps.report.verdict import verdict
+from sweeps.selection.models import Model
 from tests.sweeps.inline import manifests, run_inline, small
 from tests.sweeps.report.conftest import contest_of, opened
 

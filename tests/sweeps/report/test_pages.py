@@ -24,7 +24,8 @@ def texts(page, selector):
 
 def test_a_grid_has_every_part_and_leads_with_the_answer(finished):
     page = page_of(finished)
-    assert "HD-CNN" in texts(page, "h2")[0]
+    assert texts(page, "h2")[0].startswith("Recommended: trial ")
+    assert "HD-CNN" in texts(page, "h2")[1]
     assert [link["href"][1:] for link in page.select("nav a")] == [
         p["data-part"] for p in page.select("[data-part]")
     ]
@@ -69,7 +70,7 @@ def test_a_sweep_of_any_shape_has_a_page(home, fields, stop_after, headline):
 
 def test_an_fc_study_keeps_its_own_page_and_can_be_compared(home, tmp_path):
     run_inline(small(name="heads", study="fc", space={"model.head": [[], [8]]}), home)
-    assert texts(page_of(home, "heads"), "h2")[0] == "The paper's conclusions"
+    assert texts(page_of(home, "heads"), "h2")[1] == "The paper's conclusions"
     page = Path(write_report("heads", "small", home=home, out=tmp_path / "both.html")).read_text("utf-8")
     assert len(BeautifulSoup(page, "html.parser").select(".models > tr")) == 2
 

@@ -1,6 +1,6 @@
 """Reads what a sweep's stages stored."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from typing import Any
@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from hdcnn_core.data.shards import Arrays
 from hdcnn_core.errors import InputError
-from sweeps.asking import Outcome
 from sweeps.records import Trial
 from sweeps.seeds import Split
+from sweeps.sources import Sources
 from sweeps.stages.shelf import PIECES, pieces
-from sweeps.store import Artifact, stage_of
-from sweeps.stored import StoredSweep
+from sweeps.store import Artifact, Store
 
 SPLIT_NAMES: dict[Split, str] = {"val": "validation", "test": "test"}
 READERS = 16
@@ -23,17 +22,23 @@ READERS = 16
 
 
 class Lost(Exception):
-    """A stored file is gone or damaged. The page does without what it held."""
+    """A stored file is gone or damaged. The reader does without what it held."""
 
 
 class Evidence:
-    def __init__(self, stored: StoredSweep) -> None:
-        self.store, self._sources = stored.store, stored.sources
-        self.is_whole = True
-        """Whether all that was asked for has been found."""
-        self._find = cache(self._sound)
+    def __init__(self, store: Store, sources: Sources) -> None:
+        self.store, self._sources = store, sources
         self.data_arrays = lru_cache(maxsize=1)(self.arrays)
         self._labels = cache(self._read_labels)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Forget all that is known by a stage's key. What is known by its content stays."""
+        self.is_whole = True
+        """Whether all that was asked for has been found."""
+        self.base_errors: dict[Hashable, float | None] = {}
+        """The errors of base nets that no record has, as far as they have been counted."""
+        self._find = cache(self._sound)
 
     def data(self, trial: Trial) -> Artifact:
         return self._sources.data[trial.settings.data]
@@ -75,8 +80,3 @@ class Evidence:
     def _read_labels(self, digest: str) -> dict[Split, NDArray[Any]]:
         data = self.data_arrays(digest)
         return {split: data["labels"][data[name]] for split, name in SPLIT_NAMES.items()}
-
-
-def keys_of(outcome: Outcome, stage: str) -> list[str]:
-    """In the order in which the trial asked for them."""
-    return [key for key in outcome.stages if stage_of(key) == stage]

@@ -1,0 +1,136 @@
+"""Every sweep has one recommended model, and all of the product names that one."""
+
+import json
+import shutil
+
+import numpy as np
+from bs4 import BeautifulSoup
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hdcnn_core.deploy import load
+from ray_jobs.closing import print_results
+from sweeps.asking import Outcome
+from sweeps.export import export
+from sweeps.home import Home
+from sweeps.records import Record, Trial
+from sweeps.selection.choice import choose
+from sweeps.selection.evidence import Evidence
+from sweeps.selection.models import Model
+from sweeps.settings import SearchSettings, Settings
+from sweeps.sources import Sources
+from sweeps.status import status
+from sweeps.store import Artifact
+from tests.sweeps.deploy.test_export import stored_test_split
+from tests.sweeps.inline import built, mlflow_runs, run_inline, small
+from tests.sweeps.test_upgrade import HOMES
+
+SPOILED = {"fine": {"iterations": 2, "lr": 2, "warm_classifier": False}, "space": {"gating.beta": [1, None]}}
+"""Its components undo what the base net knows."""
+RESCUED = {
+    "base": {"iterations": 2, "lr": 1e-4},
+    "fine": {"epochs": 6, "batch_size": 32},
+    "hierarchy": {"K": 1},
+}
+"""Its base net knows nothing, and its one component learns it all."""
+
+
+def exported_error(home, out):
+    described = export("small", out, home=home)
+    pixels, labels = stored_test_split(home)
+    wrong = load(out, precision="float32").probabilities(pixels).argmax(dim=1) != labels
+    return described, 100 * int(wrong.sum()) / len(labels)
+
+
+def test_a_base_net_that_beats_every_hd_cnn_is_named_everywhere_and_exported(tmp_path, capsys):
+    results = run_inline(sweep := small(**SPOILED), home := tmp_path / "home")
+    row, summary = results.recommended, json.loads((results.folder / "summary.json").read_text())
+    assert (row["trial"], row["variant"], row["components_run"]) == (2, "base", 0)
+    assert row["val_error"] == results.best["base_val_error"] < results.best["val_error"] - 20
+    assert (summary["recommended_trial"], summary["searches"][0]["recommended_trial"]) == (2, 2)
+    assert summary["best_trial"] == results.ranking[0] != 2
+    assert built(results)["base"] == 1
+
+    described, error = exported_error(home, tmp_path / "model")
+    assert (described.origin["trial"], described.members[0].fine, error) == (2, {}, row["test_error"])
+    print_results(results, sweep, Home.open(home))
+    assert "Recommended: trial 2 (base net)\n" in capsys.readouterr().out
+    headline = f"trial 2 (base net), with {error:.2f}% test error"
+    assert BeautifulSoup(results.report.page, "html.parser").h2.text == f"Recommended: {headline}"
+    [parent], children = mlflow_runs(home)
+    assert (parent.data.tags["recommended_trial"], parent.data.tags["recommended"]) == ("2", headline)
+    assert parent.data.metrics["recommended.test_error"] == error
+    [run] = (run for run in children if run.info.run_id == parent.data.tags["recommended_run_id"])
+    assert (run.data.tags["variant"], "hdsweep.model" in run.data.tags) == ("base", True)
+    assert status("small", home=home).recommended["trial"] == 2
+
+    again = run_inline(sweep, home)
+    assert (again.trials, built(again)) == (results.trials, {})
+
+
+def test_an_hd_cnn_that_earns_its_cost_is_recommended_until_a_cheaper_control_is_as_good(tmp_path):
+    results = run_inline(small(**RESCUED), tmp_path)
+    assert [(row["variant"], row["recommended"]) for row in results.trials] == [(None, True)]
+    flat = {"hierarchy": None, "base.epochs": 4, "base.lr": 0.016, "base.batch_size": 32}
+    results = run_inline(small(**RESCUED, variants={"flat": flat}, controls=["base"]), tmp_path)
+    assert results.recommended["variant"] == "flat"
+
+
+def test_a_base_net_is_recommended_where_only_it_meets_the_constraints(tmp_path):
+    results = run_inline(small(**RESCUED, search={"constraints": {"model_bytes": 3e5}}), tmp_path / "home")
+    assert (results.best, results.recommended["variant"]) == (None, "base")
+    described, error = exported_error(tmp_path / "home", tmp_path / "model")
+    assert error == results.recommended["test_error"]
+    assert sum((tmp_path / "model" / name).stat().st_size for name in described.files) < 3e5
+
+
+def test_a_flat_trial_that_is_recommended_is_tested_though_it_is_not_the_best(tmp_path):
+    space = {"hierarchy": [{"K": 2}, None], "base.iterations": [9]}
+    results = run_inline(small(base={"batch_size": 32}, space=space), tmp_path)
+    assert results.best["hierarchy"]
+    assert results.recommended["hierarchy"] is None
+    assert results.recommended["test_error"] is not None
+    assert "within noise" in results.recommendation.reason
+
+
+def test_a_home_of_0_5_0_exports_its_base_net_before_it_is_run_again(tmp_path):
+    shutil.unpack_archive(HOMES / "0.5.0.tar.xz", home := tmp_path / "home", filter="data")
+    described, error = exported_error(home, tmp_path / "model")
+    assert (described.origin["base_net_of"], described.members[0].fine) == (0, {})
+    assert error == described.origin["metrics"]["test_error"] == 7.5
+
+
+ROW = st.tuples(st.booleans(), st.booleans(), *[st.integers(1, 60)] * 3)
+
+
+@given(st.lists(ROW, min_size=1, max_size=6), st.integers(1, 60), st.sampled_from(["val_error", "flops"]))
+def test_the_choice_meets_the_limits_and_no_flat_net_beats_it_all_round(tmp_path_factory, rows, most, first):
+    data = Artifact(key="data-1-0", spec={}, inputs={}, result={"splits": {"validation": 200}})
+    evidence = Evidence(
+        Home.open(tmp_path_factory.mktemp("empty")).store(), Sources({Settings().data: data}, {})
+    )
+
+    def model(number, flat, control, error, flops, size):
+        settings = Settings(hierarchy=None) if flat else Settings()
+        metrics = {"val_error": error, "base_val_error": 99, "flops": flops, "model_bytes": size}
+        outcome = Outcome(metrics=metrics, stages=[f"base-1-{number}", f"score-1-{number}"])
+        named = {"variant": "double_width", "control": True} if control else {}
+        record = Record(
+            trial=number, settings=settings, data_digest="", started=0, finished=0, outcome=outcome, **named
+        )
+        return Model(Trial(point={}, settings=settings, record=record), evidence)
+
+    def figures(model):
+        return np.array([model.metric(name) for name in ("val_error", "flops", "model_bytes")])
+
+    models = [model(number, *row) for number, row in enumerate(rows)]
+    search = SearchSettings(objectives=[first], constraints={"model_bytes": most})
+    allowed, choice = [m for m in models if m.metric("model_bytes") <= most], choose(models, search)
+    assert (choice.model in allowed) if allowed else choice is None
+    for rival in allowed:
+        ours, theirs = figures(choice.model), figures(rival)
+        assert not (rival.is_flat and (theirs <= ours).all() and (theirs < ours).any())
+        assert rival.metric(first) >= (choice.instead_of or choice.model).metric(first)
+    if choice and choice.instead_of:
+        assert choice.model.is_flat
+        assert choice.model.against(choice.instead_of, "val").low <= 0

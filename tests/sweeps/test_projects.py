@@ -1,0 +1,75 @@
+"""Projects that share a home, and a sweep's name, each keep their own model."""
+
+import shlex
+import shutil
+
+import pytest
+
+from hdcnn_core.errors import InputError
+from ray_jobs import cli
+from sweeps.definitions import project_folder
+from sweeps.export import export
+from sweeps.home import JOB_FOLDER
+from sweeps.status import status
+from sweeps.sweep_file import load_sweep
+from tests.samples import pictures, write_files, write_parquet
+from tests.sweeps.inline import run_inline
+
+SWEEP = "data: {source: data}\nmodel: {backbone: tiny}\nhierarchy: null\nbase: {iterations: 2}\n"
+TREES, PARTS = ("ash", "birch", "cedar"), ("bolt", "nut")
+
+
+def make(folder, classes):
+    write_parquet(folder / "data" / "train.parquet", *pictures(5, classes=len(classes)), names=list(classes))
+    return write_files(folder, {"data.yaml": SWEEP})
+
+
+@pytest.fixture
+def at(tmp_path, monkeypatch):
+    """Runs the sweep, or exports its classes, from a folder."""
+
+    def do(folder, verb="export", **options):
+        monkeypatch.chdir(folder)
+        if verb == "run":
+            return run_inline(load_sweep("data.yaml"), tmp_path / "home", project=project_folder("data.yaml"))
+        return export("data", tmp_path / "model", home=tmp_path / "home", **options).classes
+
+    return do
+
+
+def test_each_project_exports_its_own_model(tmp_path, at, monkeypatch):
+    trees, parts = make(tmp_path / "trees", TREES), make(tmp_path / "parts", PARTS)
+    first = at(trees, "run")
+    with pytest.raises(InputError, match="the sweep file in this folder has not been run"):
+        at(parts)
+    command = at(parts, "run").export_command
+    assert (at(trees), at(trees / "data"), at(parts), at(trees)) == (TREES, TREES, PARTS, TREES)
+    assert status("data", home=tmp_path / "home").recommended["trial"] == first.recommended["trial"]
+
+    with pytest.raises(
+        InputError, match=rf"(?s)several projects.*--project {parts} .*'bolt'.*--project {trees}"
+    ):
+        at(tmp_path)
+    assert (at(tmp_path, project="trees"), at(trees, project=parts)) == (TREES, PARTS)
+    monkeypatch.setattr(cli, "interrupt_on_signals", list)
+    assert cli.main([*shlex.split(command)[1:], "--home", str(tmp_path / "home")]) == 0
+    assert '"bolt"' in (trees / "model" / "model.json").read_text()
+
+
+def test_a_project_that_has_moved_or_changed_its_data_needs_no_choice(tmp_path, at):
+    at(make(tmp_path / "old", PARTS), "run")
+    at(make(tmp_path / "old", TREES), "run")
+    moved = shutil.move(tmp_path / "old", tmp_path / "new")
+    assert at(moved) == TREES
+    at(moved, "run")
+    assert at(tmp_path) == TREES
+
+
+def test_a_later_job_on_other_data_is_not_taken_for_this_projects(tmp_path, at):
+    at(trees := make(tmp_path / "trees", TREES), "run")
+    at(make(tmp_path / JOB_FOLDER / "one", TREES), "run")
+    assert at(trees) == TREES
+    command = at(make(tmp_path / JOB_FOLDER / "two", PARTS), "run").export_command
+    with pytest.raises(InputError, match="several projects"):
+        at(trees)
+    assert (at(trees, project=command.split()[-1]), at(trees, project=".")) == (PARTS, TREES)
