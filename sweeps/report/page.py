@@ -35,13 +35,7 @@ class Report:
 def headline(stored: StoredSweep) -> dict[str, Any]:
     """Return the values that `recommended.html` needs, with the sweep's kind of error."""
     kind = error_kind(stored.sweep.search)
-    found = stored.standings.recommendation
-    return {
-        "recommended": found,
-        "export_command": stored.export_command,
-        "kind": kind,
-        "error": ERRORS[kind],
-    }
+    return {"recommended": stored.standings.recommendation, "kind": kind, "error": ERRORS[kind]}
 
 
 def _without_images(page: str) -> str:

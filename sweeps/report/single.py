@@ -85,7 +85,7 @@ def sweep_page(stored: StoredSweep, rebuild: bool) -> Report:
 
 def _stamp(stored: StoredSweep, trials: Sequence[Trial]) -> str:
     """Changes with the sweep, with any of its records, and with the code that draws them."""
-    digest = hashlib.sha256(canonical([stored.sweep.written, stored.export_command]).encode())
+    digest = hashlib.sha256(canonical(stored.sweep.written).encode())
     for trial in sorted(trials, key=lambda trial: trial.record.trial):
         digest.update(trial.record.model_dump_json().encode())
     for path in sorted(
