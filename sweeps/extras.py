@@ -11,6 +11,7 @@ from sweeps.settings import MAX_HEAD_WIDTH, Control, Gating, Settings
 from sweeps.space import Point
 from sweeps.sweep import Sweep
 
+OTHER_BASE = "other_base"
 FLAT = {"hierarchy": None, "finetune": None, "pq": None, "gating": dict(Gating())}
 
 
@@ -44,8 +45,9 @@ def extras(sweep: Sweep, ledger: Ledger) -> list[Extra]:
 
 
 def base_net_row(sweep: Sweep, ledger: Ledger, trial: Trial) -> Extra:
-    """Return the `base` control of this trial, whether or not the sweep asks for controls."""
-    return _row(sweep, ledger, trial, "base", True, _changed(trial.settings, _control("base", trial)))
+    """Return this trial's base net as a control. It is called `base`, unless the sweep has such a row."""
+    name = OTHER_BASE if "base" in (*sweep.controls, *sweep.variants) else "base"
+    return _row(sweep, ledger, trial, name, True, _changed(trial.settings, _control("base", trial)))
 
 
 def _row(sweep: Sweep, ledger: Ledger, leader: Trial, name: str, control: bool, given: Settings) -> Extra:

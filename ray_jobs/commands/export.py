@@ -16,14 +16,16 @@ def arguments(parser: ArgumentParser) -> None:
 
 def main(given: Namespace) -> int:
     from sweeps.export import export
-    from sweeps.formats import phrase
-    from sweeps.objectives import leading_metrics
+    from sweeps.formats import METRICS, percent
+    from sweeps.objectives import is_error, leading_metrics
     from sweeps.settings import SearchSettings
 
     options = {"trial": given.trial, "onnx": given.onnx, "home": given.home, "project": given.project}
     origin = export(given.name, given.out, **options).origin
     metrics, leading = origin["metrics"], leading_metrics(SearchSettings(**origin["search"]))
-    figures = ", ".join(phrase(name, metrics[name]) for name in leading if name in metrics)
+    figures = ", ".join(
+        f"{name} {(percent if is_error(name) else METRICS[name][1])(metrics[name])}" for name in leading if name in metrics
+    )
     model = (
         f"the base net of trial {origin['base_net_of']}"
         if origin["trial"] is None

@@ -48,10 +48,8 @@ def assumptions(rehearsal: Rehearsal) -> Iterator[str]:
             "the groups are not known until the base net is trained; their overlap is that of a net "
             f"with {guesses.STRAY:.0%} of its probability outside the right group"
         )
-    if (
-        any(t.record.trial in rehearsal.to_run and t.record.variant == "base" for t in rehearsal.trials)
-        and "base" not in sweep.controls
-    ):
+    controls = (t.record for t in rehearsal.trials if t.record.control and t.record.trial in rehearsal.to_run)
+    if any(record.variant not in sweep.controls for record in controls):
         yield "the base net is the recommended model, and so gets a row and a test of its own"
     if not any(stage.phase == "search" for stage in missing):
         return

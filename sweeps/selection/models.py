@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sweeps.asking import Outcome
+from sweeps.extras import OTHER_BASE
 from sweeps.objectives import ERRORS
 from sweeps.records import Trial
 from sweeps.seeds import Split
@@ -21,6 +22,7 @@ from sweeps.trial import zca_costs
 
 CONTROLS = {
     "base": "base net",
+    OTHER_BASE: "other base net",
     "double_width": "double-width net",
     "ensemble": "average of two nets",
     "equal_compute": "equal-compute net",

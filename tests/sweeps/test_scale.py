@@ -14,7 +14,7 @@ from sweeps.stages.execute import execute
 from sweeps.store import Origin, stage_of
 from sweeps.trial import run_trial
 from tests.samples import pictures, write_parquet
-from tests.sweeps.inline import InlineRunner, built, manifests, run_inline, small
+from tests.sweeps.inline import InlineRunner, built, manifests, run_inline, small, states
 
 VARIED = {
     "augment": {"flip": True, "vertical": True, "rotate": 10, "cutout": 0.25},
@@ -66,7 +66,7 @@ def test_a_damaged_shard_is_an_error_and_is_rebuilt(tmp_path, monkeypatch):
     shard.write_bytes(shard.read_bytes()[::-1])
     assert run_inline(small(), tmp_path).states == {"failed": 1}
     again = run_inline(small(), tmp_path)
-    assert (again.states, built(again)["data"]) == ({"complete": 1}, 1)
+    assert (states(again), built(again)["data"]) == ({"complete": 1}, 1)
 
 
 @pytest.mark.usefixtures("sharded")

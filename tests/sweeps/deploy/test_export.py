@@ -46,7 +46,7 @@ def test_components_too_large_to_decode_give_the_same_answers(swept, tmp_path, m
 def test_images_of_mixed_sizes_and_a_net_from_timm(tmp_path):
     source = write_digits(tmp_path / "digits", sizes=[(16, 16), (31, 12), (14, 40)])
     model = {"backbone": "timm/test_resnet", "pretrained": False}
-    best = run_inline(small(**QUICK, data={"source": str(source)}, model=model), tmp_path / "home").best
+    best = run_inline(small(**QUICK, data={"source": str(source)}, model=model), tmp_path / "home").recommended
     described = export("small", tmp_path / "model", home=tmp_path / "home")
     assert (described.preprocessing.size, set(described.libraries)) == ((14, 14), {"timm", "torch"})
     assert error_on(source / "test", tmp_path / "model") == best["test_error"]
@@ -56,13 +56,13 @@ def test_images_of_mixed_sizes_and_a_net_from_timm(tmp_path):
 @pytest.mark.parametrize(
     "archive", sorted(Path(test_upgrade.__file__).with_name("homes").iterdir()), ids=lambda path: path.name
 )
-def test_the_best_trial_of_an_earlier_releases_home(archive, tmp_path):
+def test_the_recommended_and_the_best_trial_of_an_earlier_releases_home(archive, tmp_path):
     shutil.unpack_archive(archive, home := tmp_path / "home", filter="data")
-    best = run_inline(small(**test_upgrade.FIELDS), home).best
-    assert export("small", tmp_path / "model", home=home).origin["trial"] == best["trial"]
-    pixels, labels = stored_test_split(home)
-    guesses = load(tmp_path / "model", precision="float32").probabilities(pixels).argmax(dim=1)
-    assert 100 * int((guesses != labels).sum()) / len(labels) == best["test_error"]
+    results, (pixels, labels) = run_inline(small(**test_upgrade.FIELDS), home), stored_test_split(home)
+    for number, row in ((None, results.recommended), (results.best["trial"], results.best)):
+        assert export("small", tmp_path / "model", trial=number, home=home).origin["trial"] == row["trial"]
+        guesses = load(tmp_path / "model", precision="float32").probabilities(pixels).argmax(dim=1)
+        assert 100 * int((guesses != labels).sum()) / len(labels) == row["test_error"]
 
 
 def test_an_export_replaces_an_earlier_one_and_leaves_all_else(swept, tmp_path):

@@ -52,9 +52,10 @@ def test_the_balanced_error_leads_the_terminal_the_report_mlflow_and_the_export(
     )
     assert "metrics.%60val_balanced_error%60" in _trials_view(home, "small")
     monkeypatch.setattr(cli, "interrupt_on_signals", list)
-    for command in (["export", "small", "--out", str(tmp_path / "model")], ["status"]):
-        assert cli.main([*command, "--home", str(tmp_path)]) == 0
-        assert f"{test} test balanced error" in capsys.readouterr().out
+    assert cli.main(["export", "small", "--out", str(tmp_path / "model"), "--home", str(tmp_path)]) == 0
+    assert capsys.readouterr().out.endswith(f": val_balanced_error {val}, test_balanced_error {test}\n")
+    assert cli.main(["status", "--home", str(tmp_path)]) == 0
+    assert f"{test} test balanced error" in capsys.readouterr().out
 
     [contest] = contests_of(StoredSweep.open(home, "small"))
     model, labels = contest.hdcnn, contest.evidence.labels(contest.hdcnn.trial, "test")
