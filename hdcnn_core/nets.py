@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from hdcnn_core.backbones import Architecture, backbone_of
@@ -135,7 +136,16 @@ def count_parameters(module: nn.Module) -> int:
 
 @torch.no_grad()
 def count_flops(module: nn.Module, one_input: Tensor) -> int:
-    """Operations of the convolutions and matrix products, at two a multiply-add. Needs evaluation mode."""
-    with FlopCounterMode(display=False) as counter:
-        module(one_input)
+    """Count the operations of convolutions, matrix products and attention, at two per multiply-add.
+
+    The module must be in evaluation mode. Attention runs as plain matrix products, since torch counts
+    its fused kernels on some devices and not on others.
+    """
+    fast_path = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+            module(one_input)
+    finally:
+        torch.backends.mha.set_fastpath_enabled(fast_path)
     return int(counter.get_total_flops())
