@@ -54,6 +54,13 @@ class Steps(_Listed):
     step: float = 1
     log: bool = False
 
+    def draw(self, random: Random) -> int:
+        if not self.log:
+            return super().draw(random)
+        low, high = self.codes[0], self.codes[-1]
+        # As in Optuna, each whole number gets the part of the scale that rounds to it.
+        return min(high, max(low, round(_log_uniform(random, low - 0.5, high + 0.5))))
+
     def value(self, code: Any) -> Any:
         value = self.origin + code * self.step
         return value if isinstance(value, int) else float(f"{value:.12g}")  # 0.3, not 0.30000000000000004
@@ -76,7 +83,7 @@ class Interval:
     size = math.inf
 
     def draw(self, random: Random) -> float:
-        return random.uniform(self.low, self.high)
+        return _log_uniform(random, self.low, self.high) if self.log else random.uniform(self.low, self.high)
 
     def value(self, code: Any) -> Any:
         return float(code)
@@ -121,6 +128,10 @@ class Heads:
 
 
 Dimension = Choices | Steps | Interval | Heads
+
+
+def _log_uniform(random: Random, low: float, high: float) -> float:
+    return min(high, max(low, math.exp(random.uniform(math.log(low), math.log(high)))))
 
 
 def ends(dimension: Dimension) -> list[Any]:
