@@ -10,11 +10,11 @@ from typing import Any, Self
 from hdcnn_core.errors import InputError
 from sweeps.dimensions import FIELDS, dimension, first_value, swept_fields
 from sweeps.dotted import assign_all, canonical, lookup, within
+from sweeps.lengths import with_point
 from sweeps.recipes import RECIPES, Recipes, Tree, overlay, with_defaults
 from sweeps.search_plan import IN_ROUNDS, planned
 from sweeps.settings import (
     MAX_WIDTH,
-    TRAINED,
     Control,
     Data,
     ReportSettings,
@@ -55,18 +55,10 @@ class Sweep:
         first = {name: first_value(name, entry) for name, entry in swept.items()}
         file = validate(SweepFile, assign_all(raw, first))
         _check_name("name", file.name)
-        for name in TRAINED:
-            training = getattr(file, name)
-            if f"{name}.iterations" in swept:
-                both = f"{name}.epochs" in swept
-            else:
-                both = training and training.iterations and "epochs" in training.model_fields_set
-            if both:
-                raise InputError(f"{name}.epochs: {name}.iterations sets the length too; keep one of the two")
         fixed = {name: value for name, value in raw.items() if name in Settings.model_fields}
 
         def checked(name: str, value: Any) -> Any:
-            settings = _resolved(assign_all(fixed, {**first, name: value}), RECIPES, "space.")
+            settings = _resolved(with_point(fixed, {**first, name: value}), RECIPES, "space.")
             return lookup(settings.model_dump(mode="json"), name)
 
         space = Space({name: dimension(name, entry, partial(checked, name)) for name, entry in swept.items()})
@@ -121,7 +113,7 @@ class Sweep:
     def settings(self, point: Point, variant: str | None = None) -> Settings:
         """The fields that `point` leaves out take the first value of their dimension."""
         rest = {name: ends(d)[0] for name, d in self.space.dimensions.items() if name not in point}
-        tree = assign_all(self.fixed, rest | point)
+        tree = with_point(self.fixed, rest | point)
         if variant is None:
             return _resolved(tree, self.recipes)
         for name, value in self.variants[variant].items():

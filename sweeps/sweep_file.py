@@ -13,9 +13,12 @@ from hdcnn_core.errors import InputError, suggestion
 from hdcnn_core.paths import user_path
 from hdcnn_core.text import as_text
 from sweeps.dotted import assign, within
+from sweeps.lengths import check_lengths, lengths_in
 from sweeps.recipes import without_length
+from sweeps.settings import LENGTHS
 from sweeps.space import HEAD
 from sweeps.sweep import Sweep
+from sweeps.yaml_limits import MAX_DEPTH, check_limits
 
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "builtin").glob("*.yaml"))}
 MAX_BYTES = 2**20
@@ -39,12 +42,15 @@ def load_sweep(sweep: str | Path, overrides: Sequence[str] = ()) -> Sweep:
     raw = {"name": path.stem, **raw}
     for override in overrides:
         raw = _override(raw, override)
-    return Sweep.parse(raw)
+    parsed = Sweep.parse(raw)
+    check_lengths(raw)  # not in `parse`, which must open all that an earlier release stored
+    return parsed
 
 
 def _parse(content: str, origin: str) -> Any:
     """YAML 1.2, in which 1e-3 is a number, no is text, and a repeated key is an error."""
     try:
+        check_limits(YAML(typ="safe", pure=True).parse(content), origin)
         return YAML(typ="safe", pure=True).load(content)
     except MarkedYAMLError as error:
         where = f"{origin}, line {error.problem_mark.line + 1}"
@@ -58,6 +64,11 @@ def _parse(content: str, origin: str) -> Any:
 
 def _override(raw: dict[str, Any], override: str) -> dict[str, Any]:
     name, equals, written = override.partition("=")
+    if len(override) > MAX_BYTES or name.count(".") >= MAX_DEPTH:
+        raise InputError(
+            f"{override[:40]}...: an override may have {MAX_BYTES:,} characters, "
+            f"and {MAX_DEPTH} parts in its name; shorten it"
+        )
     if not (name and equals):
         raise InputError(f"{override}: write an override as KEY=VALUE, such as base.epochs=3")
     # A name or a path is text, whatever YAML would make of it.
@@ -65,13 +76,23 @@ def _override(raw: dict[str, Any], override: str) -> dict[str, Any]:
     space = raw.get("space", {})
     if name in ("space", "variants") or not isinstance(space, dict):
         return raw | {name: value}
-    raw, field = without_length(raw, name.removeprefix("space."), value), name.partition(".")[2]
+    target, field = name.removeprefix("space."), name.partition(".")[2]
+    section = target.partition(".")[0]
+    if not (isinstance(value, list) and None in value):  # a null among iterations means the file's epochs
+        raw = without_length(raw, target, value)
+    lengths = lengths_in({target: value}, section)
+    replaced = [f"{section}.{other}" for other in LENGTHS if lengths and other not in lengths]
     listed = isinstance(value, list) and name in space and field not in LISTS
     heads = name == HEAD and isinstance(value, list) and any(isinstance(head, list) for head in value)
+    space = {swept: entry for swept, entry in space.items() if swept not in replaced}
     if name.startswith("space.") or listed or heads:
-        return raw | {"space": space | {name.removeprefix("space."): value}}
+        return raw | {"space": space | {target: value}}
     for swept, entry in space.items():
-        if name != swept and within(name, swept) and not _all_leave_out(entry, field):
+        if (
+            name != swept
+            and within(name, swept)
+            and not _all_leave_out(entry, LENGTHS if lengths else [field])
+        ):
             raise InputError(f"{name}: the sweep varies {swept} as a whole; set {swept} or space.{swept}")
     pinned = [f"{name}.{field}" for field in value] if isinstance(value, dict) else [name]
     still_swept = {
@@ -82,6 +103,8 @@ def _override(raw: dict[str, Any], override: str) -> dict[str, Any]:
     return assign(raw | {"space": still_swept}, name, value)
 
 
-def _all_leave_out(entry: Any, field: str) -> bool:
-    """Whether each listed value of a section would keep a fixed value of this field."""
-    return isinstance(entry, list) and all(isinstance(value, dict) and field not in value for value in entry)
+def _all_leave_out(entry: Any, fields: Sequence[str]) -> bool:
+    """Whether each listed value of a section would keep fixed values of these fields."""
+    return isinstance(entry, list) and all(
+        isinstance(value, dict) and value.keys().isdisjoint(fields) for value in entry
+    )

@@ -91,7 +91,7 @@ def test_files_as_editors_save_them(load, content):
         ("pq: {s:2,k:16}", "put a space after each colon"),
         ("data: {classes: cat}", "a count, or a list of names"),
         ("base: {epochs: 1, iterations: 5}", "keep one of the two"),
-        ("fine: {iterations: 5}\nspace: {fine.epochs: [1, 2]}", "keep one of the two"),
+        ("space: {fine.epochs: [1, 2], fine.iterations: [5]}", "keep one of the two"),
         ("gating: {beta: None}", "write null"),
         ("base: {lr: .nan}", "base.lr: nan is not allowed"),
         ("base:\n  lr: 0,01", "base.lr: '0,01' is not allowed; write a decimal with a point"),
