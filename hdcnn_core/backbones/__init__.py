@@ -19,6 +19,12 @@ class Architecture:
     head: tuple[int, ...] = ()
     """The widths of the hidden layers that follow the backbone."""
     head_dropout: float = 0
+    aux_logits: bool = True
+    """Keep the auxiliary classifiers of torchvision's Inception nets, as releases up to 0.5 did."""
+    transform_input: bool = False
+    """Have those nets rescale their input to the range that their pretrained weights expect."""
+    image_size: int | None = None
+    """The side that a torchvision ViT's pretrained weights were made for, unless it is 224."""
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from hdcnn_core.backbones import Architecture
+from hdcnn_core.backbones import Architecture, is_users_own
 from hdcnn_core.backbones.cutting import End, cut_into_blocks
 from hdcnn_core.backbones.layers import Blocks
 from hdcnn_core.errors import InfeasibleError, InputError, suggestion
@@ -23,7 +24,7 @@ MEAN, STD = "normalize.mean", "normalize.std"
 def blocks(architecture: Architecture, weights: Mapping[str, Tensor] | None = None) -> Blocks:
     if architecture.width != 1 or not architecture.batch_norm:
         raise InfeasibleError("model.width and model.batch_norm can change only a built-in backbone")
-    net = headless(architecture.backbone)
+    net = headless(architecture)
     if weights:
         state = net.state_dict()  # it carries the layers' versions
         state.update({name: weights[name] for name in state})
@@ -33,54 +34,63 @@ def blocks(architecture: Architecture, weights: Mapping[str, Tensor] | None = No
     return found
 
 
-def headless(backbone: str, download: bool = False) -> nn.Module:
-    """The net without its classifier. Its blocks give a flat vector of features."""
+def headless(architecture: Architecture) -> nn.Module:
+    """Return the net without its classifier, with random weights. It gives a flat vector of features."""
+    backbone = architecture.backbone
     library, _, name = backbone.partition("/")
     if library == "timm":
-        import timm  # takes seconds
-
-        if not timm.is_model(name):
-            raise InputError(
-                f"model.backbone: timm has no {name}; {suggestion(name, timm.list_models(), 'timm/')}"
-            )
-        model: nn.Module = timm.create_model(name, pretrained=download, num_classes=0)
-        return model
+        return _timm_net(name, pretrained=False)
     if library == "torchvision":
-        from torchvision import models
+        from hdcnn_core.backbones import torchvision_nets  # takes seconds
 
-        if name not in (known := models.list_models(models)):
-            raise InputError(
-                f"model.backbone: torchvision has no {name}; {suggestion(name, known, 'torchvision/')}"
-            )
-        return _without_classifier(
-            models.get_model(name, weights="DEFAULT" if download else None), IMAGENET_CLASSES, backbone
-        )
+        return _without_classifier(torchvision_nets.build(architecture), IMAGENET_CLASSES, backbone)
     return _without_classifier(imported(backbone)(num_classes=PROBE_CLASSES), PROBE_CLASSES, backbone)
 
 
+def architecture_fields(backbone: str, weights: Mapping[str, Tensor]) -> dict[str, Any]:
+    """Return the fields of `Architecture` that a backbone needs for these pretrained weights, or for none."""
+    if not backbone.startswith("torchvision/"):
+        return {}
+    from hdcnn_core.backbones import torchvision_nets
+
+    return torchvision_nets.architecture_fields(backbone, weights)
+
+
 def pretrained_weights(backbone: str, file: Path | None) -> dict[str, Tensor]:
-    """The weights of `headless`, from a safetensors file or else from the library's publisher."""
-    net = headless(backbone, download=file is None)
-    weights = net.state_dict()
+    """Return the weights of `headless`, from a safetensors file or else from the library's publisher."""
+    library, _, name = backbone.partition("/")
+    if library == "torchvision":
+        from hdcnn_core.backbones import torchvision_nets
     if file:
         given = safetensors.torch.load_file(file)
-        for name, wanted in weights.items():
-            if name not in given or given[name].shape != wanted.shape:
-                raise InputError(
-                    f"model.pretrained: {file} has no {name} of shape {list(wanted.shape)}; "
-                    f"give weights of {backbone}"
-                )
-        weights = {name: given[name].to(wanted.dtype) for name, wanted in weights.items()}
-    library, _, name = backbone.partition("/")
-    if library == "timm":
-        expected = vars(net)["pretrained_cfg"]
-    elif library == "torchvision":
-        from torchvision import models
-
-        expected = vars(models.get_model_weights(name).DEFAULT.transforms())
+    elif library == "timm":
+        given = _timm_net(name, pretrained=True).state_dict()
     else:
+        given = torchvision_nets.published_weights(backbone)
+    net = headless(Architecture(backbone, True, 0, **architecture_fields(backbone, given)))
+    weights = {}
+    for key, wanted in net.state_dict().items():
+        if key not in given or given[key].shape != wanted.shape:
+            raise InputError(
+                f"model.pretrained: {file} has no {key} of shape {list(wanted.shape)}; "
+                f"give weights of {backbone}"
+            )
+        weights[key] = given[key].to(wanted.dtype)
+    if is_users_own(backbone):
         return weights
+    expected = vars(net)["pretrained_cfg"] if library == "timm" else torchvision_nets.preprocessing(backbone)
     return weights | {MEAN: 255 * torch.tensor(expected["mean"]), STD: 255 * torch.tensor(expected["std"])}
+
+
+def _timm_net(name: str, pretrained: bool) -> nn.Module:
+    import timm  # takes seconds
+
+    if not timm.is_model(name):
+        raise InputError(
+            f"model.backbone: timm has no {name}; {suggestion(name, timm.list_models(), 'timm/')}"
+        )
+    net: nn.Module = timm.create_model(name, pretrained=pretrained, num_classes=0)
+    return net
 
 
 def _without_classifier(net: nn.Module, classes: int, backbone: str) -> nn.Module:

@@ -12,7 +12,7 @@ from types import ModuleType
 from hdcnn_core.backbones import is_users_own
 from hdcnn_core.deploy.package import Package
 from hdcnn_core.errors import InputError
-from hdcnn_core.user_code import is_installed, libraries_used, source_digest, source_files
+from hdcnn_core.user_code import has_digest, is_installed, libraries_used, source_files
 
 CODE = "code"
 
@@ -23,13 +23,13 @@ def gathered(backbone: str, digest: str) -> tuple[dict[str, bytes], set[str]]:
     One that is part of an installed distribution is not copied, since that may be more than Python files.
     """
     try:
-        unchanged = source_digest(backbone) == digest
+        unchanged = has_digest(backbone, digest)
     except InputError:
         unchanged = False
     if not unchanged:
         raise InputError(
             f"model.backbone: the source that {backbone} was trained from is not in {Path.cwd()} or "
-            "installed; go to the folder where the sweep ran, and undo any edits since"
+            "installed; go to the folder where the sweep ran, and undo any edits to its code since"
         )
     files = source_files(backbone)
     copied = {
