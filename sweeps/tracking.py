@@ -2,9 +2,8 @@
 
 import logging
 import math
-import os
 import time
-from collections.abc import Iterator
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -18,13 +17,14 @@ from sweeps.space import ends
 from sweeps.stored import StoredSweep
 from sweeps.sweep import Sweep
 from sweeps.tracking_models import log_model
-from sweeps.tracking_store import artifact_root, open_client
+from sweeps.tracking_relocation import HOME
+from sweeps.tracking_store import all_pages, artifact_root, configured_uri, open_client
 from sweeps.version import source_version
 
 logger = logging.getLogger(__name__)
 
 PARENT = "mlflow.parentRunId"
-HOME, SWEEP, RECORD, REVISION = "hdsweep.home", "hdsweep.sweep", "hdsweep.record", "hdsweep.revision"
+SWEEP, RECORD, REVISION = "hdsweep.sweep", "hdsweep.record", "hdsweep.revision"
 VERSION = "source.version"
 STATUS = {"complete": "FINISHED", "pruned": "KILLED"}
 
@@ -38,13 +38,13 @@ class Tracker:
         if experiment and experiment.lifecycle_stage != "active":
             self._client.restore_experiment(experiment.experiment_id)
         root = artifact_root(home)
-        self._root = root if root and "MLFLOW_TRACKING_URI" not in os.environ else ""
+        self._root = "" if configured_uri(home) else f"{root}/"
         self._experiment = (
             experiment.experiment_id
             if experiment
             else self._client.create_experiment(sweep.name, root and f"{root}/{sweep.name}")
         )
-        runs = list(self._runs())
+        runs = list(all_pages(partial(self._client.search_runs, [self._experiment])))
         self._children = {run.data.tags[RECORD]: run for run in runs if RECORD in run.data.tags}
         self.run_ids = {record: run.info.run_id for record, run in self._children.items()}
         """By the id of the record."""
@@ -128,14 +128,11 @@ class Tracker:
         self._client.set_terminated(self.parent, status)
 
     def _takes_artifacts(self, run_id: str) -> bool:
-        """The database of a home that was moved or copied still points to the old place: leave that alone."""
-        return bool(self._client.get_run(run_id).info.artifact_uri.startswith(self._root))
-
-    def _runs(self) -> Iterator[Any]:
-        page = self._client.search_runs([self._experiment])
-        yield from page
-        while page.token:
-            yield from (page := self._client.search_runs([self._experiment], page_token=page.token))
+        """False if the home's own database would have the run's files written outside the home."""
+        uri = self._client.get_run(run_id).info.artifact_uri
+        if not (inside := bool(uri.startswith(self._root))):
+            logger.warning("no files are logged to run %s, since %s is outside the home", run_id, uri)
+        return inside
 
     def _find_parent(self, runs: list[Any], identity: str, earlier: list[Trial]) -> str | None:
         """The newest parent that has the same fixed settings, or holds one of this sweep's trials."""

@@ -2,7 +2,8 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlparse
@@ -15,6 +16,7 @@ from sweeps.records import Trial
 from sweeps.store import stage_of
 from sweeps.stored import StoredSweep
 from sweeps.tracking_flavour import DATA, write_model
+from sweeps.tracking_store import all_pages
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -36,7 +38,7 @@ def log_model(client: "MlflowClient", run_id: str, stored: StoredSweep, trial: T
     run = client.get_run(run_id)
     # It is known from the record, so a finalist whose model is there needs neither its stages nor its code.
     identity = fingerprint([key for key in trial.record.outcome.stages if stage_of(key) in SCORING])
-    earlier = list(_models(client, run.info.experiment_id))
+    earlier = list(all_pages(partial(client.search_logged_models, [run.info.experiment_id])))
     same = [model for model in earlier if model.tags.get(IDENTITY) == identity]
     if not (model := next((model for model in same if model.status == "READY"), None)):
         package = packaged(stored, trial)
@@ -56,12 +58,6 @@ def log_model(client: "MlflowClient", run_id: str, stored: StoredSweep, trial: T
         client.log_batch(run_id, shown)
         client.set_tag(run_id, MODEL_URI, model.model_uri)
     return str(model.model_uri)
-
-
-def _models(client: "MlflowClient", experiment: str) -> Iterator[Any]:
-    yield from (page := client.search_logged_models([experiment]))
-    while page.token:
-        yield from (page := client.search_logged_models([experiment], page_token=page.token))
 
 
 def _upload(client: "MlflowClient", model: Any, package: Package, earlier: Sequence[Any]) -> None:

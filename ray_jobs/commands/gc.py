@@ -9,6 +9,7 @@ KINDS = {
     "checkpoints": "abandoned checkpoints",
     "scratch": "scratch folders",
     "cache": "cached archives and digests",
+    "mlflow": "MLflow's runs, reports and models of deleted sweeps",
 }
 
 
@@ -36,4 +37,6 @@ def main(given: Namespace) -> int:
         more = ", or because a sweep is running" if found.running else "; see --hours"
         spared = decimal(sum(entry.size for entry in found.spared))
         print(f"{spared} more is spared for being under {found.hours:g} hours old{more}.")
+    for note in found.notes:
+        print(f"Not freed: {note}.")
     return DONE

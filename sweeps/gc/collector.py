@@ -7,7 +7,7 @@ been read anew.
 
 import time
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import filterfalse
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from hdcnn_core.errors import InputError
 from sweeps.gc.entries import DIGEST, KEY, Entry, files
 from sweeps.gc.leftovers import leftovers, running_sweeps
 from sweeps.gc.needs import Needs, needs_of_sweeps, understood
+from sweeps.gc.tracked import tracked
 from sweeps.home import Home
 from sweeps.store import Artifact
 
@@ -31,6 +32,8 @@ class Garbage:
     hours: float
     """What counted as recent."""
     running: list[str]
+    notes: list[str]
+    """What deleted sweeps have left in MLflow that cannot be freed, each with the reason."""
 
     @property
     def bytes(self) -> int:
@@ -51,6 +54,7 @@ def gc(*, home: str | Path | None = None, free: bool = False, hours: float = HOU
 
 def find(home: Home, hours: float, condemned: Container[str] = ()) -> Garbage:
     """`condemned` has the paths that were garbage before their manifests were withdrawn."""
+    in_mlflow = tracked(home)  # first, since it may be slow, and the pins must be fresh
     if running := running_sweeps(home):
         hours = max(hours, HOURS)
     store, cutoff = home.root / "store", time.time() - 3600 * hours
@@ -77,8 +81,9 @@ def find(home: Home, hours: float, condemned: Container[str] = ()) -> Garbage:
             entry.kind == "files" and (under_way or entry.name in recent.digests)
         )
 
-    entries = [*unneeded, *leftovers(home)]
-    return Garbage(list(filterfalse(is_spared, entries)), list(filter(is_spared, entries)), hours, running)
+    entries = [*unneeded, *leftovers(home), *in_mlflow.entries]
+    free, spared = list(filterfalse(is_spared, entries)), list(filter(is_spared, entries))
+    return Garbage(free, spared, hours, running, in_mlflow.notes)
 
 
 def withdraw(garbage: Garbage) -> list[Entry]:
@@ -91,7 +96,7 @@ def release(home: Home, garbage: Garbage, withdrawn: list[Entry]) -> Garbage:
     before = {entry.path for entry in garbage.entries}
     now = find(home, garbage.hours, before)
     rest = _removed(entry for entry in now.entries if entry.path in before and entry.kind != "stages")
-    return Garbage(withdrawn + rest, now.spared, now.hours, now.running)
+    return replace(now, entries=withdrawn + rest)
 
 
 def _removed(entries: Iterable[Entry]) -> list[Entry]:
