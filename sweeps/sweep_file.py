@@ -60,6 +60,8 @@ def _parse(content: str, origin: str) -> Any:
         raise InputError(f"{where}: {error.problem}; correct the YAML, with plain spaces only") from None
     except (YAMLError, ValueError) as error:
         raise InputError(f"{origin}: {str(error).splitlines()[0]}; save it as YAML in UTF-8") from None
+    except (TypeError, LookupError, AssertionError) as error:  # ruamel does not wrap these
+        raise InputError(f"{origin}: cannot be read ({error!r}); use plain keys, and no tags") from None
 
 
 def _override(raw: dict[str, Any], override: str) -> dict[str, Any]:

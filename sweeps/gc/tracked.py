@@ -78,42 +78,44 @@ class Findings:
     entries: list[Entry] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What cannot be freed, why, and what the user can do."""
+    listed: set[str] = field(default_factory=set)
+    """The ids of the runs and models that a database knows."""
 
 
 def tracked(home: Home) -> Findings:
     """Look in the home's own database, and in the store that MLFLOW_TRACKING_URI names."""
     found, root = Findings(), home.root / ARTIFACTS
-    unexplained = {name for name in folder_names(root) if _is_deleted(home, name)}
-    uris = [home_database(home)] if unexplained and home.root.size(DATABASE_FILE) else []
+    deleted = [name for name in folder_names(root) if _is_deleted(home, name)]
+    uris = [home_database(home)] if deleted and home.root.size(DATABASE_FILE) else []
     for uri in dict.fromkeys([*uris, *filter(None, [configured_uri(home)])]):
         try:
             probe(client := open_client(home, uri))
             experiments = list(all_pages(partial(client.search_experiments, _any_stage())))
             inside = {e.experiment_id: name for e in experiments if (name := _folder_name(home, e))}
-            found.notes += _stored_elsewhere(
-                home, client, [e for e in experiments if not _folder_name(home, e)]
-            )
+            outside = [e for e in experiments if e.experiment_id not in inside]
+            found.notes += _stored_elsewhere(home, client, outside)
         except Exception as error:  # the stages can be freed all the same
             found.notes.append(f"MLflow's runs and models, since {cause_of(error, uri)}")
             continue
         for experiment, name in inside.items() if DATABASE.match(uri) else ():
             if _is_deleted(home, name):
                 _add(found, home, client, experiment, name)
-                unexplained.discard(name)
     found.notes += [
-        f"{root / name}: no MLflow database in use lists it; delete it if none of its models is registered"
-        for name in sorted(unexplained)
-        if any(part.size for part in _parts(home, name))
+        f"{root / name}: no MLflow database in use lists its files; delete them unless they are registered"
+        for name in deleted
+        if any(part.size and part.name not in found.listed for part in _parts(home, name))
     ]
     return found
 
 
 def _add(found: Findings, home: Home, client: "MlflowClient", experiment: str, name: str) -> None:
+    """Add what can be freed of one deleted sweep's experiment, and a note for what must stay."""
     runs = {run.info.run_id: run for run in _runs(client, experiment)}
     models = {model.model_id: model for model in _models(client, experiment)}
+    found.listed |= {*runs, *models}
     ours = {run_id for run_id, run in runs.items() if run.data.tags.get(HOME) == fingerprint(str(home))}
     needed = runs.keys() - ours
-    if needed and ours:
+    if needed:
         found.notes.append(f"{name}: {len(needed)} MLflow run(s) are not this home's, and keep what they use")
     for version, references in _registered(client):
         if used := {some_id for some_id in (*runs, *models) if some_id in references}:

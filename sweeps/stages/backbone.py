@@ -34,9 +34,8 @@ def prepared_backbone(backbone: str, weights: bool | str, store: Store) -> tuple
     started = time.perf_counter()
     content, fields = _load(backbone, bool(weights), file)
     result = {"architecture": fields} if fields else {}
-    return store.publish(
-        request.artifact(seconds=time.perf_counter() - started, result=result), content
-    ), True
+    artifact = request.artifact(seconds=time.perf_counter() - started, result=result)
+    return store.publish(artifact, content), True
 
 
 def architecture_fields(backbone: Artifact | None) -> dict[str, Any]:

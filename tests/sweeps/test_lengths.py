@@ -80,7 +80,7 @@ def test_a_length_that_would_be_ignored_is_refused(lengths, text, overrides, mes
 
 
 def test_what_earlier_releases_stored_still_parses_to_the_recorded_settings():
-    space = {"base": [{"iterations": 5}, {"epochs": 1, "iterations": 6}]}
+    space = {"base": [{"lr": 0.1}, {"iterations": 5}, {"epochs": 1, "iterations": 6}]}
     sweep = Sweep.parse({"name": "old", "base": {"epochs": 3}, "space": space})
     trainings = [sweep.settings(point).base for point in sweep.space.points()]
-    assert [(base.epochs, base.iterations) for base in trainings] == [(3, 5), (1, 6)]
+    assert [(base.epochs, base.iterations) for base in trainings] == [(3, None), (3, 5), (1, 6)]

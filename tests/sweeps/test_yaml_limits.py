@@ -52,3 +52,9 @@ def test_ordinary_anchors_and_merge_keys_work(tmp_path):
     settings = load_sweep(path).settings({})
     trainings = (settings.base, settings.fine, settings.finetune)
     assert [(training.epochs, training.lr) for training in trainings] == [(4, 0.5), (4, 0.25), (4, 0.5)]
+
+
+@pytest.mark.parametrize("value", ["{[[a]]: 1}", "!!bool x", "!!int ''"])
+def test_a_nested_key_or_a_wrong_tag_is_refused(value):
+    with pytest.raises(InputError, match="seed: cannot be read"):
+        load_sweep("quickstart", [f"seed={value}"])
