@@ -18,6 +18,7 @@ from sweeps.home import Home
 from sweeps.preprocessing import exported_preprocessing
 from sweeps.records import Trial
 from sweeps.settings import Settings
+from sweeps.stages.backbone_code import expected_digest
 from sweeps.stages.specs import OutputsSpec
 from sweeps.store import Artifact, DamagedError, Request
 from sweeps.stored import StoredSweep
@@ -101,7 +102,9 @@ def _package(
         return Member(base, model.net.get("shared"), fine, gate)
 
     backbone, zca = settings.model.backbone, models[0].images.get("zca")
-    code, libraries = gathered(backbone, origin.code) if origin.code else ({}, set())
+    code, libraries = (
+        gathered(backbone, expected_digest(origin.code, stored.store)) if origin.code else ({}, set())
+    )
     libraries |= {"torch", *(prefix[:-1] for prefix in LIBRARIES if backbone.startswith(prefix))}
     description = Description(
         classes=tuple(origin.data.result["classes"]),

@@ -10,6 +10,7 @@ from sweeps.given_groups import given_groups
 from sweeps.preprocessing import scoring_views
 from sweeps.settings import Compression, Hierarchy, Settings, Training
 from sweeps.stages import specs
+from sweeps.stages.backbone import architecture_fields
 from sweeps.store import Artifact, Origin
 
 HEAD_FAN_IN = 256
@@ -109,8 +110,8 @@ def build(s: Settings, origin: Origin, ask: Asker) -> History:
 
 def net_fields(s: Settings, origin: Origin) -> dict[str, Any]:
     m = s.model
-    dropout = m.head_dropout if m.head else 0
-    architecture = Architecture(m.backbone, m.batch_norm, m.dropout, m.width, m.head, dropout)
+    dropout, decided = m.head_dropout if m.head else 0, architecture_fields(origin.backbone)
+    architecture = Architecture(m.backbone, m.batch_norm, m.dropout, m.width, m.head, dropout, **decided)
     return {"model": architecture, "code": origin.code}
 
 

@@ -133,7 +133,7 @@ class Tracker:
             for name in set(results.files) - {PAGE}:
                 self._client.log_artifact(self.parent, str(results.folder / name))
             if report := results.report:
-                leaves_home = os.environ.get("MLFLOW_TRACKING_URI")
+                leaves_home = not self._root  # the store is not the home's own
                 page = report.copy_to_share(self._sweep.report) if leaves_home else report.page
                 self._client.log_text(self.parent, page, PAGE)
 

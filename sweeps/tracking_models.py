@@ -12,6 +12,7 @@ from urllib.request import url2pathname
 from hdcnn_core.deploy.package import Package
 from sweeps.dotted import fingerprint
 from sweeps.export import figures_of, packaged
+from sweeps.objectives import leading_metrics
 from sweeps.records import Trial
 from sweeps.store import stage_of
 from sweeps.stored import StoredSweep
@@ -54,7 +55,8 @@ def log_model(client: "MlflowClient", run_id: str, stored: StoredSweep, trial: T
     if run.data.tags.get(MODEL_URI) != model.model_uri:
         # At the time that the run has them at, so that it does not gain a second point.
         figures, at = figures_of(trial), int(trial.record.finished * 1000)
-        shown = [Metric(name, figures[name], at, 0, model.model_id) for name in SHOWN if name in figures]
+        names = figures.keys() & {*leading_metrics(stored.sweep.search), *SHOWN}
+        shown = [Metric(name, figures[name], at, 0, model.model_id) for name in names]
         client.log_batch(run_id, shown)
         client.set_tag(run_id, MODEL_URI, model.model_uri)
     return str(model.model_uri)

@@ -24,7 +24,9 @@ def main(given: Namespace) -> int:
     origin = export(given.name, given.out, **options).origin
     metrics, leading = origin["metrics"], leading_metrics(SearchSettings(**origin["search"]))
     figures = ", ".join(
-        f"{name} {(percent if is_error(name) else METRICS[name][1])(metrics[name])}" for name in leading if name in metrics
+        f"{name} {(percent if is_error(name) else METRICS[name][1])(metrics[name])}"
+        for name in leading
+        if name in metrics
     )
     model = (
         f"the base net of trial {origin['base_net_of']}"

@@ -81,7 +81,7 @@ def dense(widths: Sequence[int]) -> Part:
 def anatomy(model: Architecture, shared: int | None, shape: tuple[int, int]) -> Anatomy:
     """Raises `InfeasibleError` where building the net would."""
     width = max(1, round(model.width * WIDTHS)) / WIDTHS if model.backbone in BACKBONES else model.width
-    plain = Architecture(model.backbone, model.batch_norm, 0, width)
+    plain = replace(model, dropout=0, width=width, head=(), head_dropout=0)
     found = _headless(plain, None, shape)
     if shared is not None:
         if shared > (blocks := found.blocks + len(model.head)):

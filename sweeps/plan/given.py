@@ -45,6 +45,7 @@ class Given:
         return {name: len(made.spec["classes"]) for name, made in self.inputs.items() if name.isdigit()}
 
     def net(self, spec: specs.NetSpec) -> Net:
+        spec = spec.model_copy(update={"code": ""})  # nothing is kept of a timing, so no source is checked
         return Net(anatomy(spec.model, spec.shared, self.data.shape), self.data.shape, self.classes, spec)
 
     def training(self, spec: specs.TrainingSpec, images: int, *components: Any) -> tuple[Work, int]:

@@ -19,6 +19,7 @@ from hdcnn_core.pixels import Pixels, Streamed
 from hdcnn_core.training import Progress
 from hdcnn_core.user_code import import_unchanged
 from hdcnn_core.whitening import ZCA
+from sweeps.stages.backbone_code import expected_digest
 from sweeps.stages.checkpoints import Checkpoints
 from sweeps.stages.shelf import PIECES, Shelf, pieces
 from sweeps.stages.specs import NetSpec
@@ -135,7 +136,7 @@ class Inputs:
 
     def untrained_net(self, spec: NetSpec, **options: Any) -> BaseNet:
         if spec.code:
-            import_unchanged(spec.model.backbone, spec.code)
+            import_unchanged(spec.model.backbone, expected_digest(spec.code, self.bench.store))
         fit = self.images(spec, "fit")
         return self.compute.place(BaseNet(spec.model, int(fit.labels.max()) + 1, fit.window.size, **options))
 

@@ -14,7 +14,7 @@ from hdcnn_core.user_code import import_unchanged, source_digest
 from sweeps.home import Home
 from sweeps.stages.backbone import prepared_backbone
 from tests.samples import OWN_BACKBONE, write_files
-from tests.sweeps.inline import built, manifests, run_inline, small
+from tests.sweeps.inline import built, manifests, run_inline, searched, small
 
 RESNET = "timm/resnet18.a1_in1k"
 
@@ -94,7 +94,7 @@ def test_a_users_own_net_is_known_by_all_of_its_source_and_by_its_weights(own):
     with (own / "mine" / "parts.py").open("a") as file:
         file.write("WIDTH = 16\n")
     changed = run()
-    assert (built(changed)["base"], [row["trial"] for row in changed.trials]) == (1, [1])
+    assert (built(changed)["base"], [row["trial"] for row in searched(changed)]) == (1, [2])
 
     for seed in (1, 2):
         torch.manual_seed(seed)
@@ -137,4 +137,4 @@ def test_what_a_net_cannot_do_is_infeasible_and_not_ignored(own):
     results = run_inline(
         small(model={"backbone": "mine.nets:Net"}, controls=["double_width"], variants=dense), own / "home"
     )
-    assert [row["state"] for row in results.trials] == ["complete", "infeasible", "infeasible"]
+    assert [row["state"] for row in searched(results)] == ["complete", "infeasible", "infeasible"]

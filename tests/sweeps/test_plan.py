@@ -170,7 +170,10 @@ def test_timing_runs_no_script_of_the_current_folder(tmp_path, monkeypatch):
 def test_it_foresees_what_cannot_be_built(tmp_path):
     space = {"model.backbone": ["tiny", "imagenet_nin"], "pq": [None, {"s": 2, "k": 256}]}
     planned = rehearse(small(space=space), Home.open(tmp_path))
-    assert Counter(t.record.outcome.state for t in planned.trials if not t.record.variant) == {"complete": 1, "infeasible": 3}
+    assert Counter(t.record.outcome.state for t in planned.trials if not t.record.variant) == {
+        "complete": 1,
+        "infeasible": 3,
+    }
     assert len(list(remarks.warnings(planned))) == 2
 
 

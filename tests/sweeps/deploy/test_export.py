@@ -46,7 +46,9 @@ def test_components_too_large_to_decode_give_the_same_answers(swept, tmp_path, m
 def test_images_of_mixed_sizes_and_a_net_from_timm(tmp_path):
     source = write_digits(tmp_path / "digits", sizes=[(16, 16), (31, 12), (14, 40)])
     model = {"backbone": "timm/test_resnet", "pretrained": False}
-    best = run_inline(small(**QUICK, data={"source": str(source)}, model=model), tmp_path / "home").recommended
+    best = run_inline(
+        small(**QUICK, data={"source": str(source)}, model=model), tmp_path / "home"
+    ).recommended
     described = export("small", tmp_path / "model", home=tmp_path / "home")
     assert (described.preprocessing.size, set(described.libraries)) == ((14, 14), {"timm", "torch"})
     assert error_on(source / "test", tmp_path / "model") == best["test_error"]
