@@ -137,4 +137,4 @@ def test_what_a_net_cannot_do_is_infeasible_and_not_ignored(own):
     results = run_inline(
         small(model={"backbone": "mine.nets:Net"}, controls=["double_width"], variants=dense), own / "home"
     )
-    assert [row["state"] for row in searched(results)] == ["complete", "infeasible", "infeasible"]
+    assert [row["state"] for row in results.trials[:3]] == ["complete", "infeasible", "infeasible"]

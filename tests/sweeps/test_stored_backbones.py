@@ -17,7 +17,7 @@ from sweeps.plan.rehearsal import rehearse
 from sweeps.stages import backbone
 from tests.hdcnn_core.test_torchvision_nets import published
 from tests.sweeps.deploy.digits import QUICK
-from tests.sweeps.inline import built, manifests, run_inline, small
+from tests.sweeps.inline import built, manifests, run_inline, small, states
 from tests.sweeps.test_foreign import own  # noqa: F401
 
 
@@ -49,7 +49,7 @@ def test_a_comment_costs_no_training_and_a_change_of_code_does(own, monkeypatch,
     again = run_inline(sweep(), home)
     assert (built(again), again.trials) == ({}, first.trials)
     extended = run_inline(sweep(space={"score.views": [1, 2]}), home)
-    assert (extended.states, "base" in built(extended)) == ({"complete": 2}, False)
+    assert (states(extended), "base" in built(extended)) == ({"complete": 2}, False)
 
     edit(own, "WIDTH = 1\n")
     with pytest.raises(InputError, match="undo any edits"):
