@@ -9,7 +9,7 @@ KINDS = {
     "checkpoints": "abandoned checkpoints",
     "scratch": "scratch folders",
     "cache": "cached archives and digests",
-    "mlflow": "MLflow's runs, reports and models of deleted sweeps",
+    "mlflow": "MLflow's reports and models of deleted sweeps",
 }
 
 

@@ -1,10 +1,9 @@
-"""What MLflow still holds of deleted sweeps: their runs, reports and models.
+"""The images and weights that MLflow still holds of deleted sweeps: their reports and models.
 
-They are removed for good, as by `mlflow gc`. If they were only marked as deleted, a new sweep of the same
-name would restore them with their experiment, and without their files.
+The runs stay, with their parameters, metrics, notes and tables.
 """
 
-import contextlib
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,10 +14,12 @@ from typing import TYPE_CHECKING, Any
 from pyarrow import fs
 
 from sweeps.dotted import fingerprint
-from sweeps.gc.entries import Entry, folder_names, folders
+from sweeps.gc.entries import Entry, files, folder_names, folders
 from sweeps.gc.leftovers import is_running
 from sweeps.home import Home
-from sweeps.tracking import PARENT, SWEEP
+from sweeps.report.page import PAGE
+from sweeps.tracking import SWEEP
+from sweeps.tracking_models import MODEL_URI
 from sweeps.tracking_relocation import ARTIFACTS, DATABASE_FILE, HOME
 from sweeps.tracking_store import (
     DATABASE,
@@ -40,37 +41,25 @@ KIND = "mlflow"
 
 @dataclass(frozen=True)
 class Tracked(Entry):
-    """One deleted sweep's runs and models, with their folders in `mlartifacts/NAME`."""
+    """One deleted sweep's reports and models, with their files in `mlartifacts/NAME`."""
 
     home: Home
     client: "MlflowClient"
-    experiment: str
-    runs: list[str]
     models: list[str]
+    """Those that are not marked as deleted yet."""
+    tagged_runs: list[str]
+    """The runs whose tag names one of the models."""
     parts: list[Entry]
 
     def remove(self) -> bool:
-        """Hide the rows, remove the files, and then the rows, so that a later `gc` can finish the job."""
+        """Delete the models in MLflow before their files, so that nothing listed points at nothing."""
         if not _is_deleted(self.home, self.name):
             return False
-        client, store = self.client, _store(self.client)
-        for model in set(self.models) - set(store._get_deleted_logged_models()):
-            client.delete_logged_model(model)
-        for run in self.runs:
-            client.delete_run(run)
-        if not all(part.remove() for part in self.parts):
-            return False
+        for run in self.tagged_runs:
+            self.client.delete_tag(run, MODEL_URI)
         for model in self.models:
-            store._hard_delete_logged_model(model)
-        for run in self.runs:
-            store._hard_delete_run(run)
-        is_active = client.get_experiment(self.experiment).lifecycle_stage == "active"
-        if is_active and not (_runs(client, self.experiment) or _models(client, self.experiment)):
-            client.delete_experiment(self.experiment)
-        for empty in (Path(self.path, "models"), Path(self.path)) if self.folder.is_local else ():
-            with contextlib.suppress(OSError):
-                empty.rmdir()
-        return True
+            self.client.delete_logged_model(model)
+        return all(part.remove() for part in self.parts)
 
 
 @dataclass
@@ -103,7 +92,7 @@ def tracked(home: Home) -> Findings:
     found.notes += [
         f"{root / name}: no MLflow database in use lists its files; delete them unless they are registered"
         for name in deleted
-        if any(part.size and part.name not in found.listed for part in _parts(home, name))
+        if any(part.size and owner not in found.listed for owner, part in _parts(home, name))
     ]
     return found
 
@@ -124,27 +113,23 @@ def _add(found: Findings, home: Home, client: "MlflowClient", experiment: str, n
     for run_id in needed & runs.keys():
         needed |= _models_used(runs[run_id])
     needed |= {model_id for model_id, model in models.items() if model.source_run_id not in ours}
-    sources = {models[model_id].source_run_id for model_id in needed & models.keys()}
-    needed |= sources
-    # A parent stays as a row for its remaining children. Its files go, unless it is needed itself.
-    parents = {runs[run_id].data.tags.get(PARENT) for run_id in needed & runs.keys()}
-    free_runs, free_models = ours - needed, models.keys() - needed
-    parts = [part for part in _parts(home, name) if part.name in free_runs | free_models]
-    if parts or free_models or free_runs - parents:
-        ended = [(runs[run].info.end_time or runs[run].info.start_time) / 1000 for run in free_runs]
+    free = (ours | models.keys()) - needed
+    if parts := [part for owner, part in _parts(home, name) if owner in free]:
+        active = free.intersection(models).difference(_deleted_models(client))
+        uris = {models[model_id].model_uri for model_id in free.intersection(models)}
+        live = (run for run in runs.values() if run.info.lifecycle_stage == "active")
         found.entries.append(
             Tracked(
                 kind=KIND,
                 folder=home.root / ARTIFACTS,
                 name=name,
                 size=_freed_bytes(parts),
-                changed=max([part.changed for part in parts] or ended, default=0),
+                changed=max(part.changed for part in parts),
                 is_folder=True,
                 home=home,
                 client=client,
-                experiment=experiment,
-                runs=sorted(free_runs - parents),
-                models=sorted(free_models),
+                models=sorted(active),
+                tagged_runs=[run.info.run_id for run in live if run.data.tags.get(MODEL_URI) in uris],
                 parts=parts,
             )
         )
@@ -174,18 +159,21 @@ def _is_deleted(home: Home, name: str) -> bool:
     return gone and not is_running(home, name)
 
 
-def _parts(home: Home, name: str) -> list[Entry]:
-    """Return the folder of each run and of each model."""
+def _parts(home: Home, name: str) -> list[tuple[str, Entry]]:
+    """Return each run's report and each model's folder, with the id of that run or model."""
     folder = home.root / ARTIFACTS / name
-    found = folders(KIND, folder, "[0-9a-f]{32}") + folders(KIND, folder / "models", "m-[0-9a-f]{32}")
-    return [part for part in found if not Path(part.path).is_symlink()]
+    found = [(part.name, part) for part in folders(KIND, folder / "models", "m-[0-9a-f]{32}")]
+    for run in folder_names(folder):
+        found += [(run, part) for part in files(KIND, folder / run / "artifacts", re.escape(PAGE))]
+    return [(owner, part) for owner, part in found if not Path(part.path).is_symlink()]
 
 
 def _freed_bytes(parts: list[Entry]) -> int:
     """A file with several hard links counts once, and only if all of them go."""
     if not (parts and parts[0].folder.is_local):
         return sum(part.size for part in parts)
-    stats = [path.lstat() for part in parts for path in Path(part.path).rglob("*") if not path.is_dir()]
+    paths = (path for part in parts for path in (Path(part.path), *Path(part.path).rglob("*")))
+    stats = [path.lstat() for path in paths if not path.is_dir()]
     links = Counter(stat.st_ino for stat in stats)
     return sum({stat.st_ino: stat.st_size for stat in stats if links[stat.st_ino] == stat.st_nlink}.values())
 
@@ -211,10 +199,8 @@ def _runs(client: "MlflowClient", experiment: str) -> list[Any]:
 
 def _models(client: "MlflowClient", experiment: str) -> list[Any]:
     """With those that are marked as deleted, whose files are still there."""
-    store = _store(client)
-    marked = (
-        store.get_logged_model(model, allow_deleted=True) for model in store._get_deleted_logged_models()
-    )
+    store = client._tracking_client.store
+    marked = (store.get_logged_model(model, allow_deleted=True) for model in _deleted_models(client))
     active = all_pages(partial(client.search_logged_models, [experiment]))
     return [*active, *(model for model in marked if model.experiment_id == experiment)]
 
@@ -225,6 +211,6 @@ def _any_stage() -> int:
     return int(ViewType.ALL)
 
 
-def _store(client: "MlflowClient") -> Any:
-    """The client has no way to delete for good. `mlflow gc` calls these same methods of the store."""
-    return client._tracking_client.store
+def _deleted_models(client: "MlflowClient") -> list[str]:
+    """The client cannot list them. `mlflow gc` calls this same method of the store."""
+    return list(client._tracking_client.store._get_deleted_logged_models())

@@ -20,6 +20,7 @@ from sweeps.gc import collector
 from sweeps.gc.collector import gc
 from sweeps.home import Home
 from sweeps.tracking import HOME, SWEEP
+from sweeps.tracking_models import MODEL_URI
 from sweeps.tracking_store import check_tracking, home_artifacts, home_database, open_client
 from tests.sweeps.deploy.digits import QUICK
 from tests.sweeps.deploy.test_export import contents
@@ -123,10 +124,11 @@ def test_a_home_that_logs_to_anothers_database_keeps_its_files_and_runs(home, tm
 
 
 @pytest.mark.parametrize("deleted_in_mlflow", [False, True])
-def test_gc_frees_a_deleted_sweeps_files_and_rows(home, capsys, deleted_in_mlflow):
+def test_gc_frees_a_deleted_sweeps_reports_and_models_and_keeps_its_runs(home, capsys, deleted_in_mlflow):
     if deleted_in_mlflow:
         client_of(home).delete_experiment(client_of(home).get_experiment_by_name("small").experiment_id)
-    size, live = disk_bytes(home / "mlartifacts" / "small"), contents(home / "mlartifacts" / "small2")
+    folder, live = home / "mlartifacts" / "small", contents(home / "mlartifacts" / "small2")
+    size = disk_bytes(folder / "models") + sum(path.stat().st_size for path in folder.rglob("report.html"))
     assert not gc(home=home, hours=0).entries
     shutil.rmtree(home / "sweeps" / "small")
     assert [entry.size for entry in gc(home=home, free=True).spared] == [size]
@@ -135,13 +137,13 @@ def test_gc_frees_a_deleted_sweeps_files_and_rows(home, capsys, deleted_in_mlflo
 
     freed = gc(home=home, free=True, hours=0)
     assert (freed.bytes, freed.notes) == (size, [])
-    assert [path.name for path in (home / "mlartifacts").iterdir()] == ["small2"]
+    assert {path.name for path in contents(folder)} == {"trials.parquet", "summary.json"}
     assert contents(home / "mlartifacts" / "small2") == live
-    assert query(home, "SELECT (SELECT count(*) FROM runs), count(*) FROM logged_models") == [(3, 2)]
-    assert not query(home, "PRAGMA foreign_key_check")
+    assert (query(home, "SELECT count(*) FROM runs"), models_of(home)) == ([(6,)], [])
+    assert not gc(home=home, hours=0).entries
 
     assert run_inline(small(**FIELDS), home).problems == []
-    assert list(map(len, mlflow_runs(home))) == [1, 2]
+    assert list(map(len, mlflow_runs(home))) == [2, 4]
     assert [bool(load(on_disk(model.artifact_location) / "model")) for model in models_of(home)] == [True] * 2
 
 
@@ -154,14 +156,15 @@ def test_gc_keeps_a_registered_model_and_names_it(home, monkeypatch):
     assert freed.notes == ["small: models:/digits/1 is registered; delete that version in MLflow to free it"]
     assert load(on_disk(client_of(home).get_model_version_download_uri("digits", "1")) / "model")
     assert [model.model_id for model in models_of(home)] == [kept.model_id]
-    assert [run.info.run_id for run in mlflow_runs(home)[1]] == [kept.source_run_id]
+    assert [run.info.run_id for run in mlflow_runs(home)[1] if MODEL_URI in run.data.tags] == [
+        kept.source_run_id
+    ]
     assert not list(home.glob("mlartifacts/small/**/report.html"))
-    assert not query(home, "PRAGMA foreign_key_check")
     assert not gc(home=home, hours=0).entries
 
     client_of(home).delete_model_version("digits", "1")
     assert not gc(home=home, free=True, hours=0).notes
-    assert not (home / "mlartifacts" / "small").exists()
+    assert not list(home.glob("mlartifacts/small/models/*"))
 
 
 def test_gc_names_what_it_cannot_check_or_reach(home, tmp_path, monkeypatch):
@@ -199,7 +202,6 @@ def test_gc_frees_mlflows_files_on_s3(s3, monkeypatch, tmp_path):
     assert gc(home=location, free=True, hours=0).bytes == len("images")
     left = system.get_file_info(fs.FileSelector(f"{bucket}/home/mlartifacts", recursive=True))
     assert [runs["kept"] in info.path for info in left if info.is_file] == [True]
-    assert [experiment.name for experiment in client.search_experiments()] == ["kept", "Default"]
 
 
 def test_a_home_whose_database_cannot_be_opened_is_blamed_and_not_the_variable(tmp_path):
