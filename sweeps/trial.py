@@ -88,7 +88,8 @@ def run_timing(finalists: Sequence[tuple[Settings, Origin]], runner: Runner) -> 
             members = members_of(settings, origin, ask)
             base = members[0].flat
             entries.append(([entered(m.model, settings) for m in members], entered(base, settings), base))
-        names = sorted(models)  # so that the key does not depend on the finalists' order
+        # A worker holds one data set at a time, and the key must not depend on the finalists' order.
+        names = sorted(models, key=lambda name: (models[name][1]["data"].digest, name))
         inputs = {
             f"{n}/{role}": file for n, name in enumerate(names) for role, file in models[name][1].items()
         }

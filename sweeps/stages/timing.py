@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -19,16 +19,16 @@ TIMED_BATCHES = 48
 MEMORY_BATCH = 50
 """Images, as in the paper's Table 2."""
 RESIDENT_BYTES = 2**33
-"""Models that take more than this together are loaded for each turn. One that alone takes more is timed as
-it is scored, reading one component at a time.
-"""
+"""Components that take more than this are timed as they are scored: read one at a time."""
 
 
 def timing(spec: specs.TimingSpec, inputs: Inputs) -> Built:
-    """Time each gated, compressed model on validation images. They take turns, in several rounds."""
+    """Time each gated, compressed model on validation images.
+
+    They take turns, in several rounds. Each is loaded for its turn, so that only one is in memory.
+    """
     device, copies = inputs.compute.device, dict[tuple[str, int], Tensor]()
     files = [replace(inputs, digests=specs.model_inputs(inputs.digests, n)) for n in range(len(spec.models))]
-    weights = {digest for own in files for name, digest in own.digests.items() if name != "data"}
 
     def sample(n: int, count: int) -> Images:
         """Its pixels are a copy, so that the models of many data sets do not hold all of them in memory."""
@@ -37,15 +37,10 @@ def timing(spec: specs.TimingSpec, inputs: Inputs) -> Built:
             copies[key] = torch.cat(list(batches_of(images.pixels, images.rows, len(images))))
         return replace(images, pixels=copies[key], rows=torch.arange(len(images), device=device))
 
-    def load(n: int) -> tuple[HDCNN, int]:
-        return _load(spec.models[n], files[n])
-
     def prediction(n: int, images: Images) -> Callable[[], object]:
-        predict = partial(load(n)[0].predict, gate=spec.models[n].gate)
+        predict = partial(_load(spec.models[n], files[n])[0].predict, gate=spec.models[n].gate)
         return partial(files[n].evaluated, predict, images, spec.models[n].views, inputs.progress)
 
-    if sum(map(inputs.bench.store.size, weights)) <= RESIDENT_BYTES:
-        load = cache(load)
     timed = []
     for n, model in enumerate(spec.models):
         pixels = sum(views.numel() for views in next(sample(n, 1).views(model.views))) // 3
@@ -54,7 +49,7 @@ def timing(spec: specs.TimingSpec, inputs: Inputs) -> Built:
     figures = [
         {
             "latency_ms": 1000 * seconds[n] / len(timed[n]),
-            "resident_bytes": load(n)[1],
+            "resident_bytes": _load(spec.models[n], files[n])[1],
             "working_bytes": costs.peak_allocated_bytes(prediction(n, sample(n, MEMORY_BATCH)), device),
         }
         for n in range(len(timed))
