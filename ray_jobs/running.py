@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ray_jobs.address import has_cluster
 from ray_jobs.log import logged
 from ray_jobs.terminal import Terminal
-from sweeps.definitions import project_folder
+from sweeps.definitions import project_folders
 from sweeps.home import Home
 from sweeps.results import Results
 from sweeps.run import SweepRun
@@ -28,7 +28,7 @@ def run(
     """Run, resume or extend a sweep, as `hdsweep run` does. A user's mistake raises `InputError`."""
     started = time.time()
     checked = load_sweep(sweep, overrides)
-    place, project = Home.open(home), project_folder(sweep)
+    place, folders = Home.open(home), project_folders(sweep, checked)
     subsets = open_subsets(checked, place)
     tracking_uri(place)  # refuses a home that has no place for MLflow's database
     with ExitStack() as stack:
@@ -44,7 +44,7 @@ def run(
         if has_cluster():  # its checks come before the data, which may take long
             driver()
         terminal.say(f"{checked.name}: reading the data")
-        this = SweepRun(checked, subsets, place, project)
+        this = SweepRun(checked, subsets, place, folders)
         try:
             terminal.introduce(this)
             terminal.mention_repairs(this)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
 from typing import TypeVar
 
 from sweeps.asking import Outcome, Runner
@@ -37,7 +38,7 @@ class Conclusion:
     @property
     def has_work(self) -> bool:
         standings = self.stored.standings
-        rows = [*standings.extras, *standings.base_rows]
+        rows = [*standings.extras, *filter(None, [standings.base_row])]
         untested = _untested(standings.finalists)
         return bool(self.broken or untested or _unfinished(rows) or self._unrepeated() or self._untimed())
 
@@ -65,12 +66,12 @@ class Conclusion:
             standings = self.stored.standings
             asked, bases = (
                 [row for row in _unfinished(rows) if not (row.trial and row.trial.record.trial in tried)]
-                for rows in (standings.extras, standings.base_rows)
+                for rows in (standings.extras, filter(None, [standings.base_row]))
             )
             # The recommended model is not known until the variants and controls are done.
             known = finalists(standings.trials, self.stored.sweep.search) if asked else standings.finalists
             if waiting := untested(known):
-                if self._confirm(trial := waiting[0], runner):
+                for trial in takewhile(partial(self._confirm, runner=runner), waiting):
                     self._amend(trial, final=run_final(trial.settings, self._origin(trial), runner))
                     tested.add(trial.record.id)
             elif asked:

@@ -13,6 +13,8 @@ from sweeps.stored import StoredSweep
 
 MODEL_STAGES = ("zca", "base", "confusion", "hierarchy", "fine", "finetune", "compress")
 """The stages that an export looks up."""
+SCORING_STAGES = ("outputs", "score", "average")
+"""The choice of the recommended model reads these."""
 CHECKED_BYTES = 2**28
 """How much is read of the weights of trials that are no finalists, from the best down. The rest is checked
 by size; `export` reads what it copies, and removes a damaged file for the next run to rebuild.
@@ -51,7 +53,7 @@ def broken_trials(trials: Sequence[Trial], store: Store) -> set[str]:
         return bool((artifact := store.find(key)) and all(map(size, artifact.inputs.values())))
 
     needs = {
-        trial.record.id: {key for key in outcome.stages if stage_of(key) in (*MODEL_STAGES, "outputs")}
+        trial.record.id: {key for key in outcome.stages if stage_of(key) in (*MODEL_STAGES, *SCORING_STAGES)}
         for trial in trials
         if (outcome := trial.record.outcome).state == "complete"
     }

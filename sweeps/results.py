@@ -75,7 +75,7 @@ class Results:
     @property
     def recommended(self) -> dict[str, Any] | None:
         """The row of the model that `export` writes."""
-        return recommended_row(self.trials, self.recommendation)
+        return next((row for row in self.trials if row["recommended"]), None)
 
     @property
     def states(self) -> Counter[str]:
@@ -105,18 +105,9 @@ class Results:
     def _searches(self) -> list[dict[str, Any]]:
         by_number = {row["trial"]: row for row in self.trials}
         smallest = self.report.smallest if self.report else {}
-        best, recommended = (
-            {search: row["trial"] for search, row in best_of_each(some).items()}
-            for some in ([by_number[n] for n in self.ranking], [r for r in self.trials if r["recommended"]])
-        )
         return [
-            {
-                "per": json.loads(search),
-                "best_trial": best.get(search),
-                "recommended_trial": recommended.get(search),
-                "smallest_head": smallest.get(search),
-            }
-            for search in sorted(best | recommended)
+            {"per": json.loads(search), "best_trial": row["trial"], "smallest_head": smallest.get(search)}
+            for search, row in best_of_each([by_number[number] for number in self.ranking]).items()
         ]
 
     def _table(self) -> Any:
@@ -154,17 +145,13 @@ def rows(sweep: Sweep, standings: Standings, run_ids: dict[str, str]) -> list[di
                 "within_constraints": within_constraints(trial, search),
                 "pareto": record.trial in front,
                 "finalist": record.trial in finals,
-                "recommended": record.trial in standings.recommended,
+                "recommended": trial is standings.recommended,
                 "timed_on": final and final.timed_on,
                 "cause": record.outcome.cause,
                 "mlflow_run_id": run_ids.get(record.id),
             }
         )
     return table
-
-
-def recommended_row(table: Iterable[dict[str, Any]], found: Recommendation | None) -> dict[str, Any] | None:
-    return next((row for row in table if found and row["trial"] == found.trial), None)
 
 
 def best_of_each(ranked: Sequence[dict[str, Any]]) -> dict[str, dict[str, Any]]:

@@ -8,7 +8,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from sweeps import progress, results
 from sweeps.asking import Outcome
@@ -43,15 +42,15 @@ class SweepRun:
     """The caller holds the sweep's lock. A second thread may report stages and ask for the time left."""
 
     def __init__(
-        self, sweep: Sweep, subsets: Sequence[Subset], home: Home, project: Path | None = None
+        self, sweep: Sweep, subsets: Sequence[Subset], home: Home, folders: Sequence[str] = ()
     ) -> None:
-        """`project` is the folder of the sweep file."""
+        """`folders` tell its project from others that use the same name."""
         self.folder, self.kept = home.sweep(sweep.name), home.kept(sweep.name)
         self.store = home.store(sweep.name)
         self.sweep = sweep = replace(sweep, recipes=pinned_recipes(self.kept))
         self.sources = Sources.prepare(sweep, subsets, self.store)
         self._built = list(self.sources.built)
-        self.stored = StoredSweep(home, sweep, self.sources, project)
+        self.stored = StoredSweep(home, sweep, self.sources, folders)
         self.ledger = self.stored.ledger
         self.stored.save()
         remove_damaged_weights(self.stored)

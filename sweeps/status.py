@@ -14,6 +14,7 @@ from sweeps import results
 from sweeps.conclusion import Conclusion
 from sweeps.definitions import DEFINITION
 from sweeps.home import Home
+from sweeps.integrity import broken_trials
 from sweeps.progress import PROGRESS, Progress
 from sweeps.ranking import rank
 from sweeps.searches import Searches
@@ -53,7 +54,7 @@ class Status:
 
     @property
     def recommended(self) -> dict[str, Any] | None:
-        return results.recommended_row(self.trials, self.recommendation)
+        return next((row for row in self.trials if row["recommended"]), None)
 
     @property
     def best(self) -> dict[str, Any] | None:
@@ -91,7 +92,8 @@ def status_in(
         return Status(name, "unknown", states, problems=[why])
     stored = open_sweep(home, name)
     progress, sweep, trials = running(home, name), stored.sweep, stored.trials
-    conclusion = Conclusion(stored, save=lambda trial: None)
+    broken = broken_trials(list(filter(None, [stored.standings.recommended])), stored.store)
+    conclusion = Conclusion(stored, lambda trial: None, broken)
     failed = sum(trial.record.outcome.state == "failed" for trial in stored.ledger.trials.values())
     left = max(0, Searches(sweep, stored.sources.data, stored.ledger.trials).remaining - failed)
     rows = results.rows(sweep, stored.standings, {})

@@ -1,6 +1,7 @@
 """A sweep as it was last run, opened by its name alone: without its file, its data's source or its lock."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -22,8 +23,8 @@ class StoredSweep:
     home: Home
     sweep: Sweep
     sources: Sources
-    folder: Path | None = None
-    """Of its sweep file, if that is known."""
+    folders: Sequence[str] = ()
+    """Where its project is, if that is known."""
     _standings: dict[int, Standings] = field(default_factory=dict, init=False)
     """The latest, under the revision of the ledger that they were made from."""
 
@@ -40,8 +41,7 @@ class StoredSweep:
     @classmethod
     def _of(cls, home: Home, found: Definition) -> Self:
         sweep = replace(Sweep.parse(found.written), recipes=found.recipes)
-        folder = Path(found.folder) if found.folder else None
-        return cls(home, sweep, Sources(dict(found.data), dict(found.backbones)), folder)
+        return cls(home, sweep, Sources(dict(found.data), dict(found.backbones)), found.folders)
 
     def save(self) -> None:
         save_definition(self.home.kept(self.sweep.name), self._definition)
@@ -89,7 +89,7 @@ class StoredSweep:
             recipes=self.sweep.recipes,
             data=list(self.sources.data.items()),
             backbones=list(self.sources.backbones.items()),
-            folder=str(self.folder) if self.folder else None,
+            folders=list(self.folders),
         )
 
 

@@ -12,7 +12,7 @@ def project_argument(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--project",
         metavar="DIR",
-        help="where several projects use the sweep's name, the folder of its file (default: the current one)",
+        help="where several projects use the sweep's name, its folder or id (default: the current folder)",
     )
 
 

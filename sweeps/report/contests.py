@@ -1,6 +1,6 @@
 """Trials that can be compared image by image, and which of them stand out."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_uppercase
@@ -29,8 +29,8 @@ class Contest:
     trials: Sequence[Trial]
     kind: str
     """The kind of error that the page shows."""
-    chosen: Collection[int] = ()
-    """The numbers of the trials that the sweep's searches recommend."""
+    chosen: Trial | None = None
+    """The row of the sweep's recommended model."""
 
     @property
     def error(self) -> str:
@@ -81,8 +81,8 @@ class Contest:
 
     @cached_property
     def recommended(self) -> Model | None:
-        """Its search's recommended model, if that has a row and this data."""
-        return next(filter(None, map(self.models.get, self.chosen)), None)
+        """The sweep's recommended model, if it is one of these."""
+        return self.models.get(self.chosen.record.trial) if self.chosen else None
 
     @cached_property
     def picks(self) -> dict[Model, list[str]]:
@@ -158,6 +158,5 @@ def _distinct(models: Sequence[Model]) -> list[Model]:
     """The `base` control is some trial's base net over again, and a flat trial may be too."""
     first: dict[object, Model] = {}
     for model in models:
-        same = (model.is_flat and model.trial.record.variant in (None, "base")) or model.is_base
-        first.setdefault((model.error("val"), *map(model.metric, COSTS)) if same else model, model)
+        first.setdefault(model.base_identity if model.is_one_net else model, model)
     return list(first.values())

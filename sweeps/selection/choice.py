@@ -1,4 +1,4 @@
-"""Chooses the model to recommend from one search, on the validation split alone."""
+"""Chooses the model to recommend from a sweep, on the validation split alone."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,11 @@ from sweeps.dotted import canonical
 from sweeps.objectives import COSTS, is_error, ranking_metrics
 from sweeps.selection.models import Model
 from sweeps.settings import SearchSettings
+
+SMALL_GAP = 2
+"""In points of error. On few images a wide gap is within noise too, so a net counts as as good only if it is
+behind by no more than this, or than one standard error (Breiman's rule).
+"""
 
 
 @dataclass(frozen=True)
@@ -20,11 +25,11 @@ def choose(models: Sequence[Model], search: SearchSettings) -> Choice | None:
     """Choose among complete trials, variants, controls and their base nets, within the constraints.
 
     The best by the objectives wins. But a hierarchy, an average or a control has to earn its cost: where a
-    flat net is cheaper and within noise of it, the best such net wins.
+    flat net is cheaper and as good, the best such net wins.
     """
     limits = search.constraints.items()
     candidates = (m for m in (*models, *_base_nets(models)) if all(_figure(m, n) <= v for n, v in limits))
-    if not (ranked := sorted(candidates, key=lambda model: order(model, search))):
+    if not (ranked := sorted(candidates, key=lambda model: _order(model, search))):
         return None
     best, *others = ranked
     is_plain = best.is_one_net and (best.is_base or not best.trial.record.control)
@@ -35,12 +40,12 @@ def choose(models: Sequence[Model], search: SearchSettings) -> Choice | None:
         same_data = model.trial.record.data_digest == best.trial.record.data_digest
         if model.is_flat and same_data and _is_cheaper(model, best, costs):
             gap = model.against(best, "val")
-            if gap and gap.sign <= 0:
+            if gap and gap.sign <= 0 and gap.value <= max(gap.standard_error, SMALL_GAP):
                 return Choice(model, best)
     return Choice(best)
 
 
-def order(model: Model, search: SearchSettings) -> tuple[object, ...]:
+def _order(model: Model, search: SearchSettings) -> tuple[object, ...]:
     """Return a sort key. Of equals, a flat net comes first, and a trial before a control."""
     record = model.trial.record
     figures = [_figure(model, name) for name in ranking_metrics(search)]

@@ -26,6 +26,10 @@ class Difference:
         """Zero within noise: where the interval holds zero."""
         return (self.low > 0) - (self.high < 0)
 
+    @property
+    def standard_error(self) -> float:
+        return (self.high - self.low) / (2 * margin(1, math.inf))
+
     @classmethod
     def by_image(
         cls, first: NDArray[np.bool_], second: NDArray[np.bool_], weights: NDArray[Any] | None = None

@@ -5,9 +5,9 @@ from functools import cached_property
 
 from sweeps.extras import Extra, base_net_row, extras
 from sweeps.objectives import error_kind
-from sweeps.ranking import by_search, finalists
+from sweeps.ranking import finalists
 from sweeps.records import Ledger, Trial
-from sweeps.selection.choice import Choice, choose, order
+from sweeps.selection.choice import choose
 from sweeps.selection.evidence import Evidence
 from sweeps.selection.models import Model
 from sweeps.selection.recommendation import Recommendation
@@ -22,42 +22,29 @@ class Standings:
         self.extras = extras(sweep, ledger)
         """The variants and controls that the sweep asks for."""
         self.trials = [*ledger.trials.values(), *(extra.trial for extra in self.extras if extra.trial)]
-        self.base_rows: list[Extra] = []
-        self.choices: dict[str, Choice] = {}
-        """For each search that has a model within the constraints."""
+        self.base_row: Extra | None = None
         complete = (trial for trial in self.trials if trial.record.outcome.state == "complete")
-        for name, trials in sorted(by_search(complete).items()):
-            models = [Model(trial, evidence, kind) for trial in trials]
-            if not (choice := choose(models, sweep.search)):
-                continue
-            if choice.model.is_base:
-                self.base_rows.append(row := base_net_row(sweep, ledger, choice.model.trial))
-                choice = replace(choice, model=_base_net(choice.model, row, models))
-            self.choices[name] = choice
-        listed = {trial.record.id for trial in self.trials}
-        rows = {row.trial.record.id: row.trial for row in self.base_rows if row.trial}
-        self.trials += [trial for record, trial in rows.items() if record not in listed]
-
-    @cached_property
-    def choice(self) -> Choice | None:
-        """The sweep's one recommended model: the best of its searches' own."""
-        return min(self.choices.values(), key=lambda one: order(one.model, self._search), default=None)
+        models = [Model(trial, evidence, kind) for trial in complete]
+        self.choice = choose(models, sweep.search)
+        if self.choice and self.choice.model.is_base:
+            self.base_row = row = base_net_row(sweep, ledger, self.choice.model.trial)
+            self.choice = replace(self.choice, model=_base_net(self.choice.model, row, models))
+            self.trials += filter(None, [row.trial])
 
     @cached_property
     def recommendation(self) -> Recommendation | None:
         return Recommendation.of(self.choice, self._search) if self.choice else None
 
-    @cached_property
-    def recommended(self) -> dict[int, Trial]:
-        """The row that each search recommends, by its number."""
-        models = (choice.model for choice in self.choices.values())
-        return {model.number: model.trial for model in models if not model.is_base}
+    @property
+    def recommended(self) -> Trial | None:
+        """The recommended model's row, if it has one."""
+        return self.choice.model.trial if self.choice and not self.choice.model.is_base else None
 
     @cached_property
     def finalists(self) -> list[Trial]:
-        """The best of each search, its recommended model, and every variant and control."""
-        best = {trial.record.trial: trial for trial in finalists(self.trials, self._search)}
-        return list((best | self.recommended).values())
+        """The best of each search, every variant and control, and the recommended model."""
+        chosen = (*finalists(self.trials, self._search), *filter(None, [self.recommended]))
+        return list({trial.record.id: trial for trial in chosen}.values())
 
 
 def _base_net(base: Model, row: Extra, models: list[Model]) -> Model:

@@ -47,8 +47,8 @@ class InlineRunner:
         return artifact
 
 
-def run_inline(sweep, home, stop_after=None, compute=FLOAT32, project=None):
-    run = SweepRun(sweep, open_subsets(sweep, Home.open(home)), Home.open(home), project)
+def run_inline(sweep, home, stop_after=None, compute=FLOAT32, folders=()):
+    run = SweepRun(sweep, open_subsets(sweep, Home.open(home)), Home.open(home), folders)
     runner = InlineRunner(run.store, run.stage_built, run.halving, compute)
     while run.finished != stop_after and (proposal := run.propose()):
         run.complete(proposal, proposal.order.run(runner))

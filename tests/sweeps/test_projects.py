@@ -1,5 +1,6 @@
 """Projects that share a home, and a sweep's name, each keep their own model."""
 
+import json
 import shlex
 import shutil
 
@@ -7,7 +8,7 @@ import pytest
 
 from hdcnn_core.errors import InputError
 from ray_jobs import cli
-from sweeps.definitions import project_folder
+from sweeps.definitions import project_folders
 from sweeps.export import export
 from sweeps.home import JOB_FOLDER
 from sweeps.status import status
@@ -28,10 +29,12 @@ def make(folder, classes):
 def at(tmp_path, monkeypatch):
     """Runs the sweep, or exports its classes, from a folder."""
 
-    def do(folder, verb="export", **options):
+    def do(folder, verb="export", file="data.yaml", **options):
         monkeypatch.chdir(folder)
         if verb == "run":
-            return run_inline(load_sweep("data.yaml"), tmp_path / "home", project=project_folder("data.yaml"))
+            return run_inline(
+                sweep := load_sweep(file), tmp_path / "home", folders=project_folders(file, sweep)
+            )
         return export("data", tmp_path / "model", home=tmp_path / "home", **options).classes
 
     return do
@@ -73,3 +76,31 @@ def test_a_later_job_on_other_data_is_not_taken_for_this_projects(tmp_path, at):
     with pytest.raises(InputError, match="several projects"):
         at(trees)
     assert (at(trees, project=command.split()[-1]), at(trees, project=".")) == (PARTS, TREES)
+
+
+@pytest.mark.parametrize(
+    ("first", "file", "second", "other_file"),
+    [("trees", "../data.yaml", "parts", "../data.yaml"), ("a", "data.yaml", "a/b", "configs/data.yaml")],
+    ids=["one file for both", "one inside the other"],
+)
+def test_relative_data_belongs_to_the_folder_that_it_was_run_from(
+    tmp_path, at, first, file, second, other_file
+):
+    for folder, path, classes in ((first, file, TREES), (second, other_file, PARTS)):
+        (make(tmp_path / folder, classes) / "data.yaml").unlink()
+        at(write_files(tmp_path / folder, {path: SWEEP}), "run", path)
+    assert (at(tmp_path / first), at(tmp_path / second)) == (TREES, PARTS)
+
+
+def test_a_sweep_of_release_0_5_is_not_replaced_by_another_projects(tmp_path, at):
+    at(trees := make(tmp_path / "trees", TREES), "run")
+    kept = tmp_path / "home" / "sweeps" / "data"
+    shutil.rmtree(kept / "projects")
+    old = {
+        k: v for k, v in json.loads((kept / "sweep.json").read_text()).items() if k not in ("folders", "run")
+    }
+    (kept / "sweep.json").write_text(json.dumps(old))
+    at(parts := make(tmp_path / "parts", PARTS), "run")
+    with pytest.raises(InputError, match=r"(?s)several projects.*'ash'") as refusal:
+        at(trees)
+    assert (at(parts), at(trees, project=str(refusal.value).splitlines()[-1].split()[1])) == (PARTS, TREES)

@@ -9,6 +9,7 @@ from hdcnn_core.errors import InputError
 from sweeps import integrity
 from sweeps.export import export
 from sweeps.stages import specs
+from sweeps.status import status
 from tests.sweeps.inline import built, manifests, run_inline, small
 
 SWEEP = {"space": {"pq": [None, {"s": 2, "k": 8}]}, "search": {"objectives": ["val_error"]}}
@@ -43,6 +44,15 @@ def test_a_run_rebuilds_a_damaged_weight_file_and_every_trial_exports(finished, 
         assert (
             export("small", tmp_path / "model", trial=row["trial"], home=home).origin["trial"] == row["trial"]
         )
+
+
+def test_lost_answers_are_rebuilt_and_status_sees_lost_weights(finished, home):
+    for score in manifests(home, "score"):
+        (home / "store" / "files" / score.parts[specs.GUESSES].digest).unlink(missing_ok=True)
+    results = run_inline(small(**SWEEP), home)
+    assert ("score" in built(results), errors(results)) == (True, errors(finished[1]))
+    damage(home, "base", lambda content: content[:100])
+    assert status("small", home=home).state == "unfinished"
 
 
 def test_damage_that_a_run_does_not_read_is_found_by_export_and_rebuilt_by_the_next(

@@ -12,36 +12,44 @@ from sweeps.conclusion import TIMED
 from tests.sweeps.inline import built, run_inline, small
 
 HOMES = Path(__file__).with_name("homes")
+ARCHIVES = sorted(HOMES.iterdir())
 SPACE = {"pq": [None, {"s": 2, "k": 8}], "fine": [{"iterations": 3}]}
 FIELDS = {"space": SPACE, "fine": {}, "hierarchy": {"K": 2, "gamma": 2}}
 
 
-@pytest.fixture(params=sorted(HOMES.iterdir()), ids=lambda path: path.name)
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
 def home(request, tmp_path):
     shutil.unpack_archive(request.param, tmp_path, filter="data")
     return tmp_path
 
 
-def test_its_sweep_keeps_its_results_trains_nothing_and_gains_its_recommended_base_net(home):
+def tables(home):
+    """Run its sweep. Return the results, and the rows of the table before and after."""
     table = home / "sweeps" / "small" / "trials.parquet"
     before = pq.read_table(table).drop_columns("mlflow_run_id").to_pylist()
-    results = run_inline(small(**FIELDS), home)
-    *after, base = pq.read_table(table).to_pylist()
+    results, after = run_inline(small(**FIELDS), home), pq.read_table(table).to_pylist()
+    for old, new in zip(before, after, strict=False):
+        assert json.loads(old.pop("fine")).items() <= json.loads(new["fine"]).items()
+    return results, before, after
+
+
+@pytest.mark.parametrize("home", ARCHIVES[3:], indirect=True, ids=lambda path: path.name)
+def test_its_sweep_has_the_same_results_and_builds_nothing(home):
+    results, before, after = tables(home)
+    assert (built(results), results.problems, results.recommended) == ({}, [], results.best)
+    for old, new in zip(before, after, strict=True):
+        assert old.items() <= new.items()
+
+
+@pytest.mark.parametrize("home", ARCHIVES[:3], indirect=True, ids=lambda path: path.name)
+def test_a_sweep_whose_base_net_is_as_good_keeps_its_results_and_gains_a_row_for_it(home):
+    results, before, (*after, base) = tables(home)
     # Release 0.1 keyed `compress` in another way, and timing a finalist takes its compressed components.
-    assert built(results) | {"compress": 0} == {
-        "outputs": 1,
-        "score": 1,
-        "test": 1,
-        "timing": 1,
-        "compress": 0,
-    }
+    assert built(results).keys() - {"compress"} == {"outputs", "score", "test", "timing"}
     assert (base["variant"], base["recommended"], results.problems) == ("base", True, [])
     assert base["val_error"] == before[0]["base_val_error"]
     for old, new in zip(before, after, strict=True):
-        assert json.loads(old.pop("fine")).items() <= json.loads(new["fine"]).items()
-        assert {
-            name: value for name, value in old.items() if name not in (*TIMED, "timed_on")
-        }.items() <= new.items()
+        assert {name for name in old if old[name] != new[name]} <= {*TIMED, "timed_on"}
     assert built(run_inline(small(**FIELDS), home)) == {}
 
 

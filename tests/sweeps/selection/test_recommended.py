@@ -1,7 +1,6 @@
 """Every sweep has one recommended model, and all of the product names that one."""
 
 import json
-import shutil
 
 import numpy as np
 from bs4 import BeautifulSoup
@@ -21,9 +20,10 @@ from sweeps.settings import SearchSettings, Settings
 from sweeps.sources import Sources
 from sweeps.status import status
 from sweeps.store import Artifact
+from sweeps.stored import StoredSweep
+from sweeps.trial import run_final
 from tests.sweeps.deploy.test_export import stored_test_split
-from tests.sweeps.inline import built, mlflow_runs, run_inline, small
-from tests.sweeps.test_upgrade import HOMES
+from tests.sweeps.inline import InlineRunner, built, mlflow_runs, run_inline, small
 
 SPOILED = {"fine": {"iterations": 2, "lr": 2, "warm_classifier": False}, "space": {"gating.beta": [1, None]}}
 """Its components undo what the base net knows."""
@@ -47,7 +47,7 @@ def test_a_base_net_that_beats_every_hd_cnn_is_named_everywhere_and_exported(tmp
     row, summary = results.recommended, json.loads((results.folder / "summary.json").read_text())
     assert (row["trial"], row["variant"], row["components_run"]) == (2, "base", 0)
     assert row["val_error"] == results.best["base_val_error"] < results.best["val_error"] - 20
-    assert (summary["recommended_trial"], summary["searches"][0]["recommended_trial"]) == (2, 2)
+    assert summary["recommended_trial"] == 2
     assert summary["best_trial"] == results.ranking[0] != 2
     assert built(results)["base"] == 1
 
@@ -85,19 +85,33 @@ def test_a_base_net_is_recommended_where_only_it_meets_the_constraints(tmp_path)
 
 
 def test_a_flat_trial_that_is_recommended_is_tested_though_it_is_not_the_best(tmp_path):
-    space = {"hierarchy": [{"K": 2}, None], "base.iterations": [9]}
-    results = run_inline(small(base={"batch_size": 32}, space=space), tmp_path)
+    run_inline(sweep := small(space={"hierarchy": [{"K": 2}, None]}), tmp_path, stop_after=2)
+    stored = StoredSweep.open(Home.open(tmp_path), "small")
+    flat, hdcnn = sorted(stored.trials, key=lambda trial: bool(trial.settings.hierarchy))
+    hdcnn.record.outcome.metrics["val_error"] = flat.record.outcome.metrics["val_error"] - 1
+    hdcnn.record.final = run_final(
+        hdcnn.settings, stored.sources.of(hdcnn.settings), InlineRunner(stored.store)
+    )
+    stored.ledger.save(hdcnn)
+    results = run_inline(sweep, tmp_path)
     assert results.best["hierarchy"]
     assert results.recommended["hierarchy"] is None
     assert results.recommended["test_error"] is not None
     assert "within noise" in results.recommendation.reason
 
 
-def test_a_home_of_0_5_0_exports_its_base_net_before_it_is_run_again(tmp_path):
-    shutil.unpack_archive(HOMES / "0.5.0.tar.xz", home := tmp_path / "home", filter="data")
+def test_several_searches_on_one_base_net_give_it_one_row(tmp_path):
+    results = run_inline(small(**SPOILED, search={"per": ["gating.beta"]}), tmp_path)
+    assert [row["recommended"] for row in results.trials] == [False, False, True]
+    assert len(list((results.folder / "trials").iterdir())) == len(mlflow_runs(tmp_path)[1]) == 3
+
+
+def test_a_base_net_that_has_no_row_as_in_a_sweep_of_0_5_is_exported_all_the_same(tmp_path):
+    results = run_inline(small(**SPOILED), home := tmp_path / "home")
+    (results.folder / "trials" / "00002.json").unlink()
     described, error = exported_error(home, tmp_path / "model")
-    assert (described.origin["base_net_of"], described.members[0].fine) == (0, {})
-    assert error == described.origin["metrics"]["test_error"] == 7.5
+    assert (described.origin["base_net_of"], described.members[0].fine) == (results.best["trial"], {})
+    assert error == described.origin["metrics"]["test_error"] == results.recommended["test_error"]
 
 
 ROW = st.tuples(st.booleans(), st.booleans(), *[st.integers(1, 60)] * 3)
@@ -134,3 +148,6 @@ def test_the_choice_meets_the_limits_and_no_flat_net_beats_it_all_round(tmp_path
     if choice and choice.instead_of:
         assert choice.model.is_flat
         assert choice.model.against(choice.instead_of, "val").low <= 0
+        assert (
+            choice.model.error("val") - choice.instead_of.error("val") <= 5
+        )  # a standard error of 200 images
