@@ -24,7 +24,10 @@ SLICED_PIXELS = 2**14
 Views = list[Tensor]
 """Some images as a test sees them: for each size of view, a tensor (n, views, 3, h, w)."""
 Viewing = int | tuple[float, ...]
-"""A number of crops, or the scales of dense testing."""
+"""A number of crops, or the scales of dense testing.
+
+An odd number of crops has no mirror images among them, and neither have scales that are written negative.
+"""
 
 
 @dataclass(frozen=True)
@@ -164,21 +167,23 @@ class Images:
         """Batches, in order.
 
         Crops are the centre and the corners, each followed by its mirror image. Dense testing sees the
-        whole image and its mirror image at each scale.
+        whole image and its mirror image at each scale. `Viewing` says how to leave the mirror images out.
         """
         if isinstance(viewing, int):
             down, right = self.window.reach
             places = [(0, 0), (-down, -right), (-down, right), (down, -right), (down, right)]
-            moves = self.rows.new_tensor([(*place, flip) for place in places for flip in (0, 1)][:viewing]).T
+            flips = (0,) if viewing % 2 else (0, 1)
+            moves = self.rows.new_tensor([(*place, flip) for place in places for flip in flips][:viewing]).T
             for whole in self._whole(self.rows, self._batch_size(viewing * math.prod(self.window.size))):
                 each = torch.arange(len(whole), device=whole.device).repeat_interleave(viewing)
                 crops = self._crop(whole, each, moves.repeat(1, len(whole)))
                 yield [crops.unflatten(0, (len(whole), viewing))]
         else:
-            sizes = [tuple(round(side * scale) for side in self.pixels.shape[1:3]) for scale in viewing]
-            for whole in self._whole(self.rows, self._batch_size(2 * max(map(math.prod, sizes)))):
-                both = torch.stack([whole, whole.flip(2)], dim=1).flatten(0, 1).permute(0, 3, 1, 2)
-                yield [resized(both, size).unflatten(0, (len(whole), 2)) for size in sizes]
+            sizes = [tuple(round(side * abs(scale)) for side in self.pixels.shape[1:3]) for scale in viewing]
+            count = 2 if viewing[0] > 0 else 1
+            for whole in self._whole(self.rows, self._batch_size(count * max(map(math.prod, sizes)))):
+                seen = torch.stack([whole, whole.flip(2)][:count], dim=1).flatten(0, 1).permute(0, 3, 1, 2)
+                yield [resized(seen, size).unflatten(0, (len(whole), count)) for size in sizes]
 
     def centres(self) -> Tensor:
         """All the centre crops (n, 3, h, w)."""

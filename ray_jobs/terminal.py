@@ -13,6 +13,7 @@ from rich.text import Text
 
 from ray_jobs.capacity import Capacity, Shape, Shapes
 from ray_jobs.description import duration, some
+from sweeps.preprocessing import preprocessing_notes
 from sweeps.progress import Progress
 from sweeps.ranking import rank
 from sweeps.recipes import RECIPES
@@ -49,6 +50,8 @@ class Terminal:
             )
             size = f" of {data.result['size']}" if "size" in data.result else ""
             self.say(f"{section.source}: {len(data.result['classes'])} classes; images{size}: {splits}")
+            if notes := preprocessing_notes(list(run.sweep.extremes("augment")), data):
+                self.say(f"{section.source}: {'; '.join(notes)}")
             if repeats := data.images - sum(data.result["splits"].values()):
                 self.say(
                     f"{repeats:,} copies of validation or test images are left out of the splits before them"

@@ -13,10 +13,11 @@ from statistics import fmean
 
 from sweeps.dotted import canonical
 from sweeps.plan.guesses import SECONDS_A_TRIAL, overlap, views
+from sweeps.preprocessing import scoring_views
 from sweeps.records import Trial
 from sweeps.settings import TRAINED, Data, Hierarchy, Training
 from sweeps.space import Point
-from sweeps.store import Artifact, stage_of
+from sweeps.store import Artifact, Origin, stage_of
 from sweeps.sweep import Sweep
 
 RELATIVE_PACE = {"base": 1.0, "fine": 0.7, "finetune": 2.5, "outputs": 0.2}
@@ -123,7 +124,7 @@ class Forecast:
         s = self._sweep.settings(point)
         sizes = self._data[s.data].result["splits"]
         both = sizes["fit"] + sizes["held_out"]
-        K, crops = s.hierarchy.K if s.hierarchy else 0, views(s.viewing)
+        K, crops = s.hierarchy.K if s.hierarchy else 0, views(scoring_views(s, Origin(self._data[s.data])))
 
         def images(training: Training, count: int, times: int = 1) -> float:
             return (

@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 
 from sweeps.dotted import assign
 from sweeps.files import Folder
+from sweeps.last_run import data_versions, last_run
 from sweeps.settings import LENGTHS, Settings
 
 Tree = dict[str, Any]
@@ -51,10 +52,28 @@ def without_length(tree: Tree, name: str, value: Any) -> Tree:
 
 def pinned_recipes(sweep: Folder) -> Recipes:
     """A sweep keeps the defaults that it began with, so that an upgrade does not set its trials aside."""
-    if pinned := sweep.load(PIN, RootModel[Recipes]):
-        recipes = RECIPES | pinned.root
-    else:  # Release 0.1 wrote no pin, and its `fast` was the defaults of `Settings`.
-        begun = (sweep / "pins").names() or (sweep / "trials").names()
-        recipes = RECIPES | {"fast": {}} if begun else RECIPES
+    recipes = stored_recipes(sweep) or RECIPES
     sweep.save(PIN, RootModel[Recipes](recipes))
     return recipes
+
+
+def stored_recipes(sweep: Folder) -> Recipes | None:
+    """Return the defaults that a sweep began with, or None if it has not begun. It writes nothing."""
+    if pinned := sweep.load(PIN, RootModel[Recipes]):
+        return RECIPES | pinned.root
+    if last := last_run(sweep):
+        return RECIPES | last.recipes
+    return _reconstructed(min(versions)) if (versions := data_versions(sweep)) else None
+
+
+def _reconstructed(data_version: int) -> Recipes:
+    """Return the recipes of the releases that had this `data.version`, where 0 stands for release 0.1."""
+    if data_version > 1:
+        return RECIPES
+    earlier = {
+        name: {
+            key: {s: fields for s, fields in entry.items() if s != "data"} for key, entry in recipe.items()
+        }
+        for name, recipe in RECIPES.items()
+    }
+    return earlier if data_version else earlier | {"fast": {}}  # 0.1 had only the defaults of `Settings`

@@ -2,8 +2,10 @@
 # `any` comes first, then the backbone's own entry, then `pretrained`, and last, for each stage whose
 # optimizer is set to it, `sgd` or `pretrained sgd`. docs/recipes.md has the reasons.
 # A study takes the recipe `RECIPE STUDY`, where there is one.
+# When a default changes, `recipes._reconstructed` must learn the old one.
 fast:
   any:
+    data: {version: 2, resize: null}
     augment: {alternate: true}
     base: {label_smoothing: 0.2}
     fine: {label_smoothing: 0.2}
@@ -26,6 +28,7 @@ fast:
 
 paper fc:
   any: &fc
+    data: {version: 2}
     augment: {rotate: 15, vertical: true}
     model: {dropout: 0.5, head_dropout: 0.5}
     base: {optimizer: sgd, nesterov: true, epochs: 250, iterations: null, batch_size: 128, lr: 0.1,
@@ -37,6 +40,7 @@ paper fc:
 
 paper:
   any:
+    data: {version: 2}
     finetunes: true
     base: {optimizer: sgd, iterations: 130000, batch_size: 100, lr: 0.01, weight_decay: 0.001,
            decay_at: [0.76923, 0.884615], held_out: true}  # after 100k and 115k

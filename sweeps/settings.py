@@ -89,6 +89,10 @@ class Data(Frozen):
     classes: Count | tuple[str, ...] | None = None
     per_class: Count | None = None
     group: Annotated[str, Field(min_length=1)] | Literal[False] | None = None
+    resize: Literal["crop", "whole"] | None = "crop"
+    """Null decides from the training images."""
+    version: Annotated[Literal[1, 2], BeforeValidator(_no_flag)] = 1
+    """How images are read. 1 is as in release 0.5: docs/data.md lists the differences."""
 
     @field_validator("classes", mode="before")
     @classmethod
@@ -98,7 +102,7 @@ class Data(Frozen):
 
 class Augment(Frozen):
     flip: bool | None = None
-    """Null leaves it to the source: digits are not mirrored, and photographs are."""
+    """Null decides from the training images."""
     alternate: bool = False
     scale: Annotated[Number, Field(ge=1, le=4)] = 1
     cutout: Part = 0

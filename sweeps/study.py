@@ -7,7 +7,7 @@ from hdcnn_core.backbones import Architecture, backbone_of
 from hdcnn_core.schedule import Schedule, Variation
 from sweeps.asking import Asker, Files
 from sweeps.given_groups import given_groups
-from sweeps.preprocessing import scoring_views
+from sweeps.preprocessing import flips, scoring_views
 from sweeps.settings import Compression, Hierarchy, Settings, Training
 from sweeps.stages import specs
 from sweeps.store import Artifact, Origin
@@ -116,8 +116,8 @@ def net_fields(s: Settings, origin: Origin) -> dict[str, Any]:
 
 def batch_fields(s: Settings, origin: Origin) -> dict[str, Any]:
     a = s.augment
-    flip = origin.data.result["mirror"] if a.flip is None else a.flip
-    variation = Variation(flip and a.alternate, a.scale, a.cutout, a.rotate, flip and a.vertical)
+    flip, vertical = flips(s, origin.data)
+    variation = Variation(flip and a.alternate, a.scale, a.cutout, a.rotate, vertical)
     return {"flip": flip, "variation": variation, "seed": s.seed}
 
 

@@ -8,7 +8,7 @@ import pandas as pd  # type: ignore[import-untyped]
 from mlflow.exceptions import MlflowException
 from PIL.Image import Image
 
-from hdcnn_core.data.images import decode, is_image
+from hdcnn_core.data.images import is_image, open_image
 from hdcnn_core.data.source import Picture
 from hdcnn_core.deploy import Unreadable, load
 
@@ -29,7 +29,7 @@ class _Classifier:
 
 def _image(file: bytes) -> Image:
     """MLflow's server undoes the base64 of a data frame, but not that of `inputs` or `instances`."""
-    return decode(file if is_image(file) else base64.b64decode(file))
+    return open_image(file if is_image(file) else base64.b64decode(file))
 
 
 def _load_pyfunc(folder: str) -> _Classifier:

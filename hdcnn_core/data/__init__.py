@@ -1,12 +1,13 @@
 """From a user's images to four disjoint splits in memory. Nothing here imports torch."""
 
+import hashlib
 import posixpath
 from pathlib import Path
 
 from hdcnn_core.data.archives import ARCHIVE, unpacked
 from hdcnn_core.data.arrays import Digits, published_arrays
 from hdcnn_core.data.crc import Crc
-from hdcnn_core.data.files import Tree, locate, tree_of
+from hdcnn_core.data.files import Place, Tree, locate, tree_of
 from hdcnn_core.data.folders import class_folders
 from hdcnn_core.data.imagenet import ilsvrc, tiny_imagenet
 from hdcnn_core.data.parquet import Parquet
@@ -21,6 +22,12 @@ def open_source(source: str, cache: Path, group: Group = None) -> Source:
     if source == "digits":
         return Digits()
     place, path = locate(source)
+    found = _opened(source, place, path, cache, group)
+    found.digest_cache = cache and cache / hashlib.sha256(ascii(path).encode()).hexdigest()
+    return found
+
+
+def _opened(source: str, place: Place, path: str, cache: Path, group: Group) -> Source:
     if not (file := place.file(path)):
         if not (tree := tree_of(place.walk(path))):
             raise InputError(
@@ -38,11 +45,11 @@ def open_source(source: str, cache: Path, group: Group = None) -> Source:
             raise InputError(
                 f"data.source: {file.name} is no zip, tar, CSV or Parquet; give one, or a folder"
             )
-    return Parquet({"train": [file]}, cache)
+    return Parquet({"train": [file]})
 
 
 def _recognised(tree: Tree, name: str, cache: Path) -> Source:
     if splits := find_splits(tree, name):
-        return Parquet(splits, cache)
+        return Parquet(splits)
     known = published_arrays(tree) or Crc.found_in(tree) or tiny_imagenet(tree) or ilsvrc(tree, cache)
     return known or class_folders(tree, name)

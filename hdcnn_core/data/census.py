@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from PIL.Image import Image
 
+from hdcnn_core.data import depth
 from hdcnn_core.data.decoding import each_image
+from hdcnn_core.data.images import bands, memory_for, rendered
 from hdcnn_core.data.source import OWN_SPLITS, Source
 
 DEEP = 50
@@ -63,5 +65,21 @@ def census(source: Source) -> Census:
 
 
 def _identity(image: Image) -> tuple[str, str]:
-    size = f"{image.width}×{image.height}"
-    return size, hashlib.sha256(size.encode() + image.tobytes()).hexdigest()
+    """Return the image's size, and a digest of its pixels."""
+    with memory_for(image):
+        low_bytes = _low_bytes(image) if depth.has_16_bits(image) else b""
+        upright = rendered(image)
+        size = f"{upright.width}×{upright.height}"
+        total = hashlib.sha256(size.encode() + low_bytes)
+        for box in bands(upright):
+            total.update(upright.crop(box).convert("RGB").tobytes())
+    return size, total.hexdigest()
+
+
+def _low_bytes(image: Image) -> bytes:
+    """Return a digest of a 16-bit image's values, or nothing if it is only an 8-bit image scaled up."""
+    total, has_more = hashlib.sha256(), False
+    for values in map(depth.value_reader(image), bands(image)):
+        total.update(values.astype("<u2").tobytes())
+        has_more |= bool((values % 256).any() and (values % 257).any())
+    return total.digest() if has_more else b""

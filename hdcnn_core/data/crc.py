@@ -3,13 +3,14 @@
 import hashlib
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 from PIL import Image
 
+from hdcnn_core.data.digests import file_digests
 from hdcnn_core.data.files import File, Tree
 from hdcnn_core.data.images import decode
 from hdcnn_core.data.source import Group, Indices, Picture, Source
@@ -49,7 +50,11 @@ class Crc(Source):
             for corner in _corners(file)
         ]
 
-    def digest(self) -> str:
+    def digest(self, classes: Sequence[int] | None = None, group: Group = None) -> str:
+        slides = file_digests([slide for slide, *_ in self._files.values()], self.digest_cache)
+        return hashlib.sha256(ascii((slides, self._nuclei)).encode()).hexdigest()
+
+    def stamp_digest(self) -> str:
         stamps = [(file.size, file.stamp) for five in self._files.values() for file in five]
         return hashlib.sha256(ascii((stamps, self._nuclei)).encode()).hexdigest()
 

@@ -14,8 +14,10 @@ from hdcnn_core.data.source import Picture
 from hdcnn_core.errors import InputError
 
 T = TypeVar("T")
-THREADS = min(16, os.cpu_count() or 1)
-CHUNK = 64
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+THREADS = min(16, CORES)
+CHUNK, CHUNK_BYTES = 64, 2**22
+"""The most images, and bytes of results, that a thread takes on at a time."""
 
 
 class Unreadable(NamedTuple):
@@ -26,10 +28,12 @@ class Unreadable(NamedTuple):
         return f"{self.name} holds no readable image ({self.cause})"
 
 
-def each_image(pictures: Iterable[Picture], work: Callable[[Image], T], strict: bool = True) -> Iterator[T]:
+def each_image(
+    pictures: Iterable[Picture], work: Callable[[Image], T], strict: bool = True, result_bytes: int = 1
+) -> Iterator[T]:
     """What `work` makes of each, in order. At the end, all that could not be read are refused at once."""
     faults: dict[str, str] = {}
-    for name, result in attempts(pictures, work):
+    for name, result in attempts(pictures, work, result_bytes):
         if isinstance(result, Unreadable):
             faults[name] = f"data.source: {result}; replace or remove it"
         else:
@@ -38,18 +42,27 @@ def each_image(pictures: Iterable[Picture], work: Callable[[Image], T], strict: 
         raise InputError("\n".join(sorted(faults.values())))
 
 
-def attempts(pictures: Iterable[Picture], work: Callable[[Image], T]) -> Iterator[tuple[str, T | Unreadable]]:
-    """The name of each, in order, with what `work` makes of it. It reads a few chunks ahead, and no more."""
+def attempts(
+    pictures: Iterable[Picture], work: Callable[[Image], T], result_bytes: int = 1
+) -> Iterator[tuple[str, T | Unreadable]]:
+    """Yield each picture's name, in order, with what `work` makes of it. It reads a few chunks ahead.
+
+    `work` gets an image that is open but not decoded, and decodes it within `memory_for`.
+    """
 
     def attempt(picture: Picture) -> tuple[str, T | Unreadable]:
         try:
-            return picture.name, work(picture.load())
+            with picture.open() as image:
+                return picture.name, work(image)
         except UNREADABLE as error:
-            return picture.name, Unreadable(picture.name, str(error))
+            return picture.name, Unreadable(
+                picture.name, getattr(error, "strerror", None) or str(error)
+            )  # without the path
 
+    at_once = max(1, min(CHUNK, CHUNK_BYTES // result_bytes))
     remaining, pending = iter(pictures), deque[Future[list[tuple[str, T | Unreadable]]]]()
     with ThreadPoolExecutor(THREADS) as threads:
-        while (chunk := list(itertools.islice(remaining, CHUNK))) or pending:
+        while (chunk := list(itertools.islice(remaining, at_once))) or pending:
             pending.extend([threads.submit(list, map(attempt, chunk))] if chunk else [])
             if len(pending) > THREADS or not chunk:
                 yield from pending.popleft().result()

@@ -7,10 +7,10 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from PIL.Image import Image
 
+from hdcnn_core.data.digests import file_digests
 from hdcnn_core.data.files import File, Tree
-from hdcnn_core.data.images import decode
+from hdcnn_core.data.images import open_file
 from hdcnn_core.data.source import OWN_SPLITS, Group, Indices, Picture, Source
 from hdcnn_core.errors import InputError, suggestion
 
@@ -47,7 +47,21 @@ class Listed(Source):
         used = {entry.path for entry in ordered}
         self.left_out = [path for path in beside if path not in used]
 
-    def digest(self) -> str:
+    def digest(self, classes: Sequence[int] | None = None, group: Group = None) -> str:
+        """A group is known by its members, so that its name does not matter either."""
+        groups, members = self.groups(group), dict[str, list[bytes]]()
+        for split, labels in self.labels().items():
+            rows = np.arange(len(labels)) if classes is None else np.flatnonzero(np.isin(labels, classes))
+            for row, digest in zip(rows.tolist(), self.file_digests(split, rows), strict=True):
+                member = f"{split} {labels[row]} {len(digest)} ".encode() + digest
+                members.setdefault(groups[split][row] if groups else "", []).append(member)
+        parts = sorted(hashlib.sha256(b"".join(sorted(some))).digest() for some in members.values())
+        return hashlib.sha256(ascii(self.classes).encode() + b"".join(parts)).hexdigest()
+
+    def file_digests(self, split: str, rows: Indices) -> list[bytes]:
+        return file_digests([self.entries[split][row].file for row in rows], self.digest_cache)
+
+    def stamp_digest(self) -> str:
         total = hashlib.sha256(ascii(self.classes).encode())
         for split, label, path, file, _ in (entry for entries in self.entries.values() for entry in entries):
             total.update(ascii((split, label, path, file.size, file.stamp)).encode())
@@ -61,7 +75,7 @@ class Listed(Source):
 
     def pictures(self, split: str, rows: Indices) -> Iterator[Picture]:
         files = (self.entries[split][row].file for row in rows)
-        return (Picture(file.name, partial(_load, file)) for file in files)
+        return (Picture(file.name, partial(open_file, file)) for file in files)
 
     def groups(self, group: Group) -> dict[str, list[str]] | None:
         """`group` is a regular expression, which finds the group in each image's path."""
@@ -88,7 +102,3 @@ def _matches(pattern: re.Pattern[str], entries: Sequence[Entry]) -> list[str]:
             )
         found.append(match[pattern.groups] or match[0])
     return found
-
-
-def _load(file: File) -> Image:
-    return decode(file.read())

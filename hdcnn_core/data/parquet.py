@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hdcnn_core.data.columns import label_column, only_column
+from hdcnn_core.data.digests import file_digests
 from hdcnn_core.data.files import File
-from hdcnn_core.data.images import decode
+from hdcnn_core.data.images import open_image
 from hdcnn_core.data.source import Group, Indices, Picture, Source
 from hdcnn_core.errors import InputError, suggestion
 
@@ -23,8 +23,8 @@ UNLABELLED = {-1, None}
 
 
 class Parquet(Source):
-    def __init__(self, files: dict[str, list[File]], cache: Path) -> None:
-        self._files, self._cache = files, cache
+    def __init__(self, files: dict[str, list[File]]) -> None:
+        self._files = files
         first = self._files["train"][0]
         with _opened(first) as parquet:
             schema = parquet.schema_arrow
@@ -42,11 +42,11 @@ class Parquet(Source):
         self.classes = self._names or [str(value) for value in values]
         self._index = {value: index for index, value in enumerate(values)}
 
-    def digest(self) -> str:
+    def digest(self, classes: Sequence[int] | None = None, group: Group = None) -> str:
         total = hashlib.sha256()
         for split, files in sorted(self._files.items()):
-            for file in files:
-                total.update(split.encode() + self._file_digest(file))
+            for digest in file_digests(files, self.digest_cache):
+                total.update(split.encode() + digest)
         return total.hexdigest()
 
     def labels(self) -> dict[str, Indices]:
@@ -76,7 +76,7 @@ class Parquet(Source):
                     cells = batch[0].take(rows[first:last] - start).to_pylist()
                     for row, cell in zip(rows[first:last].tolist(), cells, strict=True):
                         name = f"row {row - file_start} of {file.name}"
-                        yield Picture(name, partial(decode, (cell or {}).get("bytes") or b""))
+                        yield Picture(name, partial(open_image, (cell or {}).get("bytes") or b""))
                     start += len(batch)
 
     def groups(self, group: Group) -> dict[str, list[str]] | None:
@@ -87,17 +87,6 @@ class Parquet(Source):
             split: [name for file in self._files[split] for name in _group_column(file, group)]
             for split in self.labels()
         }
-
-    def _file_digest(self, file: File) -> bytes:
-        """Read once for as long as the file is unchanged."""
-        known = self._cache / hashlib.sha256(ascii((file.name, file.size, file.stamp)).encode()).hexdigest()
-        if known.exists() and len(digest := known.read_bytes()) == hashlib.sha256().digest_size:
-            return digest
-        with _opened(file), file.open() as stream:
-            digest = bytes(hashlib.file_digest(stream, "sha256").digest())  # type: ignore[call-overload]
-        self._cache.mkdir(parents=True, exist_ok=True)
-        known.write_bytes(digest)
-        return digest
 
     def _column(self, file: File) -> list[Any]:
         with _opened(file) as parquet:

@@ -1,24 +1,41 @@
 """Takes a subset of a source, decodes it once and splits it."""
 
 import contextlib
-import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
+from hdcnn_core.data import mirroring
 from hdcnn_core.data.decoding import each_image
-from hdcnn_core.data.images import fitted
+from hdcnn_core.data.fitting import Fitting, OtherSizeError
 from hdcnn_core.data.shards import Arrays, Shelf, kept
 from hdcnn_core.data.source import OWN_SPLITS, Group, Indices, Source
 from hdcnn_core.data.splits import carved, check_counts, make_splits
+from hdcnn_core.data.survey import Resize, choose_fitting
 from hdcnn_core.errors import InputError, suggestion
 
-MAX_SIDE = 1024
-USUAL_SIDE = 224
-"""Images of mixed sizes, or over `MAX_SIDE`, are scaled to their median shorter side, but at most to this."""
-SAMPLED = 64
+
+@dataclass(frozen=True)
+class Options:
+    """The `data` fields of a sweep file that say how the images are read."""
+
+    per_class: int | None = None
+    size: int | None = None
+    group: Group = None
+    resize: Resize = None
+    version: int = 2
+
+
+class Prepared(NamedTuple):
+    arrays: Arrays
+    """The images as `kept` gives them, their `labels` (N), and the rows of each of the four splits."""
+    fitting: Fitting
+    mirrored_pairs: dict[str, tuple[int, int]]
+    """For each flip that turns a class into another, two such classes."""
 
 
 def choose_classes(available: list[str], wanted: int | Sequence[str] | None) -> list[int]:
@@ -47,56 +64,67 @@ def prepare(
     size: int | None = None,
     group: Group = None,
 ) -> Arrays:
-    """The images as `kept` gives them, their `labels` (N), and the rows of each of the four splits."""
-    labels, groups = source.labels(), source.groups(group)
-    rows = {split: np.flatnonzero(np.isin(labels[split], classes)) for split in labels}
-    if per_class is not None:
-        rows["train"] = _thin(rows["train"], labels["train"], per_class)
-    if not len(rows["train"]):
-        raise InputError("data.classes: these classes have no training image; choose others")
-    rows = {split: rows[split] for split in OWN_SPLITS if split in rows}
-
-    renumbered = np.searchsorted(classes, np.concatenate([labels[split][rows[split]] for split in rows]))
-    ends = np.cumsum([len(part) for part in rows.values()])
-    given = dict(zip(rows, np.split(np.arange(len(renumbered)), ends[:-1]), strict=True))
-    names = [source.classes[index] for index in classes]
-    check_counts(np.bincount(renumbered[given["train"]], minlength=len(names)).tolist(), names, carved(rows))
-    images, hashes = _decode(source, rows, size, shelf)
-    splits = make_splits(
-        hashes, renumbered, names, given, [groups["train"][row] for row in rows["train"]] if groups else None
-    )
-    return {**images, "labels": renumbered, **splits}
+    """Return the arrays of `prepare_subset`, with the defaults of a new sweep."""
+    return prepare_subset(source, classes, shelf, Options(per_class, size, group)).arrays
 
 
-def _thin(rows: Indices, labels: Indices, per_class: int) -> Indices:
-    """At most `per_class` rows of each class. A smaller choice is part of every larger one."""
-    shuffled = np.random.default_rng(0).permutation(len(labels))
-    by_class = shuffled[labels[shuffled].argsort(kind="stable")]
-    place = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
-    return np.intersect1d(by_class[place < per_class], rows)
+def prepare_subset(source: Source, classes: Sequence[int], shelf: Shelf, options: Options) -> Prepared:
+    """Decode and split the images of these classes."""
+    all_labels, groups = source.labels(), source.groups(options.group)
+    rows = choose_rows(source, classes, options)
+    labels = np.searchsorted(classes, np.concatenate([all_labels[split][rows[split]] for split in rows]))
+    given, names = positions(rows), [source.classes[index] for index in classes]
+    check_counts(np.bincount(labels[given["train"]], minlength=len(names)).tolist(), names, carved(rows))
+    checked = mirroring.sample(labels[given["train"]]) if options.version > 1 and source.mirror else set()
+    thumbnails: dict[int, NDArray[np.uint8]] = {}
 
-
-class _Mixed(Exception):
-    """An image has another size than those that were sampled."""
-
-
-def _decode(
-    source: Source, rows: dict[str, Indices], size: int | None, shelf: Shelf
-) -> tuple[Arrays, list[bytes]]:
-    def decode_at(wanted: tuple[int, int], scale: bool) -> tuple[Arrays, list[bytes]]:
-        def pixels(image: Image.Image) -> NDArray[np.uint8]:
-            if image.size != wanted and not scale:
-                raise _Mixed
-            return fitted(image, wanted)
-
+    def decoded(fitting: Fitting, exact: bool) -> Iterator[NDArray[np.uint8]]:
         pictures = (picture for split in rows for picture in source.pictures(split, rows[split]))
-        return kept(each_image(pictures, pixels), (sum(map(len, rows.values())), *wanted[::-1], 3), shelf)
+        work = partial(fitting.pixels, exact=exact)
+        for row, pixels in enumerate(each_image(pictures, work, result_bytes=fitting.bytes)):
+            if row in checked:
+                thumbnails[row] = mirroring.thumbnail(pixels)
+            yield pixels
 
-    if not size:
-        sample = source.pictures("train", rows["train"][:: -(-len(rows["train"]) // SAMPLED)])
-        sizes = list(each_image(sample, lambda image: image.size, strict=False)) or [(1, 1)]
-        if len(set(sizes)) == 1 and min(sizes[0]) <= MAX_SIDE:
-            with contextlib.suppress(_Mixed):
-                return decode_at(sizes[0], scale=False)
-        size = min(USUAL_SIDE, statistics.median_low(map(min, sizes)))
-    return decode_at((size, size), scale=True)
+    def stored(fitting: Fitting, exact: bool) -> tuple[Fitting, Arrays, list[bytes]]:
+        return fitting, *kept(decoded(fitting, exact), (len(labels), *fitting.size[::-1], 3), shelf)
+
+    scaled, unscaled = choose_fitting(source, rows["train"], options.size, options.resize, options.version)
+    found = None
+    with contextlib.suppress(OtherSizeError):
+        found = stored(unscaled, exact=True) if unscaled else None
+    fitting, images, hashes = found or stored(scaled, exact=False)
+    splits = make_splits(
+        hashes, labels, names, given, [groups["train"][row] for row in rows["train"]] if groups else None
+    )
+    trained = sorted(checked.intersection([*splits["fit"].tolist(), *splits["held_out"].tolist()]))
+    pairs = mirroring.mirrored_pairs([thumbnails[row] for row in trained], labels[trained]) if trained else {}
+    return Prepared({**images, "labels": labels, **splits}, fitting, pairs)
+
+
+def choose_rows(source: Source, classes: Sequence[int], options: Options) -> dict[str, Indices]:
+    """Return the rows to take from each of the source's own splits."""
+    labels = source.labels()
+    rows = {split: np.flatnonzero(np.isin(labels[split], classes)) for split in OWN_SPLITS if split in labels}
+    if not len(train := rows["train"]):
+        raise InputError("data.classes: these classes have no training image; choose others")
+    if options.per_class is not None:
+        if options.version > 1 and (digests := source.file_digests("train", train)):
+            shuffled = train[sorted(range(len(train)), key=digests.__getitem__)]
+        else:
+            shuffled = np.random.default_rng(0).permutation(len(labels["train"]))
+        rows["train"] = np.intersect1d(_first_of_each(shuffled, labels["train"], options.per_class), train)
+    return rows
+
+
+def positions(rows: dict[str, Indices]) -> dict[str, Indices]:
+    """Return where each split's rows lie when the splits are put end to end."""
+    ends = np.cumsum([len(part) for part in rows.values()])
+    return dict(zip(rows, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+
+
+def _first_of_each(rows: Indices, labels: Indices, per_class: int) -> Indices:
+    """Return the first `per_class` rows of each class. A smaller choice is part of every larger one."""
+    by_class = rows[labels[rows].argsort(kind="stable")]
+    place = np.arange(len(rows)) - np.searchsorted(labels[by_class], labels[by_class])
+    return by_class[place < per_class]

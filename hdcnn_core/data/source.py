@@ -3,12 +3,15 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
+from hdcnn_core.data.images import rendered
 from hdcnn_core.errors import InputError
 
 Indices = NDArray[np.int64]
@@ -25,8 +28,13 @@ OWN_SPLITS = ("train", "validation", "test")
 
 class Picture(NamedTuple):
     name: str
-    load: Callable[[], Image]
-    """Gives it upright and in RGB. Any thread may call it."""
+    open: Callable[[], AbstractContextManager[Image]]
+    """Gives the image, which need not be decoded yet. Any thread may call it."""
+
+    def load(self) -> Image:
+        """Return the whole image, upright and in RGB."""
+        with self.open() as image:
+            return rendered(image).convert("RGB")
 
 
 class Source(ABC):
@@ -35,10 +43,23 @@ class Source(ABC):
     """Whether a mirrored image still belongs to its class."""
     left_out: Sequence[str] = ()
     """The files beside the data that are no part of it."""
+    digest_cache: Path | None = None
+    """The file that remembers the digests of its files."""
 
     @abstractmethod
-    def digest(self) -> str:
-        """Changes with the content, and takes no decoding."""
+    def digest(self, classes: Sequence[int] | None = None, group: Group = None) -> str:
+        """Return a digest of the content, without decoding it. Files' names, places and times do not enter.
+
+        It covers at least these `classes`, and the groups of their images.
+        """
+
+    def stamp_digest(self) -> str:
+        """Return the digest by which releases up to 0.5 stored it, in which files' names and times enter."""
+        return self.digest()
+
+    def file_digests(self, split: str, rows: Indices) -> list[bytes] | None:
+        """Return the digest of each row's file, if the rows are in the order of file names."""
+        return None
 
     @abstractmethod
     def labels(self) -> dict[str, Indices]:

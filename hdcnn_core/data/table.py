@@ -66,8 +66,8 @@ class Table(Listed):
         super().__init__(entries, {})
         self._stamp = table.stamp
 
-    def digest(self) -> str:
-        return f"{super().digest()} {self._stamp}"  # its other columns may hold the groups
+    def stamp_digest(self) -> str:
+        return f"{super().stamp_digest()} {self._stamp}"  # its other columns may hold the groups
 
     def groups(self, group: Group) -> dict[str, list[str]] | None:
         """`group` is a column."""

@@ -9,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
 from hdcnn_core.backbones import Architecture
+from hdcnn_core.data.fitting import Fitting
 from hdcnn_core.errors import InputError
 from hdcnn_core.gate import Gate
 
@@ -29,7 +30,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """In the order in which it is applied. Each pair is (vertical, horizontal)."""
+    """An image is fitted to `size`, whitened and cropped. Sizes are (vertical, horizontal)."""
 
     size: tuple[int, ...]
     zca: str | None
@@ -37,7 +38,14 @@ class Preprocessing:
     reach: tuple[int, ...]
     """How far a corner crop lies from the central one."""
     views: int | tuple[float, ...]
-    """A number of crops, or the scales of dense testing."""
+    """A number of crops, or the scales of dense testing: see `batches.Viewing`."""
+    whole: bool = False
+    levels: tuple[int, int] | None = None
+    reduce_large: bool = False
+
+    @property
+    def fitting(self) -> Fitting:
+        return Fitting((self.size[1], self.size[0]), self.whole, self.levels, self.reduce_large)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -10,7 +11,7 @@ from PIL.Image import Image
 
 from hdcnn_core.data.files import File, is_clutter
 from hdcnn_core.data.folders import may_be_image
-from hdcnn_core.data.images import decode
+from hdcnn_core.data.images import open_image
 from hdcnn_core.data.source import Picture
 from hdcnn_core.paths import user_path
 
@@ -32,7 +33,7 @@ def _visit(path: str, above: tuple[Path, ...]) -> Iterator[Picture]:
             # A pipe in a folder would never end; a broken link is an image that cannot be read.
             regular = place.is_file() or not place.exists()
             if not above or (regular and may_be_image(path, _Beginning(path, place.lstat().st_size, ""))):
-                yield Picture(path, partial(_load, place))
+                yield Picture(path, partial(_opened, place))
         elif (real := place.resolve()) not in above:  # a link may lead back up
             for name in sorted(os.listdir(path)):  # noqa: PTH208  # names take a fraction of what paths do
                 if not is_clutter(name):
@@ -49,13 +50,11 @@ class _Beginning(File):
             return stream.read(HEADER_BYTES)
 
 
-def _load(path: Path) -> Image:
-    try:
-        with path.open("rb") as stream:
-            return decode(stream)
-    except OSError as error:
-        _fail(error)
+@contextmanager
+def _opened(path: Path) -> Iterator[Image]:
+    with path.open("rb") as stream:
+        yield open_image(stream)
 
 
 def _fail(error: OSError) -> NoReturn:
-    raise OSError(error.strerror or error)  # without the path, which the report has already
+    raise error

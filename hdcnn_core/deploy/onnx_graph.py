@@ -45,15 +45,18 @@ class _Views(nn.Module):
         dense = None if isinstance(seen.views, int) else seen.views
         window = Window(seen.size, (0, 0)) if dense else Window(seen.crop, seen.reach)
         images = Images(numbers, first := torch.zeros(1, dtype=torch.int64), first, window)
-        [views] = next(images.views(2 if dense else seen.views))
+        scaled = next(images.views(dense)) if dense else []
+        [views] = next(images.views(scaled[0].shape[1] if scaled else seen.views))
         self.register_buffer("places", views[0, :, 0].contiguous())
-        self.sizes = [views.shape[-2:] for views in next(images.views(dense))] if dense else []
+        self.sizes = [views.shape[-2:] for views in scaled]
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """For each size of view, (N, views, 3, h, w)."""
         picked = images.flatten(1, 2).index_select(1, self.places.flatten()).unflatten(1, self.places.shape)
         views = picked.movedim(-1, 2).contiguous()
-        scaled = [resized(views.flatten(0, 1), size).unflatten(0, (-1, 2)) for size in self.sizes]
+        scaled = [
+            resized(views.flatten(0, 1), size).unflatten(0, (-1, len(self.places))) for size in self.sizes
+        ]
         return scaled or [views]
 
 

@@ -14,7 +14,6 @@ from torch import Tensor
 from hdcnn_core.batches import Images, Window
 from hdcnn_core.compression import is_compressed
 from hdcnn_core.data.decoding import Unreadable, attempts
-from hdcnn_core.data.images import fitted
 from hdcnn_core.data.source import Picture
 from hdcnn_core.deploy import Precision, Prediction
 from hdcnn_core.deploy.loading import load_member, load_whitening
@@ -60,9 +59,9 @@ class Predictor:
 
     def classify(self, pictures: Iterable[Picture]) -> Iterator[Prediction | Unreadable]:
         """An answer for each, in order. They may be of any size, and are fitted as in training."""
-        height, width = size = self.description.preprocessing.size
+        size, fitting = self.description.preprocessing.size, self.description.preprocessing.fitting
         at_once = min(BATCH_IMAGES, math.ceil(BATCH_PIXELS / math.prod(size)))
-        decoded = attempts(pictures, lambda image: fitted(image, (width, height)))
+        decoded = attempts(pictures, fitting.pixels, fitting.bytes)
         while batch := list(itertools.islice(decoded, at_once)):
             readable = [pixels for _, pixels in batch if not isinstance(pixels, Unreadable)]
             best = self.probabilities(np.array(readable, np.uint8).reshape(-1, *size, 3)).max(dim=1)

@@ -1,19 +1,21 @@
 """A data stage as it is stored, or else as the source's labels and a few of its images say it will be."""
 
+import itertools
 import math
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from hdcnn_core.data.prepare import prepare
-from hdcnn_core.data.source import OWN_SPLITS, Indices, Picture, Source
+from hdcnn_core.data.decoding import each_image
+from hdcnn_core.data.prepare import choose_rows, positions
+from hdcnn_core.data.source import Indices
 from hdcnn_core.data.splits import make_splits
+from hdcnn_core.data.survey import choose_fitting
 from sweeps.dotted import fingerprint
 from sweeps.stages.data import Subset
-from sweeps.stages.shelf import Shelf
-from sweeps.store import Artifact, Request, Store
+from sweeps.stages.shelf import DraftShelf
+from sweeps.store import Artifact, File, Request, Store
 
 SAMPLE_IMAGES = (16, 1024)
 """The least and the most that are decoded."""
@@ -37,12 +39,14 @@ class Outline:
 def outline(subset: Subset, store: Store) -> Outline:
     """`store` is a dry one."""
     source, request = subset.source, subset.request()
-    labels, splits = _splits(subset)
+    rows = choose_rows(source, subset.classes, subset.options)
+    labels, splits = _splits(subset, rows)
     trained = tuple(np.bincount(labels[np.concatenate([splits["fit"], splits["held_out"]])]).tolist())
-    if (stored := store.find(request.key)) and "size" in stored.result:
+    stored = subset.stored(store) or _stored_with_other_options(subset, store)
+    if stored and "size" in stored.result:
         width, height = map(int, stored.result["size"].split("×"))
         return Outline(request, stored, True, (height, width), trained)
-    shape, pace = _sampled(subset, store)
+    shape, pace = _sampled(subset, rows["train"])
     expected = request.artifact(
         digest=fingerprint(request.key),
         size=len(labels) * (3 * math.prod(shape) + 16),  # each image has a label, and a row in a split
@@ -50,51 +54,47 @@ def outline(subset: Subset, store: Store) -> Outline:
         images=len(labels),
         result={
             "classes": subset.names,
-            "splits": {split: len(rows) for split, rows in splits.items()},
+            "splits": {split: len(some) for split, some in splits.items()},
             "mirror": source.mirror,
         },
     )
     return Outline(request, stored or expected, bool(stored), shape, trained)
 
 
-def _splits(subset: Subset) -> tuple[Indices, dict[str, Indices]]:
+def _stored_with_other_options(subset: Subset, store: Store) -> Artifact | None:
+    """Return the stage if another release or recipe has stored the very file that a run would build.
+
+    All that was trained on that file serves. Only decoding every image can tell.
+    """
+    digests = {subset.spec.source_digest, subset.source.stamp_digest()}
+    specs = (
+        subset.spec.model_copy(update={"source_digest": digest, "resize": resize, "data_version": version})
+        for digest, resize, version in itertools.product(digests, ("crop", "whole", None), (1, 2))
+    )
+    if others := {found.digest for spec in specs if (found := store.find(Request(spec).key))}:
+        artifact, content = subset.build(DraftShelf(store))
+        if (file := File.of(content)).digest in others:
+            return artifact.model_copy(update=dict(file))
+    return None
+
+
+def _splits(subset: Subset, rows: dict[str, Indices]) -> tuple[Indices, dict[str, Indices]]:
     """The labels, and each split's rows, as if no two images were alike."""
-    found, source, parts = subset.source.labels(), subset.source, {}
-    for split in filter(found.__contains__, OWN_SPLITS):
-        counts = np.bincount(found[split], minlength=len(source.classes))[list(subset.classes)]
-        most = subset.data.per_class if split == "train" else None
-        parts[split] = np.arange(len(counts)).repeat(counts.clip(0, most))
-    labels = np.concatenate(list(parts.values()))
-    ends = np.cumsum([len(part) for part in parts.values()])
-    given = dict(zip(parts, np.split(np.arange(len(labels)), ends[:-1]), strict=True))
-    return labels, make_splits([row.to_bytes(4) for row in range(len(labels))], labels, subset.names, given)
+    found = subset.source.labels()
+    labels = np.searchsorted(subset.classes, np.concatenate([found[split][rows[split]] for split in rows]))
+    hashes = [row.to_bytes(4) for row in range(len(labels))]
+    return labels, make_splits(hashes, labels, subset.names, positions(rows))
 
 
-def _sampled(subset: Subset, store: Store) -> tuple[tuple[int, int], float]:
-    """The images' shape once they are prepared, and the seconds that each takes."""
-    rows = np.flatnonzero(np.isin(subset.source.labels()["train"], subset.classes))
-    count, most = SAMPLE_IMAGES
-    while True:
-        started, sample = time.perf_counter(), _Sample(subset.source, rows[:count])
-        arrays = prepare(sample, [0], Shelf(store), size=subset.data.size)
+def _sampled(subset: Subset, rows: Indices) -> tuple[tuple[int, int], float]:
+    """Return the shape of the prepared images, and the seconds that each takes."""
+    data, (count, most) = subset.data, SAMPLE_IMAGES
+    scaled, unscaled = choose_fitting(subset.source, rows, data.size, data.resize, data.version)
+    fitting = unscaled or scaled
+    while True:  # on neighbouring rows, since some formats are read in blocks
+        started, pictures = time.perf_counter(), subset.source.pictures("train", rows[:count])
+        done = sum(1 for _ in each_image(pictures, fitting.pixels, result_bytes=fitting.bytes))
         seconds = time.perf_counter() - started
         if seconds > SAMPLE_SECONDS or count >= min(most, len(rows)):
-            _, height, width, _ = arrays["shape"] if "shape" in arrays else arrays["images"].shape
-            return (int(height), int(width)), seconds / len(sample.rows)
+            return fitting.size[::-1], seconds / done
         count *= 4
-
-
-class _Sample(Source):
-    """Some training images, as one class. They are neighbours, since some formats are read in blocks."""
-
-    def __init__(self, source: Source, rows: Indices) -> None:
-        self.classes, self.rows, self._source = ["sample"], rows, source
-
-    def digest(self) -> str:
-        return self._source.digest()
-
-    def labels(self) -> dict[str, Indices]:
-        return {"train": np.zeros_like(self.rows)}
-
-    def pictures(self, split: str, rows: Indices) -> Iterator[Picture]:
-        return self._source.pictures(split, self.rows[rows])

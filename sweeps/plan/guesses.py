@@ -41,4 +41,6 @@ def shares_run(groups: Sequence[Sequence[int]], beta: float | None) -> list[floa
 
 def views(viewing: int | Sequence[float]) -> float:
     """An image's work, in crops."""
-    return viewing if isinstance(viewing, int) else 2 * sum(scale**2 for scale in viewing)
+    if isinstance(viewing, int):
+        return viewing
+    return sum((2 if scale > 0 else 1) * scale**2 for scale in viewing)

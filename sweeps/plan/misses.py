@@ -26,7 +26,8 @@ NAMES = {
     r"(?=beta|confidence|mixture)": "gating.",
     r"(?=views)": "score.",
     r"source_digest$": "data.source (its content)",
-    r"(?=per_class|size$|group$)": "data.",
+    r"(?=per_class|size$|group$|resize$)": "data.",
+    r"data_version$": "data.version",
     r"weights$": "model.pretrained",
     r"(?=backbone$)": "model.",
 }

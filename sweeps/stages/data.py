@@ -1,21 +1,27 @@
 """The data stage. It runs in the driver, so that bad data is refused before anything else starts."""
 
+import itertools
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import safetensors.numpy
 
 from hdcnn_core.data.grouped import count_groups
-from hdcnn_core.data.prepare import choose_classes, prepare
+from hdcnn_core.data.prepare import Options, Prepared, choose_classes, prepare_subset
 from hdcnn_core.data.source import Source
 from hdcnn_core.data.splits import SPLITS
 from hdcnn_core.errors import InputError
 from sweeps.downloads import opened
 from sweeps.given_groups import check_groups
 from sweeps.home import Home
+from sweeps.last_run import last_run
+from sweeps.recipes import stored_recipes
 from sweeps.settings import Data
 from sweeps.space import HEAD, Heads
-from sweeps.stages.shelf import Shelf
+from sweeps.stages.old_data import has_same_images
+from sweeps.stages.shelf import DraftShelf
 from sweeps.stages.specs import DataSpec
 from sweeps.store import Artifact, Request, Store
 from sweeps.sweep import Sweep
@@ -28,49 +34,110 @@ class Subset:
     data: Data
     source: Source
     classes: tuple[int, ...]
+    last_used: tuple[Artifact, ...] = ()
+    """The data stages of the sweep's last run."""
 
     @property
     def names(self) -> list[str]:
         return [self.source.classes[index] for index in self.classes]
 
+    @property
+    def options(self) -> Options:
+        return Options(**self.data.model_dump(exclude={"source", "classes"}))
+
+    @cached_property
+    def spec(self) -> DataSpec:
+        return DataSpec(
+            source_digest=self.source.digest(self.classes, self.data.group),
+            classes=self.classes,
+            data_version=self.data.version,
+            **self.data.model_dump(include={"per_class", "size", "group", "resize"}),
+        )
+
     def request(self) -> Request:
-        options = self.data.model_dump(include={"per_class", "size", "group"})
-        return Request(DataSpec(source_digest=self.source.digest(), classes=self.classes, **options))
+        return Request(self.spec)
 
     def prepared(self, store: Store) -> tuple[Artifact, bool]:
         """The stored splits, and whether they had to be built."""
-        per_class, size, group, request = self.data.per_class, self.data.size, self.data.group, self.request()
-        if stored := store.find(request.key):
+        if stored := self.stored(store):
             return stored, False
-        started = time.perf_counter()
-        shelf = Shelf(store)
+        shelf = DraftShelf(store)
         try:
-            arrays = prepare(self.source, self.classes, shelf, per_class, size, group) | shelf.listing()
-        except BaseException:
+            artifact, content = self.build(shelf)
+            shelf.commit()
+        finally:
             shelf.clear()
-            raise
-        result = {
-            "classes": self.names,
+        return store.publish(artifact, content), True
+
+    def stored(self, store: Store) -> Artifact | None:
+        """Return the stage if it is stored. One that was keyed by file names gets today's key too."""
+        request = self.request()
+        if found := store.find(request.key):
+            return found
+        if self.data.version == 1 and (old := self._stored_by_names(store)):
+            return store.publish(request.artifact(**old.model_dump(exclude={"key", "spec", "inputs"})))
+        return None
+
+    def build(self, shelf: DraftShelf) -> tuple[Artifact, bytes]:
+        """Decode the images, and return the stage's manifest and file."""
+        started = time.perf_counter()
+        prepared = prepare_subset(self.source, self.classes, shelf, self.options)
+        artifact = self.request().artifact(
+            result=self._result(prepared),
+            images=len(prepared.arrays["labels"]),
+            seconds=time.perf_counter() - started,
+            parts=shelf.parts(),
+        )
+        return artifact, safetensors.numpy.save(prepared.arrays | shelf.listing())
+
+    def _result(self, prepared: Prepared) -> dict[str, Any]:
+        arrays, fitting, pairs = prepared
+        names, group = self.names, self.data.group
+        choices = {
+            "whole": fitting.whole,
+            "levels": fitting.levels and list(fitting.levels),
+            "mirrored_pairs": {flip: [names[label] for label in pair] for flip, pair in pairs.items()},
+        }
+        return {
+            "classes": names,
             "splits": {split: len(arrays[split]) for split in SPLITS},
-            "mirror": self.source.mirror,
-            "size": "{2}×{1}".format(*arrays["shape"] if shelf.files else arrays["images"].shape),
+            "mirror": self.source.mirror and "horizontal" not in pairs,
+            "size": "{}×{}".format(*fitting.size),
+            **{name: choice for name, choice in choices.items() if choice},
             **(count_groups(self.source.groups(group)) if group else {}),
         }
-        seconds = time.perf_counter() - started
-        artifact = request.artifact(
-            result=result, images=len(arrays["labels"]), seconds=seconds, parts=shelf.parts()
-        )
-        return store.publish(artifact, safetensors.numpy.save(arrays)), True
+
+    def _stored_by_names(self, store: Store) -> Artifact | None:
+        def with_digest(digest: str) -> str:
+            return Request(self.spec.model_copy(update={"source_digest": digest})).key
+
+        if found := store.find(with_digest(self.source.stamp_digest())):
+            return found
+        for last in self.last_used:
+            if (
+                "data_version" not in last.spec
+                and last.key == with_digest(last.spec["source_digest"])
+                and (found := store.find(last.key))
+                and has_same_images(found, store, self.source, self.classes, self.options)
+            ):
+                return found
+        return None
 
 
 def open_subsets(sweep: Sweep, home: Home) -> list[Subset]:
     """A K that no data set can serve is a mistake; one that only some can serve is infeasible elsewhere."""
-    sections = sweep.data_sets()
+    kept = home.kept(sweep.name)
+    sweep = replace(sweep, recipes=stored_recipes(kept) or sweep.recipes)
+    last_used = tuple(artifact for _, artifact in last.data) if (last := last_run(kept)) else ()
+    # Recipes differ in their defaults for `data`, and a point or a variant may choose the recipe.
+    swept = sweep.space.only([name for name in sweep.space.dimensions if name.startswith(("data", "recipe"))])
+    rows = itertools.product(swept.points(), [None, *sweep.variants])
+    sections = dict.fromkeys(sweep.settings(*row).data for row in rows)
     sources = {
         key: opened(key[0], home, key[1]) for key in dict.fromkeys((d.source, d.group) for d in sections)
     }
     subsets = [
-        Subset(data, source, tuple(choose_classes(source.classes, data.classes)))
+        Subset(data, source, tuple(choose_classes(source.classes, data.classes)), last_used)
         for data in sections
         for source in [sources[data.source, data.group]]
     ]

@@ -29,12 +29,14 @@ class DataSpec(Spec):
     per_class: int | None
     size: int | None
     group: str | Literal[False] | None = None
+    resize: Literal["crop", "whole"] | None = "crop"
+    data_version: int = 1
 
 
 class CensusSpec(Spec):
     """For `hdsweep data`. No trial asks for it."""
 
-    stage, version = "census", 1
+    stage, version = "census", 2
     source_digest: str
 
 

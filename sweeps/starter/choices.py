@@ -8,10 +8,9 @@ import numpy as np
 import torch
 
 from hdcnn_core.backbones import Architecture
-from hdcnn_core.data.decoding import each_image
-from hdcnn_core.data.prepare import SAMPLED
 from hdcnn_core.data.source import Source
 from hdcnn_core.data.splits import carved, check_counts
+from hdcnn_core.data.survey import LONG, sampled_sizes
 from hdcnn_core.device import Compute
 from sweeps.plan.anatomy import anatomy
 from sweeps.trial import TRAINING_PASSES
@@ -38,7 +37,7 @@ class Survey:
     left_out: int
     """How many classes have not."""
     side: int
-    """The median shorter one."""
+    """The median side of the square that an image becomes: a crop, or for a long image one of its area."""
     photographs: bool
 
     @property
@@ -66,8 +65,8 @@ def survey(source: Source) -> Survey:
     counts = {name: n for name, n in zip(source.classes, found, strict=True) if n > len(carved(labels))}
     if len(counts) < 2:
         check_counts(found, source.classes, carved(labels))
-    rows = np.arange(0, len(labels["train"]), math.ceil(len(labels["train"]) / SAMPLED))
-    sides = list(each_image(source.pictures("train", rows), lambda image: min(image.size)))
+    sizes = sampled_sizes(source, np.arange(len(labels["train"])), strict=True)
+    sides = [math.isqrt(math.prod(size)) if max(size) > LONG * min(size) else min(size) for size in sizes]
     return Survey(counts, len(found) - len(counts), statistics.median_low(sides), source.mirror)
 
 

@@ -1,0 +1,59 @@
+"""The SHA-256 of files, each read once for as long as it is unchanged."""
+
+import hashlib
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from hdcnn_core.data.decoding import THREADS
+from hdcnn_core.data.files import File
+from hdcnn_core.data.memory import FILE_BYTES
+
+KEY_BYTES, RECORD_BYTES = 16, 48
+"""The cache is a run of records: a hash of a file's name, size and stamp, and then its digest."""
+CHUNK = 64
+
+
+def file_digests(files: Sequence[File], cache: Path | None) -> list[bytes]:
+    """Return each file's digest, which is empty if it cannot be read. The file `cache` remembers them."""
+    keys = [hashlib.sha256(ascii((f.name, f.size, f.stamp)).encode()).digest()[:KEY_BYTES] for f in files]
+    known = _load(cache) if cache and cache.exists() else {}
+    if missing := {key: file for key, file in zip(keys, files, strict=True) if key not in known}:
+        unread = list(missing.values())
+        step = max(1, min(CHUNK, len(unread) // THREADS))
+        with ThreadPoolExecutor(THREADS) as threads:
+            chunks = threads.map(_digests, (unread[at : at + step] for at in range(0, len(unread), step)))
+            known.update(zip(missing, (digest for chunk in chunks for digest in chunk), strict=True))
+        if cache:
+            _save(cache, known)
+    return [known[key] for key in keys]
+
+
+def _digests(files: Sequence[File]) -> list[bytes]:
+    return list(map(_digest, files))
+
+
+def _digest(file: File) -> bytes:
+    try:
+        with FILE_BYTES.reserve(file.size), file.open() as stream:
+            total = hashlib.sha256()
+            while block := stream.read(2**20):
+                total.update(block)
+            return total.digest()
+    except OSError:
+        return b""  # decoding refuses it by name
+
+
+def _load(cache: Path) -> dict[bytes, bytes]:
+    content = cache.read_bytes()
+    starts = range(0, len(content) - RECORD_BYTES + 1, RECORD_BYTES)
+    return {content[at : at + KEY_BYTES]: content[at + KEY_BYTES : at + RECORD_BYTES] for at in starts}
+
+
+def _save(cache: Path, known: dict[bytes, bytes]) -> None:
+    cache.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache.parent) as scratch:
+        draft = Path(scratch, cache.name)
+        draft.write_bytes(b"".join(key + digest for key, digest in known.items() if digest))
+        draft.replace(cache)

@@ -1,0 +1,53 @@
+"""Turns an image of any size and depth into a model's pixels, alike in training and in prediction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from hdcnn_core.data.depth import Levels
+from hdcnn_core.data.images import memory_for, rendered
+
+LARGE_PIXELS = 2**25
+OVERSAMPLING = 3
+"""A reduced image keeps this many times the wanted size, so that the result hardly differs."""
+
+
+class OtherSizeError(Exception):
+    """An image does not have the size that all were expected to have."""
+
+
+@dataclass(frozen=True)
+class Fitting:
+    size: tuple[int, int]
+    """(width, height)."""
+    whole: bool = False
+    """Stretch the whole image to the size. Otherwise scale it to cover the size, and crop the centre."""
+    levels: Levels | None = None
+    """For 16-bit images. None takes their high bytes."""
+    reduce_large: bool = False
+    """Decode an image of over `LARGE_PIXELS` at reduced size."""
+
+    @property
+    def bytes(self) -> int:
+        return 3 * self.size[0] * self.size[1]
+
+    def pixels(self, image: Image.Image, exact: bool = False) -> NDArray[np.uint8]:
+        """Return an opened image's pixels (H, W, 3). With `exact`, it must have the size already."""
+        width, factor = image.width, self._factor(image)
+        if factor > 1:
+            image.draft(None, (image.width // factor, image.height // factor))  # only a JPEG can
+        drafted = round(width / image.width)
+        with memory_for(image, drafted):
+            upright = rendered(image, self.levels, max(1, factor // drafted))
+            if exact and (upright.size != self.size or factor > 1):
+                raise OtherSizeError
+            if upright.size != self.size:
+                upright = upright.resize(self.size) if self.whole else ImageOps.fit(upright, self.size)
+            return np.asarray(upright.convert("RGB"))
+
+    def _factor(self, image: Image.Image) -> int:
+        if not self.reduce_large or image.width * image.height <= LARGE_PIXELS:
+            return 1
+        return max(1, min(64, min(image.size) // (OVERSAMPLING * max(self.size))))

@@ -1,0 +1,115 @@
+"""Chooses how a data set's images are fitted, from a sample of its training images."""
+
+import functools
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL.Image import Image
+
+from hdcnn_core.data import depth
+from hdcnn_core.data.decoding import Unreadable, attempts, each_image
+from hdcnn_core.data.fitting import Fitting
+from hdcnn_core.data.images import bands, memory_for, rendered, upright_size
+from hdcnn_core.data.source import Indices, Source
+
+Resize = Literal["crop", "whole"] | None
+Size = tuple[int, int]
+
+MAX_SIDE = 1024
+USUAL_SIDE = 224
+"""Images of mixed sizes, or over `MAX_SIDE`, are scaled to their median size, but at most to about this."""
+NARROWEST = 64
+"""Scaling a long image down leaves its shorter side at least this."""
+SAMPLED = 64
+"""Images whose sizes give the data set's."""
+SURVEYED, MIN_PER_CLASS = 1024, 4
+"""Images whose headers are read: in all, and at least from each class."""
+LONG, LONG_SHARE = 1.7, 0.05
+"""A square crop loses over 40% of an image with this ratio of sides. This share of them is too many."""
+
+
+def choose_fitting(
+    source: Source, rows: Indices, size: int | None, resize: Resize, version: int
+) -> tuple[Fitting, Fitting | None]:
+    """Return the fitting for these training rows, and one to try first if they seem to have one size."""
+    fitting = Fitting((size or 1, size or 1), resize == "whole", reduce_large=version > 1)
+    if version > 1 or not resize:
+        labels = source.labels()["train"][rows]
+        taken = spread_over_classes(labels, max(MIN_PER_CLASS, SURVEYED // len(np.unique(labels))))
+        headers = [
+            (1.0, False) if isinstance(header, Unreadable) else header  # decoding refuses it later
+            for _, header in attempts(source.pictures("train", rows[taken]), _header)
+        ]
+        ratios, deep = map(np.array, zip(*headers, strict=True))
+        if not resize:
+            fitting = replace(fitting, whole=_many_are_long(ratios > LONG, labels[taken]))
+        if version > 1 and deep.any():
+            fitting = replace(fitting, levels=_levels(source, rows[taken]))
+    if size:
+        return fitting, None
+    sizes = sampled_sizes(source, rows) or [(1, 1)]
+    is_uniform = len(set(sizes)) == 1 and min(sizes[0]) <= MAX_SIDE
+    side = min(USUAL_SIDE, statistics.median_low(map(min, sizes)))
+    scaled = replace(fitting, size=_usual_shape(sizes) if fitting.whole else (side, side))
+    return scaled, replace(fitting, size=sizes[0]) if is_uniform else None
+
+
+def sampled_sizes(source: Source, rows: Indices, strict: bool = False) -> list[Size]:
+    """Return the (width, height) of an even sample of these training rows."""
+
+    def measure(image: Image) -> Size:
+        with memory_for(image):
+            return upright_size(image)
+
+    return list(each_image(source.pictures("train", rows[:: -(-len(rows) // SAMPLED)]), measure, strict))
+
+
+def spread_over_classes(labels: Indices, per_class: int) -> Indices:
+    """Return the ascending positions of at most `per_class` of each class, evenly spaced."""
+    by_class = np.split(labels.argsort(kind="stable"), np.unique(labels, return_counts=True)[1].cumsum()[:-1])
+    spaced = [some[np.linspace(0, len(some) - 1, min(per_class, len(some))).astype(int)] for some in by_class]
+    return np.sort(np.concatenate(spaced))
+
+
+def _header(image: Image) -> tuple[float, bool]:
+    return max(image.size) / min(image.size), depth.has_16_bits(image)
+
+
+def _many_are_long(is_long: NDArray[np.bool_], labels: Indices) -> bool:
+    """True if they are common in the whole set, or make up most of one class."""
+    counts, long = np.bincount(labels), np.bincount(labels, is_long)
+    return bool(is_long.mean() >= LONG_SHARE or ((long >= MIN_PER_CLASS) & (long > counts / 2)).any())
+
+
+def _usual_shape(sizes: Sequence[Size]) -> Size:
+    """Return the median area and ratio of sides, scaled down to about the area of a usual square."""
+    side = math.sqrt(statistics.median(width * height for width, height in sizes))
+    stretch = math.exp(statistics.median(math.log(width / height) for width, height in sizes) / 2)
+    scale = min(1, USUAL_SIDE / side)
+    width, height = (
+        round(min(MAX_SIDE, max(1, own * scale, min(own, NARROWEST))))
+        for own in (side * stretch, side / stretch)
+    )
+    return width, height
+
+
+def _levels(source: Source, rows: Indices) -> depth.Levels | None:
+    found = list(each_image(source.pictures("train", rows), _extremes, strict=False))
+    deep, shallow = ([levels for is_deep, levels in found if is_deep == kind] for kind in (True, False))
+    return depth.choose_levels(deep, shallow) if deep else None
+
+
+def _extremes(image: Image) -> tuple[bool, depth.Levels]:
+    """Return whether the image has 16 bits, and its range of values."""
+    with memory_for(image):
+        if not depth.has_16_bits(image):
+            counts = np.reshape(rendered(image).histogram(), (-1, 256))
+            return False, depth.extremes(counts.sum(axis=0), len(counts))
+        values = depth.value_reader(image)
+        total = functools.reduce(np.add, (depth.histogram(values(box)) for box in bands(image)))
+        return True, depth.extremes(total, min(3, len(image.getbands())))
