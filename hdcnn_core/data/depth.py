@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageFile, TiffImagePlugin
-from PIL.ExifTags import Base as Tag
+from PIL import Image, ImageFile
+
+from hdcnn_core.data.tiff import GreyAlphaTiff, byte_order, decode_plane, is_planar
 
 Box = tuple[int, int, int, int]
 Levels = tuple[int, int]
@@ -24,19 +25,6 @@ MIN_OVERLAP = 0.5
 MARGIN = 0.02
 
 
-class GreyAlphaTiff(TiffImagePlugin.TiffImageFile):
-    """Pillow has no mode for 16-bit grey with alpha, so its four bytes a pixel are read as RGBA."""
-
-    def _setup(self) -> None:
-        tags = self.tag_v2
-        layout = [tags.get(tag) for tag in (Tag.BitsPerSample, Tag.PhotometricInterpretation)]
-        if layout != [(16, 16), 1] or tags.get(Tag.PlanarConfiguration, 1) != 1:
-            raise SyntaxError("not 16-bit grey with alpha")
-        tags[Tag.BitsPerSample], tags[Tag.SamplesPerPixel] = (8,) * 4, 4
-        tags[Tag.PhotometricInterpretation], tags[Tag.ExtraSamples] = 2, (2,)
-        super()._setup()
-
-
 def has_16_bits(image: Image.Image) -> bool:
     """True for an image with 16 bits a value. Ask before it is decoded."""
     return needs_scaling(image) or bool(_colour_mode(image))
@@ -50,10 +38,15 @@ def needs_scaling(image: Image.Image) -> bool:
 def value_reader(image: Any) -> Callable[[Box], Values]:
     """Return a function that gives the values in a box of a 16-bit image, which is not yet decoded."""
     if isinstance(image, GreyAlphaTiff):
-        order = "=" if image.use_load_libtiff else "<" if image.tag_v2.prefix == b"II" else ">"
+        order = "=" if image.use_load_libtiff else byte_order(image)
         return lambda box: np.asarray(image.crop(box)).view(f"{order}u2").astype(np.uint16)
     if not (mode := _colour_mode(image)):
         return lambda box: np.asarray(image.crop(box)).astype(np.uint16)[..., None]
+    if is_planar(image):
+        planes = [decode_plane(image, channel) for channel in range(len(image.getbands()))]
+        return lambda box: np.stack([np.asarray(plane.crop(box)) for plane in planes], axis=-1).astype(
+            np.uint16
+        )
     if mode["bands"] == "LA":
         both = _decoded_again(image, lambda _: "RGBA")
         return lambda box: np.asarray(both.crop(box)).view(">u2").astype(np.uint16)
@@ -120,7 +113,8 @@ def _raw_mode(arguments: Any) -> str:
 
 
 def _colour_mode(image: Image.Image) -> re.Match[str] | None:
-    if isinstance(image, ImageFile.ImageFile) and image.format in ("PNG", "TIFF") and image.tile:
+    is_colour = image.mode in ("RGB", "RGBA") and image.format in ("PNG", "TIFF")
+    if is_colour and isinstance(image, ImageFile.ImageFile) and image.tile:
         return COLOUR.fullmatch(_raw_mode(image.tile[0].args))
     return None
 

@@ -10,8 +10,8 @@ from hdcnn_core.data.depth import Levels
 from hdcnn_core.data.images import memory_for, rendered
 
 LARGE_PIXELS = 2**25
-OVERSAMPLING = 3
-"""A reduced image keeps this many times the wanted size, so that the result hardly differs."""
+OVERSAMPLING, MIN_REDUCED = 3, 512
+"""A reduced image keeps this many times the wanted size, and this side, so the result hardly differs."""
 
 
 class OtherSizeError(Exception):
@@ -50,4 +50,4 @@ class Fitting:
     def _factor(self, image: Image.Image) -> int:
         if not self.reduce_large or image.width * image.height <= LARGE_PIXELS:
             return 1
-        return max(1, min(64, min(image.size) // (OVERSAMPLING * max(self.size))))
+        return max(1, min(image.size) // max(MIN_REDUCED, OVERSAMPLING * max(self.size)))

@@ -10,6 +10,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from hdcnn_core.data import depth
 from hdcnn_core.data.files import File
 from hdcnn_core.data.memory import FILE_BYTES, PIXEL_BYTES
+from hdcnn_core.data.tiff import GreyAlphaTiff
 
 FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif")
@@ -80,7 +81,7 @@ def rendered(image: Image.Image, levels: depth.Levels | None = None, factor: int
     image.load()
     flat = image
     if values or factor > 1 or image.mode not in ("RGB", "L") or image.has_transparency_data:
-        mode = "L" if image.mode.startswith(("1", "L", "I")) else "RGB"
+        mode = "L" if image.mode in ("1", "L", "LA") or image.mode.startswith("I;16") else "RGB"
         flat = Image.new(mode, (-(-image.width // factor), -(-image.height // factor)))
         for box in bands(image, factor):
             band = depth.to_8_bits(values(box), levels) if values else image.crop(box)
@@ -109,7 +110,7 @@ def _identified(stream: IO[bytes]) -> Image.Image:
     except UnidentifiedImageError:
         with contextlib.suppress(SyntaxError, OSError):
             stream.seek(0)
-            image = depth.GreyAlphaTiff(stream)
+            image = GreyAlphaTiff(stream)
             Image._decompression_bomb_check(image.size)
             return image
         raise

@@ -27,4 +27,4 @@ class Budget:
 
 # A thread reserves from each at most once, and in this order, so none can block another for good.
 FILE_BYTES = Budget(2**28)
-PIXEL_BYTES = Budget(2**29)
+PIXEL_BYTES = Budget(2**30)

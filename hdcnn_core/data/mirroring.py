@@ -71,7 +71,8 @@ def mirrored_pairs(thumbnails: Sequence[NDArray[np.uint8]], labels: Indices) -> 
             gains = np.triu((before - after) * (after < CLOSER * before) * ~stay_apart, 1)
             for place in np.argsort(-gains, axis=None)[: min(CANDIDATES, int((gains > 0).sum()))].tolist():
                 first, second = divmod(place, len(classes))
-                if agreement[first, second] > EXACT:
+                left = after[first, second] / before[first, second] if before[first, second] > 0 else 1
+                if min(agreement[first, second], 1 - left) > EXACT:
                     parts = [odd[rows[first]], odd[rows[second]]]
                 else:
                     parts = _independent(evens, odd, rows[first], rows[second])

@@ -70,13 +70,16 @@ class Subset:
         return store.publish(artifact, content), True
 
     def stored(self, store: Store) -> Artifact | None:
-        """Return the stage if it is stored. One that was keyed by file names gets today's key too."""
+        """Return the stage if it is stored. One that was keyed by file names is pinned under today's key."""
         request = self.request()
-        if found := store.find(request.key):
-            return found
-        if self.data.version == 1 and (old := self._stored_by_names(store)):
-            return store.publish(request.artifact(**old.model_dump(exclude={"key", "spec", "inputs"})))
-        return None
+        pin = f"{request.key}.json"
+        # Before any other sweep's, which may hold the same images in another order.
+        if self.data.version == 1 and not store.pins.size(pin) and (old := self._stored_by_names(store)):
+            store.pins.save(
+                pin, pinned := request.artifact(**old.model_dump(exclude={"key", "spec", "inputs"}))
+            )
+            return pinned
+        return store.find(request.key)
 
     def build(self, shelf: DraftShelf) -> tuple[Artifact, bytes]:
         """Decode the images, and return the stage's manifest and file."""
@@ -111,17 +114,16 @@ class Subset:
         def with_digest(digest: str) -> str:
             return Request(self.spec.model_copy(update={"source_digest": digest})).key
 
-        if found := store.find(with_digest(self.source.stamp_digest())):
-            return found
+        by_stamps = with_digest(self.source.stamp_digest())
         for last in self.last_used:
             if (
                 "data_version" not in last.spec
-                and last.key == with_digest(last.spec["source_digest"])
+                and last.key == with_digest(last.spec["source_digest"]) != by_stamps
                 and (found := store.find(last.key))
                 and has_same_images(found, store, self.source, self.classes, self.options)
             ):
                 return found
-        return None
+        return store.find(by_stamps)
 
 
 def open_subsets(sweep: Sweep, home: Home) -> list[Subset]:

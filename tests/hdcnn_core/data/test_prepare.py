@@ -135,7 +135,7 @@ def test_layout_and_column_names_do_not_change_the_result(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("odd", "shape", "side"), [(1, (9, 8), 8), (60, (10, 30), 10), (60, (300, 230), 224)]
+    ("odd", "shape", "side"), [(1, (9, 8), 8), (60, (10, 15), 10), (60, (300, 230), 224)]
 )
 def test_mixed_sizes_are_scaled_to_the_usual_shorter_side_or_to_data_size(tmp_path, odd, shape, side):
     (small, labels), (other, _) = pictures(50 if odd == 1 else 5), pictures(15, shape=shape)
@@ -199,8 +199,9 @@ def test_two_label_columns_a_cut_file_and_too_many_pixels_are_refused(tmp_path):
         (encode(Image.new("RGBA", (2, 2), (255, 0, 0, 0))), (255, 255, 255)),
         (encode(Image.new("RGB", (2, 2), (0, 51, 255)).convert("P")), (0, 51, 255)),
         (encode(Image.new("CMYK", (2, 2), (0, 255, 255, 0)), "TIFF"), (255, 0, 0)),
+        (encode(Image.new("RGB", (2, 2), "white").convert("LAB"), "TIFF"), (255, 255, 255)),
     ],
-    ids=["16-bit", "grey", "transparent", "palette", "CMYK"],
+    ids=["16-bit", "grey", "transparent", "palette", "CMYK", "Lab"],
 )
 def test_an_image_decodes_to_what_a_viewer_shows(encoded, colour):
     assert decode(encoded).getpixel((0, 0)) == colour
