@@ -36,9 +36,12 @@ DISTINCT = 0.15
 EXACT = 0.8
 """With this agreement, the images need not be shown to be independent."""
 CANDIDATES = 10
+"""The pairs that are tested, for each flip and kind of feature."""
 SIGNIFICANCE = 2.5
 """In nats, beyond what the number of pairs explains."""
-SIMILAR, SHRINKAGE = 0.9, 0.02
+SIMILAR = 0.9
+"""Shots of one scene lie within this share of the squared distance to the other class."""
+SHRINKAGE = 0.02
 
 
 def sample(labels: Indices) -> set[int]:
@@ -56,31 +59,37 @@ def mirrored_pairs(thumbnails: Sequence[NDArray[np.uint8]], labels: Indices) -> 
     """For each flip that turns a class into another, return the labels of the clearest such pair."""
     images = np.stack(thumbnails)[labels.argsort(kind="stable")]
     classes, counts = np.unique(labels, return_counts=True)
-    rows = np.split(np.arange(len(labels)), counts.cumsum()[:-1])
     needed = SIGNIFICANCE + math.log(max(1, math.comb(len(classes), 2)))
     plain, found = _features(images), {}
     for flip, axes in FLIPS.items():
-        flipped = _features(np.flip(images, axes))
-        evens, odds = ([a + sign * b for a, b in zip(plain, flipped, strict=True)] for sign in (1, -1))
-        distances = [_distances(even, odd, counts) for even, odd in zip(evens, odds, strict=True)]
-        # Classes whose shapes still differ after the flip stay apart, whatever their layouts do.
-        shapes = distances[-1]
-        stay_apart = shapes.after > np.maximum(CLOSER * shapes.before, DISTINCT * shapes.spread)
-        scored = []
-        for odd, (before, after, _, agreement) in zip(odds, distances, strict=True):
-            gains = np.triu((before - after) * (after < CLOSER * before) * ~stay_apart, 1)
-            for place in np.argsort(-gains, axis=None)[: min(CANDIDATES, int((gains > 0).sum()))].tolist():
-                first, second = divmod(place, len(classes))
-                left = after[first, second] / before[first, second] if before[first, second] > 0 else 1
-                if min(agreement[first, second], 1 - left) > EXACT:
-                    parts = [odd[rows[first]], odd[rows[second]]]
-                else:
-                    parts = _independent(evens, odd, rows[first], rows[second])
-                scored.append((_surprise(*parts), first, second))
-        surprise, first, second = max(scored, default=(0, 0, 0))
+        surprise, first, second = max(
+            _candidates(plain, _features(np.flip(images, axes)), counts), default=(0, 0, 0)
+        )
         if surprise > needed:
             found[flip] = int(classes[first]), int(classes[second])
     return found
+
+
+def _candidates(
+    plain: list[Floats], flipped: list[Floats], counts: Indices
+) -> Iterator[tuple[float, int, int]]:
+    """Yield the pairs of classes that the flip brings far closer, each after its `_surprise`."""
+    rows = np.split(np.arange(counts.sum()), counts.cumsum()[:-1])
+    evens, odds = ([a + sign * b for a, b in zip(plain, flipped, strict=True)] for sign in (1, -1))
+    distances = [_distances(even, odd, counts) for even, odd in zip(evens, odds, strict=True)]
+    # Classes whose shapes still differ after the flip stay apart, whatever their layouts do.
+    shapes = distances[-1]
+    stay_apart = shapes.after > np.maximum(CLOSER * shapes.before, DISTINCT * shapes.spread)
+    for odd, (before, after, _, agreement) in zip(odds, distances, strict=True):
+        gains = np.triu((before - after) * (after < CLOSER * before) * ~stay_apart, 1)
+        is_exact = (agreement > EXACT) & (after < (1 - EXACT) * before)
+        for place in np.argsort(-gains, axis=None)[: min(CANDIDATES, int((gains > 0).sum()))].tolist():
+            first, second = divmod(place, len(counts))
+            if is_exact[first, second]:
+                parts = [odd[rows[first]], odd[rows[second]]]
+            else:
+                parts = _independent(evens, odd, rows[first], rows[second])
+            yield _surprise(*parts), first, second
 
 
 def _features(images: NDArray[np.uint8]) -> list[Floats]:

@@ -55,7 +55,10 @@ def choose_fitting(
     sizes = sampled_sizes(source, rows) or [(1, 1)]
     is_uniform = len(set(sizes)) == 1 and min(sizes[0]) <= MAX_SIDE
     side = min(USUAL_SIDE, statistics.median_low(map(min, sizes)))
-    scaled = replace(fitting, size=_usual_shape(sizes) if fitting.whole else (side, side))
+    shape = _usual_shape(sizes)
+    scaled = replace(
+        fitting, size=shape if fitting.whole and max(shape) > LONG * min(shape) else (side, side)
+    )
     return scaled, replace(fitting, size=sizes[0]) if is_uniform else None
 
 

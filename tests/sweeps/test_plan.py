@@ -116,7 +116,7 @@ def test_a_sweeps_own_pins_and_recipe_decide_what_it_reuses(home):
         ({"fine": SMALL["fine"] | {"epochs": 2}}, "fine", Change("fine.epochs", 1, 2)),
         ({"hierarchy": {"K": 2, "gamma": 5}}, "hierarchy", Change("hierarchy.K", 3, 2)),
         ({"gating": {"beta": 2}}, "score", Change("gating.beta", None, 2)),
-        ({"score": {"views": 2}}, "outputs", Change("score.views", 1, 2)),
+        ({"score": {"views": 10}}, "outputs", Change("score.views", 1, 5)),
         ({"data": {"source": "digits", "per_class": 30}}, "data", Change("data.per_class", 40, 30)),
     ],
 )

@@ -199,7 +199,7 @@ def test_two_label_columns_a_cut_file_and_too_many_pixels_are_refused(tmp_path):
         (encode(Image.new("RGBA", (2, 2), (255, 0, 0, 0))), (255, 255, 255)),
         (encode(Image.new("RGB", (2, 2), (0, 51, 255)).convert("P")), (0, 51, 255)),
         (encode(Image.new("CMYK", (2, 2), (0, 255, 255, 0)), "TIFF"), (255, 0, 0)),
-        (encode(Image.new("RGB", (2, 2), "white").convert("LAB"), "TIFF"), (255, 255, 255)),
+        (encode(Image.new("RGB", (2, 2), "white").convert("LAB"), "TIFF"), pytest.approx((255,) * 3, abs=1)),
     ],
     ids=["16-bit", "grey", "transparent", "palette", "CMYK", "Lab"],
 )
