@@ -55,9 +55,8 @@ def attempts(
             with picture.open() as image:
                 return picture.name, work(image)
         except UNREADABLE as error:
-            return picture.name, Unreadable(
-                picture.name, getattr(error, "strerror", None) or str(error)
-            )  # without the path
+            cause = getattr(error, "strerror", None) or error  # without the path, which the name has
+            return picture.name, Unreadable(picture.name, str(cause))
 
     at_once = max(1, min(CHUNK, CHUNK_BYTES // result_bytes))
     remaining, pending = iter(pictures), deque[Future[list[tuple[str, T | Unreadable]]]]()

@@ -231,7 +231,7 @@ def test_a_folder_is_decoded_once_and_a_class_that_held_out_lacks_still_gets_a_g
     for again in (folder, shutil.copytree(folder, tmp_path / "copy")):
         sweep = small(data=data | {"source": str(again)}, hierarchy={"K": 2, "gamma": 2})
         results = run_inline(sweep, tmp_path / "home")
-        assert (results.trials, built(results)) == (first.trials, {} if again is folder else {"data": 1})
+        assert (results.trials, built(results)) == (first.trials, {})
 
 
 def test_the_table_names_the_runs_of_an_mlflow_that_comes_back_at_the_last_moment(tmp_path, monkeypatch):

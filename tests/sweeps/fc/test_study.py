@@ -139,6 +139,7 @@ def test_published_figures_stand_only_beside_the_papers_setting_and_names_stay_t
 
     def figures(*overrides):
         settings = load_sweep("fc-table3", [*full, *overrides]).settings({})
+        settings = settings.model_copy(update={"data": reduced.settings({}).data})  # recipes differ in it
         page = fc_report(reduced, [trial.model_copy(update={"settings": settings})], run.sources.data).page
         return set(re.findall(r"92\.02|4096×256×10, 92\.29|50,000", page))
 
