@@ -139,7 +139,6 @@ def test_published_figures_stand_only_beside_the_papers_setting_and_names_stay_t
 
     def figures(*overrides):
         settings = load_sweep("fc-table3", [*full, *overrides]).settings({})
-        settings = settings.model_copy(update={"data": reduced.settings({}).data})  # recipes differ in it
         page = fc_report(reduced, [trial.model_copy(update={"settings": settings})], run.sources.data).page
         return set(re.findall(r"92\.02|4096×256×10, 92\.29|50,000", page))
 
@@ -147,7 +146,7 @@ def test_published_figures_stand_only_beside_the_papers_setting_and_names_stay_t
     monkeypatch.setattr(published.all_published()["cifar10"].known_by, "images", 50)
     assert figures() == figures("seed=3") == {"92.02", "4096×256×10, 92.29", "50,000"}
     for change in ("recipe=fast", "base.epochs=10", "base.loss=hinge", "model.width=0.5"):
-        assert figures(change) == {"50,000"}
+        assert figures(change, "data.resize=crop") == {"50,000"}
 
 
 def test_one_search_over_two_data_sets_reports_them_apart(tmp_path):
