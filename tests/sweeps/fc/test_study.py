@@ -147,7 +147,7 @@ def test_published_figures_stand_only_beside_the_papers_setting_and_names_stay_t
     monkeypatch.setattr(published.all_published()["cifar10"].known_by, "images", 50)
     assert figures() == figures("seed=3") == {"92.02", "4096×256×10, 92.29", "50,000"}
     for change in ("recipe=fast", "base.epochs=10", "base.loss=hinge", "model.width=0.5"):
-        assert figures(change) == {"50,000"}
+        assert figures(change, "data.resize=crop") == {"50,000"}
 
 
 def test_one_search_over_two_data_sets_reports_them_apart(tmp_path):
