@@ -126,8 +126,11 @@ class Ledger:
             return None
         # Data is known by its content, so a folder that has moved keeps its trials.
         same = [
-            data for data, artifact in self._sources.data.items() if artifact.digest == record.data_digest
+            data
+            for data, artifact in self._sources.data.items()
+            if (artifact.digest, data.version) == (record.data_digest, record.settings.data.version)
         ]
+        same.sort(key=lambda data: data.resize != record.settings.data.resize)
         if record.settings.data in same:
             return record.settings
         return record.settings.model_copy(update={"data": same[0]}) if same else None

@@ -114,11 +114,15 @@ class Sweep:
         """The fields that `point` leaves out take the first value of their dimension."""
         rest = {name: ends(d)[0] for name, d in self.space.dimensions.items() if name not in point}
         tree = with_point(self.fixed, rest | point)
+        settings = _resolved(tree, self.recipes)
         if variant is None:
-            return _resolved(tree, self.recipes)
+            return settings
         for name, value in self.variants[variant].items():
             tree = overlay(tree, name, value)
-        return _resolved(tree, self.recipes, f"variants.{variant}.")
+        # Rows are compared on one data set, also where a variant has another recipe.
+        return _resolved(tree, self.recipes, f"variants.{variant}.").model_copy(
+            update={"data": settings.data}
+        )
 
     def points_of(self, settings: Settings) -> Iterator[Point]:
         """The points that give exactly these settings. Two may, where one spells out a default."""
@@ -128,7 +132,9 @@ class Sweep:
                 yield point
 
     def data_sets(self) -> list[Data]:
-        return [self.settings(point).data for point in self._within("data").points()]
+        """Return each distinct `data` section. The recipe gives some of its defaults."""
+        points = self.space.only([*self._within("data").dimensions, "recipe"]).points()
+        return list(dict.fromkeys(self.settings(point).data for point in points))
 
     def extremes(self, section: str) -> Iterator[Settings]:
         """Settings that between them have each listed value and each bound in a section, in every variant."""

@@ -159,8 +159,10 @@ def _costs(
         passes += part.images * (base["flops"] + (TRAINING_PASSES - 1) * part.result["flops"])
     if tuned := history.finetune:
         passes += TRAINING_PASSES * tuned.images * (base["flops"] + components(tuned.result["share_run"]))
-    dense = settings.score.views == "dense"
-    crops: dict[str, Any] = outputs.result if dense else dict.fromkeys(("base", "rear"), settings.score.views)
+    views = history.model.views
+    crops: dict[str, Any] = (
+        dict.fromkeys(("base", "rear"), views) if isinstance(views, int) else outputs.result
+    )
     return {
         "params": sum(part["params"] for part in (base, *fine.values())),
         "flops": round(crops["base"] * base["flops"] + crops["rear"] * components(share_run)),

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from sweeps.asking import Outcome
 from sweeps.extras import OTHER_BASE
 from sweeps.objectives import ERRORS
+from sweeps.preprocessing import scoring_views
 from sweeps.records import Trial
 from sweeps.seeds import Split
 from sweeps.selection.evidence import SPLIT_NAMES, Evidence, Lost
 from sweeps.selection.intervals import Difference, class_weights
 from sweeps.stages.specs import GUESSES, MISSED_TOP5
-from sweeps.store import stage_of
+from sweeps.store import Origin, stage_of
 from sweeps.trial import zca_costs
 
 CONTROLS = {
@@ -70,7 +71,7 @@ class Model:
         # Of two base nets in a row, the first only builds the hierarchy.
         runs = itertools.groupby(self.trial.record.outcome.stages, stage_of)
         *_, key = next(list(keys) for stage, keys in runs if stage == "base")
-        return key, self.trial.settings.viewing
+        return key, scoring_views(self.trial.settings, Origin(self.evidence.data(self.trial)))
 
     def error(self, split: Split) -> float | None:
         return self.metric(f"{split}_{self.kind}")
@@ -173,10 +174,11 @@ class Model:
         return None
 
     def _base_costs(self) -> dict[str, float]:
-        outcome, views = self.trial.record.outcome, self.trial.settings.score.views
+        outcome = self.trial.record.outcome
         with suppress(Lost):
-            net = self.evidence.stage(self.base_identity[0]).result
-            if views == "dense":
+            key, views = self.base_identity
+            net = self.evidence.stage(key).result
+            if not isinstance(views, int):
                 views = self.evidence.stage(outcome.keys_of("outputs")[0]).result["base"]
             zca = zca_costs(next(map(self.evidence.stage, outcome.keys_of("zca")), None))
             return {

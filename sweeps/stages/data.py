@@ -1,6 +1,5 @@
 """The data stage. It runs in the driver, so that bad data is refused before anything else starts."""
 
-import itertools
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -131,10 +130,7 @@ def open_subsets(sweep: Sweep, home: Home) -> list[Subset]:
     kept = home.kept(sweep.name)
     sweep = replace(sweep, recipes=stored_recipes(kept) or sweep.recipes)
     last_used = tuple(artifact for _, artifact in last.data) if (last := last_run(kept)) else ()
-    # Recipes differ in their defaults for `data`, and a point or a variant may choose the recipe.
-    swept = sweep.space.only([name for name in sweep.space.dimensions if name.startswith(("data", "recipe"))])
-    rows = itertools.product(swept.points(), [None, *sweep.variants])
-    sections = dict.fromkeys(sweep.settings(*row).data for row in rows)
+    sections = sweep.data_sets()
     sources = {
         key: opened(key[0], home, key[1]) for key in dict.fromkeys((d.source, d.group) for d in sections)
     }

@@ -50,7 +50,7 @@ def test_costs_follow_gating_and_compression(tmp_path):
     shared = 2 * 64 * 9 * (3 * 16 + 16 * 32)
     rear = 2 * 9 * (16 * 32 * 64 + 4 * 64 * 64)
     assert row[None, False, 1]["flops"] == shared + 3 * rear + 2 * 64 * 20
-    assert row[None, False, 10]["flops"] == 10 * row[None, False, 1]["flops"]
+    assert row[None, False, 10]["flops"] == 5 * row[None, False, 1]["flops"]  # digits are not mirrored
     assert row[0.01, False, 1]["flops"] == pytest.approx(shared + 2 * rear, rel=0.01)
     assert [row[beta, False, 1]["components_run"] for beta in (0.01, None)] == [1, 2]
     matrices = [(64, 32 * 9), (64, 64 * 9)]

@@ -52,7 +52,7 @@ def test_confidence_skips_components_and_trains_nothing(tmp_path):
 def test_dense_testing_costs_its_pixels_and_shares_a_column_with_counts(tmp_path):
     results = run_inline(small(space={"score.views": [1, "dense"]}, score={"scales": [1, 2]}), tmp_path)
     rows = by(results, "score.views")
-    assert rows["dense",]["flops"] == pytest.approx(2 * (1 + 4) * rows[1,]["flops"], rel=0.01)
+    assert rows["dense",]["flops"] == pytest.approx((1 + 4) * rows[1,]["flops"], rel=0.01)
     assert pq.read_table(results.folder / "trials.parquet")["score.views"].to_pylist()[:2] in (
         ["1", "dense"],
         ["dense", "1"],
