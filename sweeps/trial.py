@@ -3,8 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
+from hdcnn_core.backbones import BACKBONES
 from sweeps.asking import Asker, Files, Outcome, Runner, asking, named_curves
 from sweeps.dotted import fingerprint
 from sweeps.settings import Settings
@@ -19,7 +21,8 @@ TRAINING_PASSES = 3
 def run_trial(settings: Settings, origin: Origin, runner: Runner) -> Outcome:
     """Score these settings on the validation split."""
     with asking(runner) as ask:
-        members, scores, costs = members_of(settings, origin, ask), [], Counter[str]()
+        members = [_recounted(member, ask) for member in members_of(settings, origin, ask)]
+        scores, costs = [], Counter[str]()
         for member in members:
             outputs, score = _validate(member.model, settings, ask)
             scores.append(score)
@@ -119,6 +122,24 @@ def zca_costs(zca: Artifact | None) -> dict[str, int]:
 def members_of(settings: Settings, origin: Origin, ask: Asker) -> list[History]:
     seeds = range(settings.seed, settings.seed + settings.ensemble)
     return [build(settings.model_copy(update={"seed": seed}), origin, ask) for seed in seeds]
+
+
+def _recounted(history: History, ask: Asker) -> History:
+    """Return the history with true operation counts, where a stored stage may have left out attention."""
+    nets, net = [*history.bases, *history.fine.values()], history.model.net
+    if net["model"].backbone in BACKBONES or all(specs.COUNTED.items() <= n.result.items() for n in nets):
+        return history
+    counts = ask.one(specs.FlopsSpec(**net), **replace(history.flat, fine=history.fine).inputs).result
+
+    def counted(artifact: Artifact, name: str) -> Artifact:
+        return artifact.model_copy(update={"result": artifact.result | {"flops": counts[name]}})
+
+    return replace(
+        history,
+        flat=replace(history.flat, base=counted(history.flat.base, "base")),
+        bases=[counted(base, "base") for base in history.bases],
+        fine={k: counted(part, str(k)) for k, part in history.fine.items()},
+    )
 
 
 def _gating(model: Model, settings: Settings) -> dict[str, Any]:

@@ -41,6 +41,12 @@ def depth(spec: specs.DepthSpec, given: Given) -> StandIn:
     return StandIn({"layers": given.net(spec).anatomy.depth})
 
 
+def flops(spec: specs.FlopsSpec, given: Given) -> StandIn:
+    return StandIn(
+        {name: made.result["flops"] for name, made in given.inputs.items() if "flops" in made.result}
+    )
+
+
 def screen(spec: specs.ScreenSpec, given: Given) -> StandIn:
     work, seen = given.training(spec, given.data.count("fit", *["held_out"] * spec.held_out))
     work.append((Pass(given.net(spec), 1), given.data.count("validation")))
@@ -115,6 +121,7 @@ STAND_INS: dict[type[specs.Spec], Callable[[Any, Given], StandIn]] = {
     specs.ZCASpec: zca,
     specs.BaseSpec: base,
     specs.DepthSpec: depth,
+    specs.FlopsSpec: flops,
     specs.ScreenSpec: screen,
     specs.ConfusionSpec: confusion,
     specs.HierarchySpec: hierarchy,
@@ -130,7 +137,7 @@ STAND_INS: dict[type[specs.Spec], Callable[[Any, Given], StandIn]] = {
 
 
 def _trained(part: Part, work: Work, images: int) -> StandIn:
-    return StandIn(dict(vars(part)), part.bytes, work, images)
+    return StandIn(vars(part) | specs.COUNTED, part.bytes, work, images)
 
 
 def _gated(spec: specs.FinalSpec | specs.TimedModel, given: Given) -> Pass:

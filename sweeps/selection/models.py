@@ -180,6 +180,8 @@ class Model:
             net = self.evidence.stage(key).result
             if not isinstance(views, int):
                 views = self.evidence.stage(outcome.keys_of("outputs")[0]).result["base"]
+            for recount in map(self.evidence.stage, outcome.keys_of("flops")[:1]):
+                net = net | {"flops": recount.result["base"]}
             zca = zca_costs(next(map(self.evidence.stage, outcome.keys_of("zca")), None))
             return {
                 "params": net["params"],

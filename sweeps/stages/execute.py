@@ -20,6 +20,7 @@ BUILDERS: dict[type[specs.Spec], Callable[[Any, Inputs], Built]] = {
     specs.ZCASpec: learning.zca,
     specs.BaseSpec: learning.base,
     specs.DepthSpec: learning.depth,
+    specs.FlopsSpec: scoring.flops,
     specs.ScreenSpec: learning.screen,
     specs.ConfusionSpec: learning.confusion,
     specs.HierarchySpec: learning.groups,

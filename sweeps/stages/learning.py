@@ -176,7 +176,7 @@ def _trained(module: nn.Module, one_input: Tensor, curves: Curves) -> Built:
         "flops": count_flops(module, one_input),
         "bytes": _bytes(state),
     }
-    return Built(state, costs, curves)
+    return Built(state, costs | specs.COUNTED, curves)
 
 
 def _state(module: nn.Module) -> Tensors:

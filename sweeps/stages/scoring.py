@@ -64,15 +64,23 @@ def average(spec: specs.AverageSpec, inputs: Inputs) -> Built:
 
 
 @torch.no_grad()
+def flops(spec: specs.FlopsSpec, inputs: Inputs) -> Built:
+    model, pixels = inputs.hdcnn(spec), inputs.images(spec, "fit").sample(1).centres()
+    features = model.base.shared(pixels)
+    counts = {str(k): count_flops(model.fine[k], features.clone()) for k in model.fine}
+    return Built(result={"base": count_flops(model.base, pixels), **counts})
+
+
+@torch.no_grad()
 def _dense_costs(net: BaseNet, image: Images, scales: Viewing) -> dict[str, float]:
     """In crops, for the base net and its rear. They are counted, since some nets resize what they get."""
     seen = [*(views[0] for views in next(image.views(scales))), image.centres()]
     try:
-        flops = {"base": [count_flops(net, pixels) for pixels in seen]}
+        counted = {"base": [count_flops(net, pixels) for pixels in seen]}
     except (RuntimeError, AssertionError) as error:
         raise InfeasibleError(f"score.views: this backbone cannot take dense views ({error})") from None
-    flops["rear"] = [count_flops(net.rear, net.shared(pixels)) for pixels in seen]
-    return {part: sum(counts[:-1]) / counts[-1] for part, counts in flops.items()}
+    counted["rear"] = [count_flops(net.rear, net.shared(pixels)) for pixels in seen]
+    return {part: sum(counts[:-1]) / counts[-1] for part, counts in counted.items()}
 
 
 def _scored(split: str, mixture: Mixture, labels: Tensor, keep: bool, **more: object) -> Built:

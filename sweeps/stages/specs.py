@@ -17,6 +17,8 @@ T = TypeVar("T")
 Groups = tuple[tuple[int, ...], ...]
 GUESSES = "guesses"
 """A part of `score`, `test` and `average`. Those that were stored before release 0.4 lack it."""
+COUNTED = {"counted": "with attention"}
+"""In the result of `base` and `fine`. Up to release 0.5, their `flops` left out attention on a CPU."""
 MISSED_TOP5 = "_missed_top5"
 """Ends the name of a tensor in that part, since release 0.6."""
 
@@ -83,6 +85,12 @@ class BaseSpec(TrainingSpec):
 
 class DepthSpec(NetSpec):
     stage, version = "depth", 1
+
+
+class FlopsSpec(NetSpec):
+    """Counts again the operations of a base net and its components, for stages that lack `COUNTED`."""
+
+    stage, version = "flops", 1
 
 
 class ScreenSpec(TrainingSpec):
@@ -188,6 +196,7 @@ SPECS: tuple[type[Spec], ...] = (
     ZCASpec,
     BaseSpec,
     DepthSpec,
+    FlopsSpec,
     ScreenSpec,
     ConfusionSpec,
     HierarchySpec,

@@ -101,3 +101,16 @@ def test_the_costs_count_the_whitening_also_in_a_record_that_left_it_out(tmp_pat
     path.write_text(json.dumps(record))
     again = run_inline(sweep, home)
     assert (again.trials, built(again)) == (results.trials, {})
+
+
+def test_a_new_sweep_counts_again_the_operations_of_stages_that_release_0_5_stored(tmp_path):
+    fields = {"model": {"backbone": "timm/test_resnet", "pretrained": False}, "base": {"iterations": 2}}
+    fields |= {"fine": {"iterations": 1}, "search": {"objectives": ["flops"]}}
+    fresh = run_inline(small(**fields), tmp_path)
+    for stage in (*manifests(tmp_path, "base"), *manifests(tmp_path, "fine")):
+        stage.result = {name: stage.result[name] for name in ("params", "bytes")} | {"flops": 1}
+        (tmp_path / "store" / "manifests" / f"{stage.key}.json").write_text(stage.model_dump_json())
+    results = run_inline(small(**fields, name="new"), tmp_path)
+    assert ("flops" in built(fresh), built(results).keys()) == (False, {"flops"})
+    for cost in ("flops", "train_flops"):
+        assert [row[cost] for row in results.trials] == [row[cost] for row in fresh.trials]
