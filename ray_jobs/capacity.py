@@ -1,8 +1,8 @@
 """The shapes of worker groups, and how many of them a cluster's nodes hold."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from sweeps.settings import Workers
@@ -52,10 +52,20 @@ class Shapes:
 class Capacity:
     nodes: Sequence[Mapping[str, float]]
     """The resources of each that is alive."""
+    ids: Sequence[str] = ()
+    """Ray's IDs of those nodes."""
 
     @classmethod
     def of(cls, nodes: Sequence[Mapping[str, Any]]) -> Self:
-        return cls([node["Resources"] for node in nodes if node["Alive"]])
+        alive = [node for node in nodes if node["Alive"]]
+        return cls([node["Resources"] for node in alive], [node["NodeID"] for node in alive])
+
+    def without_gpus_of(self, ids: Collection[str]) -> Self:
+        """Return the capacity that is left if these nodes' GPUs are not used."""
+        places = {place for place, node in enumerate(self.ids) if node in ids}
+        return replace(
+            self, nodes=[{**n, "GPU": 0} if at in places else n for at, n in enumerate(self.nodes)]
+        )
 
     def total(self, resource: str) -> float:
         return sum(node.get(resource, 0) for node in self.nodes)

@@ -16,6 +16,8 @@ from ray._private import ray_constants, services
 from ray._private.node import Node
 
 from ray_jobs.address import has_cluster
+from ray_jobs.job_folder import job_folder_as_module
+from ray_jobs.local_gpus import local_gpus
 from sweeps.dotted import fingerprint
 from sweeps.home import Home, already_running
 
@@ -49,7 +51,8 @@ def connected() -> Iterator[None]:
     try:
         with _own_sigterm_handler():
             if has_cluster():
-                ray.init()
+                with job_folder_as_module():
+                    ray.init()
             else:
                 start_local()
         yield
@@ -77,7 +80,10 @@ class _Lock:
 
 
 def start_local(**options: Any) -> None:
-    os.environ.update(LOCAL_ENVIRONMENT)
+    """Start a private Ray, with the GPUs that torch can use. `options` go to `ray.init`."""
+    gpus = local_gpus()
+    options.setdefault("num_gpus", gpus.usable)
+    os.environ.update(LOCAL_ENVIRONMENT | gpus.environment)
     os.environ.update(TUNING | dict(os.environ))
     ray_constants.ENABLE_RAY_CLUSTER = False  # this process read the variable when it imported Ray
     # Even with the dashboard and usage statistics off, Ray starts an API server, whose first act is

@@ -35,6 +35,8 @@ class Status:
     """Since the last status."""
     unserved: list[Shape]
     """For each stage that waits for room on the cluster."""
+    refusals: list[str]
+    """For each node whose GPUs are no longer used, the cause."""
 
 
 @dataclass(eq=False)
@@ -60,17 +62,22 @@ class _Group:
     has_started: bool = False
     leaving: bool = False
     cause: str = ""
+    refused: bool = False
 
 
 class Coordinator:
-    """`launch(number, shape)` runs a worker group, which calls `take` and `finish` until it gets nothing."""
+    """Hands stages to worker groups, and starts those as they are needed.
+
+    `launch(number, shape, avoided)` runs a group on any nodes but the `avoided` ones. The group calls `take`
+    and `finish` until it gets nothing.
+    """
 
     def __init__(
         self,
         store: Store,
         shapes: Shapes,
         capacity: Capacity,
-        launch: Callable[[int, Shape], Awaitable[None]],
+        launch: Callable[[int, Shape, list[str]], Awaitable[None]],
         halving: Halving,
     ) -> None:
         self._store, self._shapes, self._capacity = store, shapes, capacity
@@ -83,6 +90,8 @@ class Coordinator:
         self._unserved: list[Shape] = []
         self._false_starts: dict[Shape, list[str]] = {shape: [] for shape in shapes}
         """The causes, since a group of that shape last started."""
+        self._refusals: dict[str, str] = {}
+        """By the ID of each node whose GPU failed its trial, the cause."""
         self._closed = False
 
     async def build(self, requests: Sequence[Request]) -> list[Artifact]:
@@ -143,12 +152,17 @@ class Coordinator:
         """The group is about to end. The first to say why is the one who knows."""
         self._groups[number].cause = self._groups[number].cause or cause
 
+    async def refuse(self, number: int, node: str, cause: str) -> None:
+        """Stop using this node's GPUs, since one of them runs no kernel. The group is about to end."""
+        self._groups[number].refused, self._refusals[node] = True, cause
+        self._capacity = self._capacity.without_gpus_of(self._refusals)
+
     async def status(self, capacity: Capacity) -> Status:
-        self._capacity = capacity
+        self._capacity = capacity.without_gpus_of(self._refusals)
         self._dispatch()
         built, self._built = self._built, []
         running = [group.progress for group in self._groups.values() if group.progress]
-        return Status(running, len(self._queue), built, self._unserved)
+        return Status(running, len(self._queue), built, self._unserved, list(self._refusals.values()))
 
     async def close(self) -> None:
         """Returns once every group has left."""
@@ -196,16 +210,21 @@ class Coordinator:
             if not job.shape and self._staying():
                 continue
             shape = job.shape or self._shapes.default
-            if len(causes := self._false_starts[shape]) >= ATTEMPTS:
+            if cause := self._why_none_can_start(shape):
                 if not self._staying(shape):
                     self._queue.remove(job)
-                    self._fail(job, f"no worker could start: {causes[-1]}")
+                    self._fail(job, f"no worker could start: {cause}")
             elif coming[shape] > 0:
                 coming[shape] -= 1
             elif shape in full or not self._make_room(shape):
                 self._unserved.append(shape)
                 first = shape not in full and self._capacity.count(shape) and not self._staying(shape)
                 full.update(self._shapes if first else [shape])
+
+    def _why_none_can_start(self, shape: Shape) -> str | None:
+        if shape.gpus and self._refusals and not self._capacity.count(shape):
+            return [*self._refusals.values()][-1]
+        return causes[-1] if len(causes := self._false_starts[shape]) >= ATTEMPTS else None
 
     def _make_room(self, shape: Shape) -> bool:
         """Starts a group if it fits, in the place of idle ones if need be."""
@@ -238,10 +257,10 @@ class Coordinator:
 
     async def _live(self, number: int, shape: Shape) -> None:
         try:
-            await self._launch(number, shape)
+            await self._launch(number, shape, list(self._refusals) if shape.gpus else [])
         except Exception as error:
             logger.exception("worker group %d failed", number)
-            if not (group := self._groups[number]).has_started:
+            if not ((group := self._groups[number]).has_started or group.refused):
                 self._false_starts[shape].append(group.cause or str(error).strip().rpartition("\n")[2])
         self._reclaim(self._groups.pop(number))
         self._dispatch()

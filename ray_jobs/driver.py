@@ -13,6 +13,7 @@ from ray_jobs.address import has_cluster
 from ray_jobs.autoscaling import Demand, is_elastic
 from ray_jobs.capacity import Capacity
 from ray_jobs.cluster import connected, only_driver
+from ray_jobs.local_gpus import local_gpus
 from ray_jobs.pool import Pool, worker_pool
 from ray_jobs.preflight import Probe, check_nodes, settled_shapes
 from ray_jobs.terminal import Terminal
@@ -48,11 +49,15 @@ class Driver:
             if given:
                 check_nodes(probe)
                 check_tracking(home)
+            else:
+                for line in local_gpus().unused:
+                    terminal.say(line)
             if not (elastic := given and is_elastic()):  # to ask an autoscaler is to have it start a node
                 settled_shapes(sweep, Capacity.of(ray.nodes()), elastic)
             yield cls(probe, terminal, elastic)
 
     def drive(self, run: SweepRun) -> None:
+        """Run the sweep. If a node's GPU is refused, finish on the other nodes, and then raise `OSError`."""
         capacity = Capacity.of(ray.nodes())
         shapes = settled_shapes(run.sweep, capacity, self.elastic)
         self.terminal.place(shapes, capacity)
@@ -60,17 +65,20 @@ class Driver:
         with ExitStack() as stack:
             stack.enter_context(self.terminal.live())
             pool = stack.enter_context(worker_pool(run.store, shapes, self.probe, run.halving))
-            stack.enter_context(self._following(run, pool))
+            refusals = stack.enter_context(self._following(run, pool))
             stack.push(lambda kind, error, trace: run.announce_end(error))  # `ray job stop` leaves 3 seconds
             if run.is_searching:
                 from ray_jobs.tuning import run_trials  # slow to import, and the first worker is starting
 
                 run_trials(run, pool, groups, self.probe.scratch)
             run.conclusion.run(stack.enter_context(pool.runner()), at_once=groups)
+        if refusals:
+            raise OSError(f"{'; '.join(refusals)}; fix or remove the node, then run the same command again")
 
     @contextmanager
-    def _following(self, run: SweepRun, pool: Pool) -> Iterator[None]:
-        over = threading.Event()
+    def _following(self, run: SweepRun, pool: Pool) -> Iterator[list[str]]:
+        """Show the progress until the block ends. Yield the list to which refused GPUs are added."""
+        over, refusals = threading.Event(), list[str]()
 
         def follow() -> None:
             demand, last = Demand(), False
@@ -79,6 +87,9 @@ class Driver:
                 status = pool.status(capacity := Capacity.of(ray.nodes()))
                 for artifact in status.built:
                     run.stage_built(artifact)
+                for cause in status.refusals[len(refusals) :]:
+                    refusals.append(cause)
+                    self.terminal.say(cause)
                 demand.set(status.unserved if self.elastic and not last else [])
                 self.terminal.await_room({s for s in set(status.unserved) if not capacity.count(s)})
                 self.terminal.show(run, run.progress(status.running, status.queued))
@@ -86,7 +97,7 @@ class Driver:
         thread = threading.Thread(target=follow, daemon=True)
         thread.start()
         try:
-            yield
+            yield refusals
         finally:
             over.set()
             thread.join(3 if sys.exception() else None)  # a signal may have ended Ray, whose calls then hang

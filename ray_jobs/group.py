@@ -47,7 +47,9 @@ class Group:
     shape: Shape
     probe: Probe
 
-    def fit(self) -> None:
+    def fit(self, avoided: list[str]) -> None:
+        """Run the group until it leaves, on any nodes but those with these IDs."""
+
         def serve() -> None:
             from ray_jobs.worker import serve
 
@@ -65,6 +67,7 @@ class Group:
                 num_workers=shape.workers,
                 use_gpu=shape.gpus > 0,
                 resources_per_worker={"CPU": 0.0} | shape.bundle,
+                label_selector={"ray.io/node-id": f"!in({','.join(avoided)})"} if avoided else None,
             ),
             run_config=RunConfig(  # type: ignore[arg-type]  # mypy sees Train's old class
                 f"group-{self.number}",

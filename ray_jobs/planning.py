@@ -25,25 +25,29 @@ def plan(
     if workers is not None and workers < 1:
         raise InputError(f"--workers: {workers} is not allowed; give 1 or more")
     checked, place = load_sweep(sweep, overrides), Home.open(home)
+    from ray_jobs.local_gpus import local_gpus
     from sweeps.plan.planner import make_plan  # torch takes seconds, and a mistake need not wait for it
 
-    return make_plan(checked, place, _local(checked, workers))
+    made = make_plan(checked, place, _local(checked, workers))
+    made.warnings.extend(local_gpus().unused)
+    return made
 
 
 def _local(sweep: Sweep, count: int | None) -> "paces.Workers":
-    import torch
     from ray._private.utils import get_num_cpus
 
     from ray_jobs.capacity import Capacity
     from ray_jobs.cluster import TUNING
+    from ray_jobs.local_gpus import local_gpus
     from sweeps.plan import paces
 
-    cpus, gpus = int(get_num_cpus()), torch.cuda.device_count()
+    cpus, gpus = int(get_num_cpus()), local_gpus().usable
     capacity = Capacity([{"CPU": cpus, "GPU": gpus}])
     shape = capacity.shape(sweep.resources.default, on_gpus=gpus > 0)
     if shape.gpus and not gpus:
         raise InputError(
-            "resources.default: this machine has no GPU to time; plan on one that has, or set resources=null"
+            f"{local_gpus().why_none()}resources.default: this machine has no GPU to time; "
+            "plan on one that has, or set resources=null"
         )
     groups = min(
         capacity.count(shape), gpus if shape.gpus else cpus

@@ -79,12 +79,14 @@ def worker_pool(store: Store, shapes: Shapes, probe: Probe, halving: Halving) ->
         ray.wait([coordinator.close.remote()], timeout=CLOSING_SECONDS)
 
 
-async def _launch(store: Store, probe: Probe, number: int, shape: Shape) -> None:
-    await _own_group.remote(number, ray.get_runtime_context().current_actor, store, shape, probe)
+async def _launch(store: Store, probe: Probe, number: int, shape: Shape, avoided: list[str]) -> None:
+    await _own_group.remote(number, ray.get_runtime_context().current_actor, store, shape, probe, avoided)
 
 
 @ray.remote(num_cpus=0, resources={HEAD: 0.0001}, max_retries=0, max_calls=1)
-def _own_group(number: int, coordinator: Any, store: Store, shape: Shape, probe: Probe) -> None:
+def _own_group(
+    number: int, coordinator: Any, store: Store, shape: Shape, probe: Probe, avoided: list[str]
+) -> None:
     from ray_jobs.group import Group  # Train is slow to import, and the coordinator must not wait for it
 
-    Group(number, coordinator, store, shape, probe).fit()
+    Group(number, coordinator, store, shape, probe).fit(avoided)

@@ -13,6 +13,7 @@ from hdcnn_core.errors import InputError
 from hdcnn_core.user_code import source_digest
 from ray_jobs.autoscaling import can_be_had
 from ray_jobs.capacity import Capacity, Shape, Shapes
+from ray_jobs.job_folder import enter_job_folder
 from sweeps.files import Folder
 from sweeps.sweep import Sweep
 
@@ -38,6 +39,7 @@ class Probe:
 
     def check(self) -> None:
         """Raises on a node that could not build a stage."""
+        enter_job_folder()
         if self.scratch.size(self.token) is None:
             raise OSError(f"it does not see {self.scratch}; give a --home on a shared disk or on S3")
         self.scratch.write(uuid.uuid4().hex, b"")
@@ -46,6 +48,14 @@ class Probe:
         for name, digest in self.code.items():
             if source_digest(name) != digest:
                 raise OSError(f"its source of {name} is not the driver's; submit the job with --working-dir")
+
+    def gpu_fault(self) -> str | None:
+        """In a Train worker, return why the GPU that Ray gave it cannot be used, or None if it can."""
+        from ray.train.torch import get_device
+
+        from hdcnn_core.device import gpu_fault
+
+        return gpu_fault(get_device().index or 0)
 
 
 def check_nodes(probe: Probe) -> None:
@@ -66,9 +76,13 @@ def check_nodes(probe: Probe) -> None:
         except ray.exceptions.RayError as error:
             fault = str(error).strip().rpartition("\n")[2]
         if fault and node["NodeID"] in alive:
-            faults.append(f"node {node['NodeManagerAddress']} ({node['NodeID'][:8]}) cannot work: {fault}")
+            faults.append(f"{node_name(node['NodeManagerAddress'], node['NodeID'])} cannot work: {fault}")
     if faults:
         raise InputError("\n".join(faults))
+
+
+def node_name(address: str, node_id: str) -> str:
+    return f"node {address} ({node_id[:8]})"
 
 
 def _fault(probe: Probe) -> str:

@@ -5,12 +5,14 @@ import time
 from dataclasses import replace
 from functools import partial
 
+import ray
 import torch
 
 from hdcnn_core.device import Compute
 from hdcnn_core.training import Progress
 from ray_jobs import rendezvous
 from ray_jobs.group import Group
+from ray_jobs.preflight import node_name
 from sweeps.forecast import Running
 from sweeps.stages.execute import execute
 from sweeps.stages.workbench import Workbench
@@ -28,6 +30,8 @@ def serve(group: Group) -> None:
     torch.set_num_threads(max(1, group.shape.cpus))
     try:
         group.probe.check()
+        if group.shape.gpus:
+            _prove_gpu(group)
         team = rendezvous.join()
         bench = Workbench(group.store, replace(Compute.best(), team=team))
         while request := team.led(partial(group.ask, "take")):
@@ -39,6 +43,15 @@ def serve(group: Group) -> None:
     except Exception as error:
         group.ask("blame", str(error))
         raise
+
+
+def _prove_gpu(group: Group) -> None:
+    """Raise if this worker's GPU runs no kernel, and have the coordinator stop using this node's GPUs."""
+    if fault := group.probe.gpu_fault():
+        node = ray.get_runtime_context().get_node_id()
+        cause = f"the GPU of {node_name(ray.util.get_node_ip_address(), node)} was refused: {fault}"
+        group.ask("refuse", node, cause)
+        raise RuntimeError(cause)
 
 
 def _build(group: Group, request: Request, bench: Workbench) -> Artifact:

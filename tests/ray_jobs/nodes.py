@@ -30,9 +30,9 @@ class Nodes:
         assert answer, (self.folder / "ray.out").read_text()
         return json.loads(answer)
 
-    def add(self, **variables):
+    def add(self, gpus=0, **variables):
         """A node with one core. Gives the id of its raylet's process."""
-        return self.ask("add", variables)
+        return self.ask("add", {"num_gpus": gpus, "env_vars": variables})
 
     def kill(self, raylet):
         """As a power cut would: its workers get no warning either."""
@@ -130,8 +130,7 @@ def _serve():
         if verb == "head":
             answer = nodes.add_node(**options).gcs_address
         else:
-            own = tempfile.mkdtemp(dir=os.environ["RAY_TMPDIR"])  # or it would unpack a job over the head's
-            answer = nodes.add_node(env_vars=options, temp_dir=own).all_processes["raylet"][0].process.pid
+            answer = nodes.add_node(**options).all_processes["raylet"][0].process.pid
         print(json.dumps(answer), file=answers, flush=True)
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.ray_jobs.nodes import cluster
+from tests.ray_jobs import logical_gpus
+from tests.ray_jobs.nodes import ROOT, cluster
 from tests.ray_jobs.process import stored
 
 NODE = {"resources": {"CPU": 1, "GPU": 1, "object_store_memory": 2**27}, "max_workers": 2}
@@ -15,9 +16,8 @@ def nodes(tmp_path_factory):
 
 
 def test_a_cluster_with_no_gpu_node_gets_one_and_then_more(nodes):
-    command = nodes.hdsweep(
-        "run", "quickstart", "space={base.lr: [0.01, 0.02]}", "hierarchy=null", "base.epochs=2"
-    )
+    overrides = ("space={base.lr: [0.01, 0.02]}", "hierarchy=null", "base.epochs=2")
+    command = nodes.hdsweep("run", "quickstart", *overrides, program=logical_gpus.PROGRAM, path=[ROOT])
     assert command.wait() == 0, command.err
     assert "resources.default: 1 worker with 1 GPU, once the cluster has grown" in command.err
     assert stored(nodes.folder, "quickstart")[1]["trials"] == {"complete": 2}

@@ -41,7 +41,7 @@ class Cluster:
         store = Home.open(home).store("a")
         self.coordinator = Coordinator(store, SHAPES, self.capacity, self.launch, Halving(EarlyStopping()))
 
-    async def launch(self, number, shape):
+    async def launch(self, number, shape, avoided):
         self.started.append(shape)
         if number in self.cannot_start:
             raise RuntimeError("no torch")
@@ -167,7 +167,7 @@ def test_a_stage_is_stopped_only_for_those_who_would_have_it_stopped(tmp_path, j
             asked.append(asyncio.create_task(coordinator.build([Request(spec)])))
             await asyncio.sleep(0)
 
-    async def launch(number, shape):
+    async def launch(number, shape, avoided):
         while request := await coordinator.take(number):
             taken.append(request)
             await join("before")
@@ -183,3 +183,24 @@ def test_a_stage_is_stopped_only_for_those_who_would_have_it_stopped(tmp_path, j
 
     coordinator = Coordinator(Home.open(tmp_path).store("a"), SHAPES, Capacity([{"GPU": 1}]), launch, halving)
     assert (asyncio.run(asyncio.wait_for(main(), 30)), len(taken)) == (states, starts)
+
+
+@pytest.mark.parametrize("working", [[], ["good"]])
+def test_nodes_whose_gpus_are_refused_are_avoided_however_many_they_are(tmp_path, working):
+    class WithFaultyNodes(Cluster):
+        async def launch(self, number, shape, avoided):
+            if (node := next(node for node in nodes if node not in avoided)) not in working:
+                await self.coordinator.refuse(number, node, f"{node} has an old driver")
+                raise RuntimeError
+            await super().launch(number, shape, avoided)
+
+    nodes, cluster = [*(f"bad{n}" for n in range(ATTEMPTS + 1)), *working], WithFaultyNodes(tmp_path, gpus=1)
+
+    async def ask():
+        await cluster.coordinator.status(capacity := Capacity([{"GPU": 1}] * len(nodes), nodes))
+        [artifact] = await cluster.coordinator.build(FOUR[:1])
+        return artifact, await cluster.coordinator.status(capacity)
+
+    [(artifact, status)] = cluster.run(ask())
+    assert len(status.refusals) == ATTEMPTS + 1
+    assert artifact.cause == (None if working else "no worker could start: bad3 has an old driver")

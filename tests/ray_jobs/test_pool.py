@@ -14,26 +14,28 @@ from ray_jobs.api import run
 from ray_jobs.capacity import Capacity, Shape, Shapes
 from ray_jobs.cluster import disconnect, start_local
 from ray_jobs.pool import worker_pool
-from ray_jobs.preflight import Probe
 from sweeps.halving import Halving
 from sweeps.home import Home
 from sweeps.settings import EarlyStopping
 from sweeps.stages.data import open_subsets
 from sweeps.stages.specs import BaseSpec, DepthSpec
 from sweeps.store import Request
+from tests.ray_jobs.logical_gpus import TrustingProbe
 from tests.ray_jobs.process import eventually
 from tests.sweeps.inline import built, manifests, small
 
 
 def pool_on(home, shape=Shape(gpus=1)):  # noqa: B008
-    probe = Probe.laid(small(), home.kept("small") / "scratch")
+    probe = TrustingProbe.laid(small(), home.kept("small") / "scratch")
     return worker_pool(home.store("small"), Shapes({"default": shape}), probe, Halving(EarlyStopping()))
 
 
 @pytest.fixture(scope="module")
 def capacity():
     start_local(num_cpus=2, num_gpus=torch.cuda.device_count() or 2)
-    yield Capacity.of(ray.nodes())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ray_jobs.driver.Probe", TrustingProbe)
+        yield Capacity.of(ray.nodes())
     disconnect()
 
 

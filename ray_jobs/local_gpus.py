@@ -1,0 +1,60 @@
+"""Finds the GPUs of this machine that torch can use. Ray also counts those that it cannot."""
+
+import functools
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
+
+from ray._private.accelerators import get_accelerator_manager_for_resource
+
+TRIAL_SECONDS = 120
+TRIAL = "import json, hdcnn_core.device as d; print(json.dumps([*map(d.gpu_fault, range({count}))]))"
+
+
+@dataclass(frozen=True)
+class LocalGpus:
+    usable: int = 0
+    unused: list[str] = field(default_factory=list)
+    """For each of the others, a line that says why."""
+    environment: dict[str, str] = field(default_factory=dict)
+    """Hides those from Ray, where some others are usable."""
+
+    def why_none(self) -> str:
+        """Return the lines of `unused`, to go before an error message."""
+        return "".join(f"{line}\n" for line in self.unused)
+
+
+@functools.cache
+def local_gpus() -> LocalGpus:
+    """Try each GPU that Ray counts. Where it counts none, torch is not even imported."""
+    vendor = get_accelerator_manager_for_resource("GPU")
+    assert vendor
+    count, visible = (
+        vendor.get_current_node_num_accelerators(),
+        vendor.get_current_process_visible_accelerator_ids(),
+    )
+    if not (ids := [*map(str, range(count))] if visible is None else visible[:count]):
+        return LocalGpus()
+    faults = dict(zip(ids, _faults(len(ids)), strict=True))
+    usable = [gpu for gpu, fault in faults.items() if not fault]
+    unused = [f"GPU {gpu} is not used: {fault}" for gpu, fault in faults.items() if fault]
+    hiding = {vendor.get_visible_accelerator_ids_env_var(): ",".join(usable)} if usable and unused else {}
+    return LocalGpus(len(usable), unused, hiding)
+
+
+def _faults(count: int) -> list[str | None]:
+    """Try the GPUs in another process, since this one would hold memory on each until it ends."""
+    # Without -P, a script of the user's such as ./copy.py would run in place of the library's module.
+    command = [sys.executable, "-P", "-c", TRIAL.format(count=count)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    try:
+        done = subprocess.run(command, env=environment, capture_output=True, timeout=TRIAL_SECONDS)
+    except subprocess.TimeoutExpired:
+        return [f"it ran no kernel in {TRIAL_SECONDS} s"] * count
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        return [f"torch crashed on trying it ({cause or f'exit code {done.returncode}'})"] * count
+    faults: list[str | None] = json.loads(done.stdout.splitlines()[-1])
+    return faults
