@@ -14,7 +14,7 @@ CIFAR100 ?= cifar100
 BENCH_HOME ?= $(CACHE)/bench
 BENCHES := bench-grid bench-training_loop bench-trials bench-commands bench-model
 
-.PHONY: quickstart test lint servers bench $(BENCHES)
+.PHONY: quickstart test lint servers bench $(BENCHES) check-gpu
 .NOTPARALLEL:
 
 quickstart: .venv/installed
@@ -28,6 +28,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Needs a GPU. WEIGHTS is a .safetensors file of timm/resnet18.a1_in1k, for a machine that cannot fetch it.
+check-gpu: .venv/installed-dev
+	$(BIN)/python benchmarks/gpu_sweeps.py $(if $(WEIGHTS),--weights '$(WEIGHTS)')
+	$(BIN)/pytest tests/sweeps/test_cuda.py
 
 bench: $(BENCHES)
 

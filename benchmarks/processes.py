@@ -26,12 +26,18 @@ def in_a_new_process(function, *arguments, environment=()):
         return process.submit(function, *arguments).result()
 
 
-def hdsweep(*words, folder=None, weighed=False):
-    """Weighing takes some of the CPU, so it is done only where it is asked for."""
+def hdsweep(*words, folder=None, weighed=False, watch=None):
+    """Run the command, and exit if it fails. `watch` is called with its process ten times a second.
+
+    Weighing takes some of the CPU, so it is done only where it is asked for.
+    """
     command, peak = [sys.executable, "-m", "ray_jobs", *map(str, words)], 0
     with tempfile.TemporaryFile("w+") as output:
         started = time.perf_counter()
         run = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=output)
+        while watch and run.poll() is None:
+            watch(run)
+            time.sleep(0.1)
         while weighed:
             with suppress(psutil.Error):
                 peak = max(peak, sum(p.memory_full_info().pss for p in [run, *run.children(recursive=True)]))
