@@ -40,7 +40,8 @@ def local_gpus() -> LocalGpus:
     faults = dict(zip(ids, _faults(len(ids)), strict=True))
     usable = [gpu for gpu, fault in faults.items() if not fault]
     unused = [f"GPU {gpu} is not used: {fault}" for gpu, fault in faults.items() if fault]
-    hiding = {vendor.get_visible_accelerator_ids_env_var(): ",".join(usable)} if usable and unused else {}
+    variable = vendor.get_visible_accelerator_ids_env_var()
+    hiding = {variable: ",".join(usable)} if variable and usable and unused else {}
     return LocalGpus(len(usable), unused, hiding)
 
 
