@@ -1,7 +1,9 @@
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binom
+from torch._subclasses import FakeTensorMode
 
 from hdcnn_core.finetuning import OVERFLOW, Complete, capacity
 from tests.nets import net, seeded
@@ -50,6 +52,19 @@ def test_padded_batches_have_fixed_sizes_and_change_neither_the_loss_nor_a_gradi
         assert_is_equation_4(model, labels)
     padded = sizes - {(k, 96) for k in range(4)}  # the naive form runs on the whole batch
     assert padded == set(model.capacities(96).items()) == {(0, 64), (1, 80), (3, 64)}
+
+
+def test_a_padded_step_reads_no_value_from_the_device():
+    """A CUDA graph allows none. Fake tensors have no values, so reading one raises."""
+    model = complete(20)
+    model.pads = True
+    assert model.capacities(96)
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        batch = torch.empty(96, 3, 8, 8), torch.empty(96, dtype=torch.long)
+        assert model(*batch).shape == ()
+        model.pads = False
+        with pytest.raises(RuntimeError, match="_local_scalar_dense"):
+            model(*batch)
 
 
 @given(st.integers(1, 2048), st.floats(0.001, 1))

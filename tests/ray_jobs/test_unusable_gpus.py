@@ -45,6 +45,22 @@ def test_torch_is_not_started_where_ray_counts_no_gpu(tmp_path):
     assert (command.wait(), command.out) == (0, "True False\n"), command.err
 
 
+def test_only_the_gpus_that_work_are_given_to_ray(tmp_path):
+    code = """if True:
+        import ray
+        from ray_jobs import cluster, local_gpus
+        local_gpus._faults = lambda count: ["too old", None, None][:count]
+        cluster.start_local(num_cpus=1)
+        given = ray.get(ray.remote(num_gpus=2)(lambda: ray.get_gpu_ids()).remote())
+        print(f"{ray.cluster_resources()['GPU']:g} GPUs:", *sorted(given))
+        cluster.disconnect()
+    """
+    three = write_files(tmp_path / "site", {"dpctl.py": INTEL_DRIVER["dpctl.py"].replace("= 1", "= 3")})
+    command = Command(tmp_path, code, program=["-c"], path=[three])
+    assert command.wait() == 0, command.err
+    assert "2 GPUs: 1 2\n" in command.out
+
+
 def test_a_gpu_that_torch_lists_but_cannot_run_is_not_chosen(monkeypatch):
     """As with a card for which torch has no kernels."""
     if not gpu_fault(0):
