@@ -5,7 +5,7 @@ import hashlib
 import pickle
 import posixpath
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hdcnn_core.data.files import File, Tree
-from hdcnn_core.data.source import Group, Indices, Picture, Source
+from hdcnn_core.data.source import Indices, Picture, Source
 from hdcnn_core.errors import InputError
 
 Splits = dict[str, tuple[NDArray[np.uint8], Indices]]
@@ -56,7 +56,7 @@ class Digits(Arrays):
             "train": (np.round(digits.images * 255 / 16).astype(np.uint8), digits.target.astype(np.int64))
         }
 
-    def digest(self, classes: Sequence[int] | None = None, group: Group = None) -> str:
+    def digest(self) -> str:
         return hashlib.sha256(b"".join(array.tobytes() for array in self.splits["train"])).hexdigest()
 
 
@@ -110,7 +110,7 @@ class _Published(Arrays):
     def __init__(self, release: Release, files: dict[str, File]) -> None:
         self._checksums, self._files = release.checksums, files
 
-    def digest(self, classes: Sequence[int] | None = None, group: Group = None) -> str:
+    def digest(self) -> str:
         return " ".join(self._checksums.values())
 
     def _read(self, name: str) -> bytes:

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from typing import NamedTuple, Self
 
@@ -50,7 +50,7 @@ class Crc(Source):
             for corner in _corners(file)
         ]
 
-    def digest(self, classes: Sequence[int] | None = None, group: Group = None) -> str:
+    def digest(self) -> str:
         slides = file_digests([slide for slide, *_ in self._files.values()], self.digest_cache)
         return hashlib.sha256(ascii((slides, self._nuclei)).encode()).hexdigest()
 

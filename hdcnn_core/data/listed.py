@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -47,18 +48,36 @@ class Listed(Source):
         used = {entry.path for entry in ordered}
         self.left_out = [path for path in beside if path not in used]
 
-    def digest(self, classes: Sequence[int] | None = None, group: Group = None) -> str:
-        """A group is known by its members, so that its name does not matter either."""
+    def digest(self, rows: Mapping[str, Indices] | None = None, group: Group = None) -> str:
+        """Cover these rows of each split, or all. A group is known by its members, not by its name."""
         groups, members = self.groups(group), dict[str, list[bytes]]()
         for split, labels in self.labels().items():
-            rows = np.arange(len(labels)) if classes is None else np.flatnonzero(np.isin(labels, classes))
-            for row, digest in zip(rows.tolist(), self.file_digests(split, rows), strict=True):
+            taken = rows[split].tolist() if rows else range(len(labels))
+            for row, digest in zip(taken, self._digests(split, taken), strict=True):
                 member = f"{split} {labels[row]} {len(digest)} ".encode() + digest
                 members.setdefault(groups[split][row] if groups else "", []).append(member)
         parts = sorted(hashlib.sha256(b"".join(sorted(some))).digest() for some in members.values())
         return hashlib.sha256(ascii(self.classes).encode() + b"".join(parts)).hexdigest()
 
-    def file_digests(self, split: str, rows: Indices) -> list[bytes]:
+    def sample(self, rows: Indices, per_class: int) -> Indices:
+        """Choose `per_class` of each class among these training rows, at random but not by their names.
+
+        Each file is a lot, known by its size and its rank among the files of that size. So only files that
+        have the size of a chosen one are read, to rank them by their digests.
+        """
+        entries, by_size = self.entries["train"], defaultdict[tuple[str, int], list[int]](list)
+        lots = defaultdict[str, list[tuple[bytes, int]]](list)
+        for row in rows.tolist():
+            label, size = entries[row].label, entries[row].file.size
+            lots[label].append((hashlib.sha256(b"%d %d" % (size, len(by_size[label, size]))).digest(), size))
+            by_size[label, size].append(row)
+        drawn = Counter((label, size) for label, some in lots.items() for _, size in sorted(some)[:per_class])
+        read = [row for key in drawn for row in by_size[key]]
+        digests = dict(zip(read, self._digests("train", read), strict=True))
+        ranked = (sorted(by_size[key], key=digests.__getitem__)[:count] for key, count in drawn.items())
+        return np.array(sorted(row for some in ranked for row in some), np.int64)
+
+    def _digests(self, split: str, rows: Iterable[int]) -> list[bytes]:
         return file_digests([self.entries[split][row].file for row in rows], self.digest_cache)
 
     def stamp_digest(self) -> str:

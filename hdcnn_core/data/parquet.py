@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -42,7 +42,7 @@ class Parquet(Source):
         self.classes = self._names or [str(value) for value in values]
         self._index = {value: index for index, value in enumerate(values)}
 
-    def digest(self, classes: Sequence[int] | None = None, group: Group = None) -> str:
+    def digest(self) -> str:
         total = hashlib.sha256()
         for split, files in sorted(self._files.items()):
             for digest in file_digests(files, self.digest_cache):

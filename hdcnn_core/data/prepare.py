@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from hdcnn_core.data import mirroring
 from hdcnn_core.data.decoding import each_image
 from hdcnn_core.data.fitting import Fitting, OtherSizeError
+from hdcnn_core.data.listed import Listed
 from hdcnn_core.data.shards import Arrays, Shelf, kept
 from hdcnn_core.data.source import OWN_SPLITS, Group, Indices, Source
 from hdcnn_core.data.splits import carved, check_counts, make_splits
@@ -108,13 +109,21 @@ def choose_rows(source: Source, classes: Sequence[int], options: Options) -> dic
     rows = {split: np.flatnonzero(np.isin(labels[split], classes)) for split in OWN_SPLITS if split in labels}
     if not len(train := rows["train"]):
         raise InputError("data.classes: these classes have no training image; choose others")
-    if options.per_class is not None:
-        if options.version > 1 and (digests := source.file_digests("train", train)):
-            shuffled = train[sorted(range(len(train)), key=digests.__getitem__)]
-        else:
-            shuffled = np.random.default_rng(0).permutation(len(labels["train"]))
-        rows["train"] = np.intersect1d(_first_of_each(shuffled, labels["train"], options.per_class), train)
-    return rows
+    if options.per_class is None:
+        return rows
+    if options.version > 1 and isinstance(source, Listed):
+        return rows | {"train": source.sample(train, options.per_class)}
+    shuffled = np.random.default_rng(0).permutation(len(labels["train"]))
+    return rows | {
+        "train": np.intersect1d(_first_of_each(shuffled, labels["train"], options.per_class), train)
+    }
+
+
+def subset_digest(source: Source, classes: Sequence[int], options: Options) -> str:
+    """Return the source's digest. Where each image is a file, only those of the subset are read for it."""
+    if isinstance(source, Listed):
+        return source.digest(choose_rows(source, classes, options), options.group)
+    return source.digest()
 
 
 def positions(rows: dict[str, Indices]) -> dict[str, Indices]:

@@ -47,19 +47,12 @@ class Source(ABC):
     """The file that remembers the digests of its files."""
 
     @abstractmethod
-    def digest(self, classes: Sequence[int] | None = None, group: Group = None) -> str:
-        """Return a digest of the content, without decoding it. Files' names, places and times do not enter.
-
-        It covers at least these `classes`, and the groups of their images.
-        """
+    def digest(self) -> str:
+        """Return a digest of the content, undecoded. Files' names, places and times do not enter."""
 
     def stamp_digest(self) -> str:
         """Return the digest by which releases up to 0.5 stored it, in which files' names and times enter."""
         return self.digest()
-
-    def file_digests(self, split: str, rows: Indices) -> list[bytes] | None:
-        """Return the digest of each row's file, if the rows are in the order of file names."""
-        return None
 
     @abstractmethod
     def labels(self) -> dict[str, Indices]:

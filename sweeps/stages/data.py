@@ -8,7 +8,7 @@ from typing import Any
 import safetensors.numpy
 
 from hdcnn_core.data.grouped import count_groups
-from hdcnn_core.data.prepare import Options, Prepared, choose_classes, prepare_subset
+from hdcnn_core.data.prepare import Options, Prepared, choose_classes, prepare_subset, subset_digest
 from hdcnn_core.data.source import Source
 from hdcnn_core.data.splits import SPLITS
 from hdcnn_core.errors import InputError
@@ -47,7 +47,7 @@ class Subset:
     @cached_property
     def spec(self) -> DataSpec:
         return DataSpec(
-            source_digest=self.source.digest(self.classes, self.data.group),
+            source_digest=subset_digest(self.source, self.classes, self.options),
             classes=self.classes,
             data_version=self.data.version,
             **self.data.model_dump(include={"per_class", "size", "group", "resize"}),

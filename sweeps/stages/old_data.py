@@ -7,12 +7,13 @@ import hashlib
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import safetensors.numpy
 from PIL.Image import Image
 
-from hdcnn_core.data.decoding import each_image
+from hdcnn_core.data.decoding import Unreadable, attempts
 from hdcnn_core.data.fitting import Fitting
 from hdcnn_core.data.prepare import Options, choose_rows, positions
 from hdcnn_core.data.source import Source
@@ -40,14 +41,22 @@ def has_same_images(
 
     given, hashes, train_groups = positions(rows), [], []
     for split, places in given.items():
-        # All of them, since other names would have made `per_class` take other images.
-        candidates, found = np.flatnonzero(np.isin(labels[split], classes)), defaultdict(list)
-        decoded = each_image(source.pictures(split, candidates), digests)
-        for row, (check, digest) in zip(candidates.tolist(), decoded, strict=True):
-            found[labels[split][row], check].append((row, digest))
+        # Last come the rows that `per_class` takes under other names. They are decoded only if needed.
+        others = np.setdiff1d(np.flatnonzero(np.isin(labels[split], classes)), rows[split])
+        candidates, found = (
+            np.concatenate([rows[split], others]),
+            defaultdict[tuple[int, int], list[tuple[int, bytes]]](list),
+        )
+        pictures = chain(source.pictures(split, rows[split]), source.pictures(split, others))
+        decoded = zip(candidates.tolist(), attempts(pictures, digests), strict=True)
         for place in places:
-            if not (same := found[classes[stored["labels"][place]], checks[place]]):
-                return False
+            same = found[classes[stored["labels"][place]], checks[place]]
+            while not same:
+                if not (attempt := next(decoded, None)):
+                    return False
+                row, (_, result) = attempt
+                if not isinstance(result, Unreadable):
+                    found[labels[split][row], result[0]].append((row, result[1]))
             row, digest = same.pop()
             hashes.append(digest)
             if groups and split == "train":

@@ -3,10 +3,12 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from safetensors.numpy import load
 
 from hdcnn_core.data import digests, shards
+from hdcnn_core.data.prepare import choose_rows
 from sweeps import recipes
 from sweeps.gc.collector import gc
 from sweeps.home import Home
@@ -84,6 +86,34 @@ def test_per_class_takes_the_same_images_under_any_names_in_any_home(tmp_path):
         for files, name in [(FILES, "a"), (renamed("train/ant/z.png"), "b")]
     )
     assert sorted(map(bytes, first)) == sorted(map(bytes, second))
+
+
+def test_per_class_reads_only_the_files_that_it_takes(tmp_path, monkeypatch):
+    padded = {name: content + bytes(1000 * number) for number, (name, content) in enumerate(FILES.items())}
+    folder, read, digest = write_files(tmp_path / "data", padded), [], digests._digest
+    monkeypatch.setattr(digests, "_digest", lambda file: read.append(file.name) or digest(file))
+    found = subset(quick(folder, per_class=5), tmp_path / "home")
+    assert found.stored(Home.open(tmp_path / "home").store()) is None
+    assert sum("/train/" in name for name in read) == 5 * len(found.classes)
+
+
+def test_per_class_favours_no_file_size_and_a_smaller_choice_is_part_of_a_larger(tmp_path):
+    files = {f"{name}/{n}.png": bytes([n]) * (1 + n % 2) for name in "ab" for n in range(200)}
+    source = subset(quick(write_files(tmp_path / "data", files)), tmp_path / "home").source
+    few, many = (source.sample(np.arange(400), count) for count in (20, 100))
+    assert set(few) < set(many)
+    assert np.bincount(source.labels()["train"][many]).tolist() == [100, 100]
+    assert 0.35 < np.mean([source.entries["train"][row].file.size == 1 for row in many]) < 0.65
+
+
+def test_a_copied_sweep_of_release_0_5_is_not_refused_over_a_file_that_it_never_took(tmp_path):
+    folder, home = write_files(tmp_path / "data", FILES), tmp_path / "home"
+    run_as_release_0_5(quick(folder, per_class=6), home)
+    found = subset(quick(folder, per_class=6), home)
+    taken = choose_rows(found.source, found.classes, found.options)["train"]
+    unused = next(entry for row, entry in enumerate(found.source.entries["train"]) if row not in taken)
+    (folder / unused.path).write_bytes(FILES[unused.path][:40])
+    assert built(run_inline(quick(shutil.copytree(folder, tmp_path / "copy"), per_class=6), home)) == {}
 
 
 def test_an_unchanged_file_is_read_once(tmp_path, monkeypatch):
