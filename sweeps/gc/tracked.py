@@ -47,6 +47,8 @@ class Tracked(Entry):
     client: "MlflowClient"
     models: list[str]
     """Those that are not marked as deleted yet."""
+    erased: list[str]
+    """Those of a deleted experiment. Restoring it would bring them back, if they were only marked."""
     tagged_runs: list[str]
     """The runs whose tag names one of the models."""
     parts: list[Entry]
@@ -59,6 +61,8 @@ class Tracked(Entry):
             self.client.delete_tag(run, MODEL_URI)
         for model in self.models:
             self.client.delete_logged_model(model)
+        for model in self.erased:
+            self.client._tracking_client.store._hard_delete_logged_model(model)  # as `mlflow gc` does
         return all(part.remove() for part in self.parts)
 
 
@@ -116,6 +120,7 @@ def _add(found: Findings, home: Home, client: "MlflowClient", experiment: str, n
     free = (ours | models.keys()) - needed
     if parts := [part for owner, part in _parts(home, name) if owner in free]:
         active = free.intersection(models).difference(_deleted_models(client))
+        is_deleted = client.get_experiment(experiment).lifecycle_stage != "active"
         uris = {models[model_id].model_uri for model_id in free.intersection(models)}
         live = (run for run in runs.values() if run.info.lifecycle_stage == "active")
         found.entries.append(
@@ -129,6 +134,7 @@ def _add(found: Findings, home: Home, client: "MlflowClient", experiment: str, n
                 home=home,
                 client=client,
                 models=sorted(active),
+                erased=sorted(free.intersection(models)) if is_deleted else [],
                 tagged_runs=[run.info.run_id for run in live if run.data.tags.get(MODEL_URI) in uris],
                 parts=parts,
             )
