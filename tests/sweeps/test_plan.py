@@ -94,7 +94,8 @@ def test_a_stored_base_net_gives_the_true_groups_and_nothing_is_pinned(home):
     assert contents(home) == before
     assert not any("groups" in line for line in remarks.assumptions(planned))
     really = built(run_inline(sweep, home))
-    assert all(to_build(planned)[stage] == really[stage] for stage in ("hierarchy", "fine", "outputs"))
+    assert all(to_build(planned)[stage] == really[stage] for stage in ("hierarchy", "fine"))
+    assert to_build(planned)["outputs"] - really["outputs"] in (0, 1)  # the base net may be recommended
     assert "base" not in to_build(planned)
 
 

@@ -160,7 +160,8 @@ def test_a_failed_trial_has_its_cause_and_is_the_only_one_retried(tmp_path, monk
     second = run_inline(sweep, tmp_path)
     assert states(second) == {"complete": 2}
     assert built(second)["score"] == 1
-    assert [row["mlflow_run_id"] for row in second.trials] == [row["mlflow_run_id"] for row in first.trials]
+    ids = [[row["mlflow_run_id"] for row in searched(results)] for results in (first, second)]
+    assert ids[0] == ids[1]
     assert [run.info.status for run in mlflow_runs(tmp_path)[1]] == ["FINISHED"] * len(first.trials)
 
 

@@ -65,7 +65,7 @@ def requests_of(name, home):
     screening = Screening(heads=((16,), (32,)), share=0.5) if name == "screen" else None
     Order(sweep.settings({}), origin, screening).run(runner)
     if name == "no norm":
-        run_final(sweep.settings({}), origin, runner, timed=False)
+        run_final(sweep.settings({}), origin, runner)
     return list(asked.values())
 
 

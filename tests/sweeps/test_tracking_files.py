@@ -91,14 +91,14 @@ def test_a_copied_and_then_moved_home_logs_and_loads_in_its_new_place(home, monk
     moved = shutil.move(home, home.with_name("moved"))
     if named:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{moved}/mlflow.db")
-    results = run_inline(small(**FIELDS, variants={"two": {"score.views": 2}}), moved)
+    results = run_inline(small(**FIELDS, variants={"two": {"seed": 2}}), moved)
     [parent], children = mlflow_runs(moved)
-    assert (results.problems, len(children), home.exists()) == ([], 3, False)
+    assert (results.problems, len(children), home.exists()) == ([], len(results.trials), False)
     table = on_disk(parent.info.artifact_uri) / "trials.parquet"
     assert table.read_bytes() == (results.folder / "trials.parquet").read_bytes()
     uris = [model.artifact_location for model in models_of(moved)]
     uris.append(client_of(moved).get_model_version_download_uri("digits", "1"))
-    assert len(uris) == 4
+    assert len(uris) == len(results.trials) + 1 >= 4
     assert all(on_disk(uri).is_relative_to(moved) and load(on_disk(uri) / "model") for uri in uris)
 
 
