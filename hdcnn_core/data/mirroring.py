@@ -2,7 +2,8 @@
 
 Each image's features are split into an even part, which the flip keeps, and an odd part, which it negates.
 Two classes mirror each other if their mean odd parts are opposed, beyond chance, and so much that
-flipping one class brings its mean far closer to the other's.
+flipping one class brings its mean far closer to the other's. The odd part that both share, such as the slant
+of handwriting, does not count towards that distance.
 """
 
 import math
@@ -138,7 +139,7 @@ class _Distances(NamedTuple):
     before: Table
     """The squared distance between their means."""
     after: Table
-    """The same once one of them is flipped."""
+    """The same once one of them is flipped and their shared odd part is removed: only even parts are left."""
     spread: Table
     """The mean squared distance of their images from their means."""
     agreement: Table
@@ -148,15 +149,19 @@ class _Distances(NamedTuple):
 def _distances(even: Floats, odd: Floats, counts: Indices) -> _Distances:
     even_products, even_squares = _moments(even - even.mean(axis=0), counts)
     odd_products, odd_squares = _moments(odd, counts)
-    lengths = (even_products + odd_products).diagonal()
-    unchanged = lengths[:, None] + lengths - 2 * even_products
-    spreads = even_squares + odd_squares - lengths
+    spreads = even_squares + odd_squares - (even_products + odd_products).diagonal()
     return _Distances(
-        before=unchanged - 2 * odd_products,
-        after=unchanged + 2 * odd_products,
+        before=_squared_distances(even_products + odd_products),
+        after=_squared_distances(even_products),
         spread=(spreads[:, None] + spreads) / 2,
         agreement=-2 * odd_products / np.maximum(odd_squares[:, None] + odd_squares, 1e-12),
     )
+
+
+def _squared_distances(products: NDArray[np.floating]) -> Table:
+    """Return the squared distances between points, from their inner products."""
+    distances: Table = products.diagonal()[:, None] + products.diagonal() - 2 * products
+    return distances
 
 
 def _independent(evens: Sequence[Floats], odd: Floats, first: Indices, second: Indices) -> list[Floats]:
@@ -169,8 +174,7 @@ def _independent(evens: Sequence[Floats], odd: Floats, first: Indices, second: I
 
     both = np.concatenate([first, second])
     points = np.concatenate([even[both] for even in evens], axis=1)
-    products = points @ points.T
-    distances = products.diagonal()[:, None] + products.diagonal() - 2 * products
+    distances = _squared_distances(points @ points.T)
     own, other, merged = np.s_[: len(first)], np.s_[len(first) :], []
     for rows, inside, outside in ((first, own, other), (second, other, own)):
         reach = SIMILAR * distances[inside, outside].min(axis=1)

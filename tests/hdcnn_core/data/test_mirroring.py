@@ -8,12 +8,13 @@ from hdcnn_core.data.prepare import Options, prepare_subset
 from tests.samples import Roomy, encode, write_files
 
 
-def letters(alphabet, count, seed=0):
-    """Each is drawn on noise, at a random size, place and slant."""
+def letters(alphabet, count, seed=0, slant=0.0):
+    """Each is drawn on noise, at a random size, place and angle, and sheared by up to `slant`."""
     random, drawn = np.random.default_rng(seed), []
-    for letter in alphabet * count:
+    for letter, shear in zip(alphabet * count, np.linspace(0, slant, len(alphabet) * count), strict=True):
         font = ImageFont.load_default(int(random.integers(24, 40)))
         ImageDraw.Draw(mask := Image.new("L", (64, 64))).text((32, 32), letter, 255, font, "mm")
+        mask = mask.transform(mask.size, Image.Transform.AFFINE, (1, shear, -32 * shear, 0, 1, 0))
         mask = mask.rotate(random.uniform(-10, 10), translate=random.integers(-10, 11, 2).tolist())
         (image := Image.fromarray(random.integers(0, 90, (64, 64, 3), np.uint8))).paste("white", mask=mask)
         drawn.append(thumbnail(np.asarray(image)))
@@ -32,7 +33,17 @@ def letters(alphabet, count, seed=0):
 )
 def test_a_flip_is_found_only_if_it_turns_a_class_into_another(alphabet, expected):
     found = mirrored_pairs(*letters(alphabet, 40))
-    assert dict(list(found.items())[:1]) == expected
+    assert expected.items() <= found.items()
+    # Training asks only whether there is a horizontal pair, and whether there is any.
+    assert ("horizontal" in found, bool(found)) == ("horizontal" in expected, bool(expected))
+
+
+@pytest.mark.parametrize(
+    ("alphabet", "expected"),
+    [("bd", (0, 1)), ("pq", (0, 1)), ("bcdehk", (0, 2)), ("EFKR4", None), ("cehk", None)],
+)
+def test_a_slant_that_the_classes_share_neither_hides_nor_makes_a_pair(alphabet, expected):
+    assert mirrored_pairs(*letters(alphabet, 60, slant=0.3)).get("horizontal") == expected
 
 
 def shots(random, photo, count):
