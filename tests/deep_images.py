@@ -19,7 +19,7 @@ def png(values):
 
 
 def tiff(values, order="<", deflate=False, planar=False):
-    """It has a strip for each row."""
+    """It has a strip for each row. It is signed if `values` are."""
     height, width, channels = values.shape
     rows = values.transpose(2, 0, 1).reshape(-1, width) if planar else values
     strips = [(zlib.compress if deflate else bytes)(row.astype(f"{order}u2").tobytes()) for row in rows]
@@ -36,6 +36,7 @@ def tiff(values, order="<", deflate=False, planar=False):
         279: sizes,
         284: [1 + planar],
     } | ({} if channels % 2 else {338: [2]})
+    tags |= {339: [2] * channels} if values.dtype.kind == "i" else {}
     body, entries = b"".join(strips), b""
     for tag, numbers in tags.items():
         entries += struct.pack(

@@ -1,15 +1,15 @@
-"""Reads all 16 bits of an image's values, and chooses the range of them that becomes 0 to 255."""
+"""Reads all 16 bits of an image's values, and scales a range of them to 0 to 255."""
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
-from hdcnn_core.data.tiff import GreyAlphaTiff, byte_order, decode_plane, is_planar
+from hdcnn_core.data.tiff import GreyAlphaTiff, byte_order, decode_plane, is_planar, is_signed_16
 
 Box = tuple[int, int, int, int]
 Levels = tuple[int, int]
@@ -20,9 +20,6 @@ Values = NDArray[np.uint16]
 COLOUR = re.compile(r"(?P<bands>RGB[AaX]?|[RGBA]|LA);16(?P<order>[BLN])")
 """Pillow's raw modes that unpack only the high byte of each value."""
 NATIVE = sys.byteorder[0].upper()
-MIN_OVERLAP = 0.5
-"""A set that uses this share of the full range keeps the full range."""
-MARGIN = 0.02
 
 
 def has_16_bits(image: Image.Image) -> bool:
@@ -32,7 +29,7 @@ def has_16_bits(image: Image.Image) -> bool:
 
 def needs_scaling(image: Image.Image) -> bool:
     """True for a 16-bit image that Pillow does not reduce to its high bytes by itself."""
-    return image.mode.startswith("I;16") or isinstance(image, GreyAlphaTiff)
+    return image.mode.startswith("I;16") or is_signed_16(image) or isinstance(image, GreyAlphaTiff)
 
 
 def value_reader(image: Any) -> Callable[[Box], Values]:
@@ -40,6 +37,8 @@ def value_reader(image: Any) -> Callable[[Box], Values]:
     if isinstance(image, GreyAlphaTiff):
         order = "=" if image.use_load_libtiff else byte_order(image)
         return lambda box: np.asarray(image.crop(box)).view(f"{order}u2").astype(np.uint16)
+    if is_signed_16(image):
+        return lambda box: (np.asarray(image.crop(box)) + 2**15).astype(np.uint16)[..., None]
     if not (mode := _colour_mode(image)):
         return lambda box: np.asarray(image.crop(box)).astype(np.uint16)[..., None]
     if is_planar(image):
@@ -71,37 +70,6 @@ def histogram(values: Values) -> NDArray[np.int64]:
     if (colours := _colours(values)) < values.shape[2]:
         values = values[values[..., colours] > 0][:, :colours]
     return np.bincount(values.ravel(), minlength=2**16)
-
-
-def extremes(counts: NDArray[np.int64], channels: int) -> Levels:
-    """Return the lowest and highest value in an image's histogram, ignoring a few hot or dead pixels."""
-    total = int(counts.sum())
-    ignored = min(max(8 * channels, total // 2000), total // 16)
-    low, high = np.searchsorted(counts.cumsum(), [ignored + 1, total - ignored]).tolist()
-    return min(low, high), high
-
-
-def choose_levels(deep: Sequence[Levels], shallow: Sequence[Levels]) -> Levels | None:
-    """Return one range from the `extremes` of 16-bit images, or None if their high bytes will do.
-
-    They do where they fill much of the full range, or of that of the set's 8-bit images, `shallow`.
-    """
-    low, high = _common_range(deep)
-    for start, end in [(0, 255), *([_common_range(shallow)] if shallow else [])]:
-        start, end = 256 * start, 256 * end + 255
-        if min(high, end) - max(low, start) >= MIN_OVERLAP * (max(high, end) - min(low, start)):
-            return None
-    margin = round(MARGIN * (high - low))
-    low = max(0, low - margin)
-    return low, max(high + margin, low + 255)
-
-
-def _common_range(ranges: Sequence[Levels]) -> Levels:
-    """Cover all of them, except for rare images, such as saturated ones, that lie far from the rest."""
-    lows, highs = np.array(ranges).T
-    low, high = np.quantile(lows, 0.02, method="higher"), np.quantile(highs, 0.98, method="lower")
-    reach = abs(high - low)
-    return int(lows[lows >= low - reach].min()), int(highs[highs <= high + reach].max())
 
 
 def _colours(values: Values) -> int:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import warnings
 from collections.abc import Iterator
 from typing import IO
 
@@ -21,6 +22,9 @@ BAND_PIXELS = 2**20
 """An image is converted this many pixels at a time, so that no step copies all of it."""
 STREAMED_BYTES = 2**24
 """A smaller file is read at once, which on S3 is one request."""
+
+# Pillow warns at half of the size that it refuses. `catch_warnings` is not safe in threads.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def is_image(encoded: bytes) -> bool:
@@ -70,7 +74,7 @@ def upright_size(image: Image.Image) -> tuple[int, int]:
 
 def rendered(image: Image.Image, levels: depth.Levels | None = None, factor: int = 1) -> Image.Image:
     """Decode an opened image: upright, over white, in 8-bit grey or RGB, and `factor` times smaller."""
-    if image.mode in ("I", "F"):
+    if image.mode in ("I", "F") and not depth.has_16_bits(image):
         raise ValueError("32-bit pixels have no agreed range; save it with 8 or 16 bits")
     is_scaled = depth.needs_scaling(image) or (levels and depth.has_16_bits(image))
     values = depth.value_reader(image) if is_scaled else None
@@ -81,7 +85,7 @@ def rendered(image: Image.Image, levels: depth.Levels | None = None, factor: int
     image.load()
     flat = image
     if values or factor > 1 or image.mode not in ("RGB", "L") or image.has_transparency_data:
-        mode = "L" if image.mode in ("1", "L", "LA") or image.mode.startswith("I;16") else "RGB"
+        mode = "L" if image.mode in ("1", "L", "LA") or image.mode.startswith("I") else "RGB"
         flat = Image.new(mode, (-(-image.width // factor), -(-image.height // factor)))
         for box in bands(image, factor):
             band = depth.to_8_bits(values(box), levels) if values else image.crop(box)

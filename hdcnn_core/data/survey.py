@@ -15,6 +15,7 @@ from hdcnn_core.data import depth
 from hdcnn_core.data.decoding import Unreadable, attempts, each_image
 from hdcnn_core.data.fitting import Fitting
 from hdcnn_core.data.images import bands, memory_for, rendered, upright_size
+from hdcnn_core.data.levels import Sample, choose_levels, quantiles
 from hdcnn_core.data.source import Indices, Source
 
 Resize = Literal["crop", "whole"] | None
@@ -31,6 +32,8 @@ SURVEYED, MIN_PER_CLASS = 1024, 4
 """Images whose headers are read: in all, and at least from each class."""
 LONG, LONG_SHARE = 1.7, 0.05
 """A square crop loses over 40% of an image with this ratio of sides. This share of them is too many."""
+VERY_LONG = 2.5
+"""Up to this ratio of sides, which covers photos, images become square, as some backbones need."""
 
 
 def choose_fitting(
@@ -49,7 +52,7 @@ def choose_fitting(
         if not resize:
             fitting = replace(fitting, whole=_many_are_long(ratios > LONG, labels[taken]))
         if version > 1 and deep.any():
-            fitting = replace(fitting, levels=_levels(source, rows[taken]))
+            fitting = replace(fitting, levels=_levels(source, rows[taken], labels[taken]))
     if size:
         return fitting, None
     sizes = sampled_sizes(source, rows) or [(1, 1)]
@@ -57,7 +60,7 @@ def choose_fitting(
     side = min(USUAL_SIDE, statistics.median_low(map(min, sizes)))
     shape = _usual_shape(sizes)
     scaled = replace(
-        fitting, size=shape if fitting.whole and max(shape) > LONG * min(shape) else (side, side)
+        fitting, size=shape if fitting.whole and max(shape) > VERY_LONG * min(shape) else (side, side)
     )
     return scaled, replace(fitting, size=sizes[0]) if is_uniform else None
 
@@ -101,18 +104,23 @@ def _usual_shape(sizes: Sequence[Size]) -> Size:
     return width, height
 
 
-def _levels(source: Source, rows: Indices) -> depth.Levels | None:
-    found = list(each_image(source.pictures("train", rows), _extremes, strict=False))
-    deep, shallow = ([levels for is_deep, levels in found if is_deep == kind] for kind in (True, False))
-    return depth.choose_levels(deep, shallow) if deep else None
+def _levels(source: Source, rows: Indices, labels: Indices) -> depth.Levels | None:
+    deep: list[Sample] = []
+    shallow: list[Sample] = []
+    for label, (_, found) in zip(labels, attempts(source.pictures("train", rows), _quantiles), strict=True):
+        if not isinstance(found, Unreadable):
+            is_deep, values = found
+            if values.size:  # a wholly transparent image has none
+                (deep if is_deep else shallow).append(Sample(label, values))
+    return choose_levels(deep, shallow) if deep else None
 
 
-def _extremes(image: Image) -> tuple[bool, depth.Levels]:
-    """Return whether the image has 16 bits, and its range of values."""
+def _quantiles(image: Image) -> tuple[bool, NDArray[np.uint16]]:
+    """Return whether the image has 16 bits, and the quantiles of its values."""
     with memory_for(image):
         if not depth.has_16_bits(image):
             counts = np.reshape(rendered(image).histogram(), (-1, 256))
-            return False, depth.extremes(counts.sum(axis=0), len(counts))
+            return False, quantiles(counts.sum(axis=0), len(counts))
         values = depth.value_reader(image)
         total = functools.reduce(np.add, (depth.histogram(values(box)) for box in bands(image)))
-        return True, depth.extremes(total, min(3, len(image.getbands())))
+        return True, quantiles(total, min(3, len(image.getbands())))

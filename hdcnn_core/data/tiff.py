@@ -1,4 +1,4 @@
-"""Two layouts of 16-bit TIFF whose values Pillow cannot give by itself."""
+"""Layouts of 16-bit TIFF whose values Pillow cannot give by itself."""
 
 import io
 import struct
@@ -37,6 +37,11 @@ class GreyAlphaTiff(TiffImagePlugin.TiffImageFile):
 def is_planar(image: Any) -> bool:
     """True for a TIFF that stores one channel after another."""
     return bool(image.format == "TIFF" and image.tag_v2.get(Tag.PlanarConfiguration) == 2)
+
+
+def is_signed_16(image: Any) -> bool:
+    """True for a TIFF of signed 16-bit values, such as a CT scan, which Pillow widens to 32 bits."""
+    return bool(image.format == "TIFF" and image.mode == "I" and image.tag_v2[Tag.BitsPerSample][0] == 16)
 
 
 def byte_order(image: Any) -> str:

@@ -70,6 +70,27 @@ def test_every_kind_of_16_bit_image_keeps_its_low_byte(kind, channels, monkeypat
     assert (np.asarray(decode(encoded))[1:] == values[1:, :, :colours] >> 8).all()
 
 
+@pytest.mark.parametrize("kind", ["tiff", "big-endian", "deflate", "big-endian deflate"])
+def test_a_signed_16_bit_tiff_is_offset_by_32768(kind):
+    [values] = noise(1, shape=(5, 7, 1))
+    encoded = WRITERS[kind](values.astype(np.int16) - 100)
+    found = Fitting((7, 5), levels=(32668, 32923)).pixels(open_image(encoded))
+    np.testing.assert_equal(found, values.repeat(3, axis=2))
+
+
+def test_a_32_bit_tiff_is_refused():
+    with pytest.raises(ValueError, match="32-bit pixels"):
+        decode(encode(Image.new("I", (2, 2)), "TIFF"))
+
+
+def test_a_no_data_border_does_not_widen_the_range(prepared):
+    train = noise(40, 29500, 29700)
+    train[:, :, 0], train[::10, :, -3:] = 0, 65535
+    pixels = prepared(train).arrays["images"][0, ..., 0].astype(int)
+    assert (pixels[:, 0] == 0).all() and (pixels[:, -3:] == 255).all()
+    assert np.ptp(pixels[:, 1:-3]) > 140
+
+
 def test_the_range_ignores_hot_pixels_a_saturated_image_and_the_test_split(prepared):
     train = noise(80, 200, 1200)
     train[:, 3, 4:7], train[::2, 9, 9], train[5] = 65535, 0, 65535
@@ -109,6 +130,9 @@ def test_images_that_differ_only_in_their_low_bytes_are_not_copies(tmp_path, rea
         ([(16, 96)], {"size": 24}, True, (24, 24)),
         ([(16, 16)] * 8 + [(16, 96)], {}, True, (16, 16)),
         ([(100, 3000), (100, 3001)], {}, True, (1024, 64)),
+        ([(270, 480), (279, 496)], {}, True, (224, 224)),
+        ([(64, 32), (66, 33)], {}, True, (32, 32)),
+        ([(27, 64), (28, 67)], {}, True, (27, 27)),
         ([(24, 32), (36, 24), (24, 36)], {}, False, (24, 24)),
         ([(24, 32)], {"size": 24, "resize": "whole"}, True, (24, 24)),
         ([(16, 95), (16, 96)], {"resize": "crop"}, False, (16, 16)),
@@ -176,8 +200,9 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="it needs Linux")
 @pytest.mark.parametrize(("name", "megabytes"), [("a.jpg", 200), ("a.png", 300)])
 def test_four_threads_on_very_large_images_take_little_memory(tmp_path, name, megabytes):
-    Image.new("L", (9400, 9400), 90).save(tmp_path / name)
+    Image.new("L", (9500, 9500), 90).save(tmp_path / name)
     done = subprocess.run(
         [sys.executable, "-c", PEAK, *[tmp_path / name] * 4], capture_output=True, check=True
     )
     assert int(done.stdout) / 1000 < megabytes
+    assert not done.stderr  # Pillow warns of an image of this size
