@@ -25,6 +25,8 @@ STREAMED_BYTES = 2**24
 
 # Pillow warns at half of the size that it refuses. `catch_warnings` is not safe in threads.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# glibc keeps freed blocks of up to 32 MiB for each thread, and Pillow's are 16 MiB by default.
+Image.core.set_block_size(2**26)  # type: ignore[attr-defined]
 
 
 def is_image(encoded: bytes) -> bool:

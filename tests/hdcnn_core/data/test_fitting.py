@@ -87,7 +87,8 @@ def test_a_no_data_border_does_not_widen_the_range(prepared):
     train = noise(40, 29500, 29700)
     train[:, :, 0], train[::10, :, -3:] = 0, 65535
     pixels = prepared(train).arrays["images"][0, ..., 0].astype(int)
-    assert (pixels[:, 0] == 0).all() and (pixels[:, -3:] == 255).all()
+    assert (pixels[:, 0] == 0).all()
+    assert (pixels[:, -3:] == 255).all()
     assert np.ptp(pixels[:, 1:-3]) > 140
 
 
@@ -206,3 +207,25 @@ def test_four_threads_on_very_large_images_take_little_memory(tmp_path, name, me
     )
     assert int(done.stdout) / 1000 < megabytes
     assert not done.stderr  # Pillow warns of an image of this size
+
+
+RETAINED = """
+import re, threading
+from PIL import Image
+import hdcnn_core.data.images
+def resident():
+    return int(re.search(r"VmRSS:\\s*(\\d+)", open("/proc/self/status").read())[1])
+def work():
+    for _ in range(3):
+        image, small = Image.new("RGB", (8000, 4000), "red"), bytes(2**20)
+        del image
+    print(resident() - before)
+before = resident()
+threading.Thread(target=work).start()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
+def test_a_thread_gives_back_the_memory_of_a_large_image():
+    done = subprocess.run([sys.executable, "-c", RETAINED], capture_output=True, check=True)
+    assert int(done.stdout) / 1000 < 40
