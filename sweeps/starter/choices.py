@@ -10,7 +10,7 @@ import torch
 from hdcnn_core.backbones import Architecture
 from hdcnn_core.data.source import Source
 from hdcnn_core.data.splits import carved, check_counts
-from hdcnn_core.data.survey import LONG, sampled_sizes
+from hdcnn_core.data.survey import VERY_LONG, sampled_sizes
 from hdcnn_core.device import Compute
 from sweeps.plan.anatomy import anatomy
 from sweeps.trial import TRAINING_PASSES
@@ -66,7 +66,7 @@ def survey(source: Source) -> Survey:
     if len(counts) < 2:
         check_counts(found, source.classes, carved(labels))
     sizes = sampled_sizes(source, np.arange(len(labels["train"])), strict=True)
-    sides = [math.isqrt(math.prod(size)) if max(size) > LONG * min(size) else min(size) for size in sizes]
+    sides = [math.isqrt(math.prod(size)) if max(size) > VERY_LONG * min(size) else min(size) for size in sizes]
     return Survey(counts, len(found) - len(counts), statistics.median_low(sides), source.mirror)
 
 
