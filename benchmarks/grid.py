@@ -116,7 +116,7 @@ def alone(settings, home, folder):
 
     run_trial(settings, Origin(data), runner)
     seconds = time.perf_counter() - started
-    return seconds, run_final(settings, Origin(data), runner, timed=False).metrics["test_error"]
+    return seconds, run_final(settings, Origin(data), runner).metrics["test_error"]
 
 
 def measure(overrides, folder):
@@ -125,7 +125,7 @@ def measure(overrides, folder):
     started, wall = time.time(), hdsweep(*command).seconds
     again = [hdsweep(*command).seconds for _ in range(3)]
     stored = StoredSweep.open(home, "grid")
-    grid, trials = stored.sweep, stored.trials
+    grid, trials = stored.sweep, [trial for trial in stored.trials if not trial.record.variant]
     seconds = {key: stored.store.find(key).seconds for trial in trials for key in trial.record.stages}
     stages = Counter()
     for key, took in seconds.items():

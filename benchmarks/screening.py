@@ -36,7 +36,7 @@ class Choice:
 
 def records_by_search(results) -> dict[str, Records]:
     found: dict[str, Records] = {}
-    for row in results.trials:
+    for row in (row for row in results.trials if not row["variant"]):
         path = results.folder / "trials" / f"{row['trial']:05}.json"
         record = Record.model_validate_json(path.read_text())
         found.setdefault(row["search"], {})[record.settings.model.head] = record

@@ -66,7 +66,9 @@ def survey(source: Source) -> Survey:
     if len(counts) < 2:
         check_counts(found, source.classes, carved(labels))
     sizes = sampled_sizes(source, np.arange(len(labels["train"])), strict=True)
-    sides = [math.isqrt(math.prod(size)) if max(size) > VERY_LONG * min(size) else min(size) for size in sizes]
+    sides = [
+        math.isqrt(math.prod(size)) if max(size) > VERY_LONG * min(size) else min(size) for size in sizes
+    ]
     return Survey(counts, len(found) - len(counts), statistics.median_low(sides), source.mirror)
 
 

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 from typing import ClassVar
 
@@ -97,3 +98,12 @@ def stored(folder, name):
     summary = json.loads((sweep / "summary.json").read_text())
     built = {stage: count["built"] for stage, count in summary["stages"].items() if count["built"]}
     return pq.read_table(sweep / "trials.parquet").to_pylist(), summary, built
+
+
+def searched(rows):
+    """The rows of the search. A recommended base net has one more, and a few images decide whether it is."""
+    return [row for row in rows if not row["variant"]]
+
+
+def states(folder, name):
+    return Counter(row["state"] for row in searched(stored(folder, name)[0]))

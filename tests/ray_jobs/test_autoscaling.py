@@ -4,7 +4,7 @@ import pytest
 
 from tests.ray_jobs import logical_gpus
 from tests.ray_jobs.nodes import ROOT, cluster
-from tests.ray_jobs.process import stored
+from tests.ray_jobs.process import states
 
 NODE = {"resources": {"CPU": 1, "GPU": 1, "object_store_memory": 2**27}, "max_workers": 2}
 
@@ -20,7 +20,7 @@ def test_a_cluster_with_no_gpu_node_gets_one_and_then_more(nodes):
     command = nodes.hdsweep("run", "quickstart", *overrides, program=logical_gpus.PROGRAM, path=[ROOT])
     assert command.wait() == 0, command.err
     assert "resources.default: 1 worker with 1 GPU, once the cluster has grown" in command.err
-    assert stored(nodes.folder, "quickstart")[1]["trials"] == {"complete": 2}
+    assert states(nodes.folder, "quickstart") == {"complete": 2}
     assert (
         sum("raylet/raylet" in "".join(p.cmdline()[:1]) for p in nodes.process.children(recursive=True)) == 3
     )

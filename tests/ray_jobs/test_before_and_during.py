@@ -21,8 +21,9 @@ from sweeps.plan.misses import Change, Miss
 from sweeps.plan.paces import Workers
 from sweeps.plan.planner import make_plan
 from sweeps.progress import PROGRESS, Progress
+from sweeps.status import status as status_of
 from sweeps.sweep_file import BUILT_IN
-from tests.ray_jobs.process import Command
+from tests.ray_jobs.process import Command, searched
 from tests.sweeps.inline import run_inline, small
 
 SPACE = {"pq": [None, {"s": 2, "k": 256}], "gating.beta": [1, 2]}
@@ -49,7 +50,7 @@ def homes(tmp_path_factory):
 @pytest.fixture
 def said(capsys):
     def say(command, home, **given):
-        assert command.main(Namespace(home=home, **given)) == 0
+        assert command.main(Namespace(home=home, project=None, **given)) == 0
         return capsys.readouterr().out
 
     return say
@@ -91,7 +92,8 @@ def test_init_names_a_plan_that_works_and_stores_nothing(tmp_path):
 def test_a_plan_is_put_in_words(homes, capsys):
     print_plan(plan := make_plan(small(space=SPACE), Home.open(homes[1]), Workers(1, 1, "cpu")))
     out = capsys.readouterr().out
-    assert all(words in out for words in ("2 done", "2 infeasible", "Nothing is left to do."))
+    done = status_of("small", home=homes[1]).states["complete"]
+    assert all(words in out for words in (f"{done} done", "2 infeasible", "Nothing is left to do."))
     assert re.search(r"base +0 +1", out)
     print_plan(
         make_plan(small(gating={"beta": 3}, pq={"s": 2, "k": 256}), Home.open(homes[1]), Workers(1, 1, "cpu"))
@@ -106,12 +108,13 @@ def test_a_plan_is_put_in_words(homes, capsys):
 
 def test_status_of_a_finished_sweep(homes, said):
     out = said(status, homes[1], name="small", json=False)
-    assert out.startswith("small: finished; 4 trials (")
     assert "2 infeasible in compress: pq.k: 256 is above" in out
     found = json.loads(said(status, homes[1], name="small", json=True))
+    assert len(searched(found["trials"])) == 4
+    assert out.startswith(f"small: finished; {len(found['trials'])} trials (")
     summary = json.loads((homes[1] / "sweeps" / "small" / "summary.json").read_text())
     assert (found["best"]["trial"], found["states"]) == (summary["best_trial"], summary["trials"])
-    assert f"Best: trial {summary['best_trial']}" in out
+    assert f"Recommended: trial {summary['recommended_trial']} (" in out
     assert found["failures"][0]["trials"] == [row["trial"] for row in found["trials"] if row["cause"]]
 
 

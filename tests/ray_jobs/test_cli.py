@@ -7,7 +7,7 @@ import pytest
 
 from sweeps.home import Home
 from sweeps.tracking_store import open_client
-from tests.ray_jobs.process import Command, stored
+from tests.ray_jobs.process import Command, states, stored
 from tests.samples import OWN_BACKBONE, pictures, write_data_set, write_files, write_parquet
 
 
@@ -61,7 +61,7 @@ def test_diverged_and_infeasible_points_neither_stop_nor_win_a_search_that_exhau
     command = Command(tmp_path, "run", "rough.yaml", "--home", "home", "fine.epochs=1")
     assert command.wait() == 0, command.err
     rows, summary, built = stored(tmp_path, "rough")
-    assert summary["trials"] == {"complete": 2, "diverged": 3, "infeasible": 1}
+    assert states(tmp_path, "rough") == {"complete": 2, "diverged": 3, "infeasible": 1}
     assert {row["base.lr"] for row in rows if row["state"] == "diverged"} == {1e12}
     assert built["base"] == 2
     best = rows[summary["best_trial"]]
@@ -72,7 +72,7 @@ def test_diverged_and_infeasible_points_neither_stop_nor_win_a_search_that_exhau
 def test_a_run_in_which_no_trial_completed_exits_1(tmp_path):
     command = Command(tmp_path, "run", "quickstart", "space={}", "base.lr=1e12")
     assert command.wait() == 1, command.err
-    assert stored(tmp_path, "quickstart")[1]["trials"] == {"diverged": 1}
+    assert states(tmp_path, "quickstart") == {"diverged": 1}
     assert "No model to recommend: no trial completed" in command.out
 
 
@@ -88,7 +88,7 @@ def test_a_backbone_in_the_current_folder_runs_on_the_workers_with_variants_and_
     command = Command(tmp_path, "run", "own.yaml")
     assert command.wait() == 0, command.err
     rows, _, built = stored(tmp_path, "own")
-    assert [row["variant"] for row in rows] == [None, "tuned", "equal_compute", "int8"]
+    assert [row["variant"] for row in rows[:4]] == [None, "tuned", "equal_compute", "int8"]
     assert (built["backbone"], built["base"], built["finetune"]) == (1, 2, 1)
     for row in rows[1:]:
         assert re.search(rf"{row['variant']} +{row['val_error']:.2f}% +{row['test_error']:.2f}%", command.out)
@@ -113,7 +113,7 @@ def test_a_stopped_run_leaves_nothing_behind_and_goes_on(tmp_path):
 
     again = Command(tmp_path, "run", "quickstart", "space={base.iterations: [20]}")
     assert again.wait() == 0, again.err
-    assert stored(tmp_path, "quickstart")[1]["trials"] == {"complete": 1}
+    assert states(tmp_path, "quickstart") == {"complete": 1}
 
 
 def test_losing_the_coordinator_ends_the_run_with_exit_code_1(tmp_path):

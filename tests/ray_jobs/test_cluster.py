@@ -1,6 +1,7 @@
 """`ray job submit` on a head and two nodes, with the home on S3 and the team's server on PostgreSQL."""
 
 import io
+import json
 import re
 import shlex
 import shutil
@@ -10,14 +11,17 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
 
+from hdcnn_core.data import open_source
+from hdcnn_core.data.prepare import prepare
+from hdcnn_core.deploy import load
 from hdcnn_core.device import Compute
 from sweeps.home import Home
 from sweeps.store import Artifact
 from sweeps.sweep_file import load_sweep
 from tests.nets import threads
 from tests.ray_jobs.nodes import ROOT, cluster
-from tests.ray_jobs.process import eventually
-from tests.samples import OWN_BACKBONE, write_files
+from tests.ray_jobs.process import eventually, searched
+from tests.samples import OWN_BACKBONE, Roomy, write_files
 from tests.servers import postgres, team_server
 from tests.sweeps.inline import manifests, mlflow_runs, run_inline
 
@@ -35,6 +39,13 @@ data: {per_class: 40}
 base: {iterations: 3500, batch_size: 32}
 fine: {epochs: 1}
 space: {hierarchy.K: [2, 3], gating.beta: [1, null]}
+"""
+CIFAR = """
+data: {source: SOURCE, classes: 6, per_class: 150}
+model: {backbone: tiny}
+base: {epochs: 4, batch_size: 32}
+fine: {epochs: 1}
+space: {hierarchy.K: [2, 3]}
 """
 [SUBMIT] = re.findall(r"^ray job submit .*", (ROOT / "docs" / "clusters.md").read_text(), re.MULTILINE)
 HOME = "s3://cluster/home"
@@ -96,11 +107,11 @@ def pinned(name):
 def test_the_manuals_line_runs_a_sweep_with_a_base_net_on_two_nodes(nodes, checkout, tracking):
     job = submit(nodes, checkout)
     assert job.wait() == 0, job.out + job.err
-    assert "Best: trial" in job.out
-    assert [row["state"] for row in table("animals")] == ["complete"] * 2
+    assert "Recommended: trial" in job.out
+    assert [row["state"] for row in searched(table("animals"))] == ["complete"] * 2
     assert [a.key[:4] for a in pinned("animals") if a.hardware.startswith("2 × ")] == ["base"]
     [parent], children = mlflow_runs(HOME, "animals")
-    assert [run.info.status for run in (parent, *children)] == ["FINISHED"] * 3
+    assert [run.info.status for run in (parent, *children)] == ["FINISHED"] * (1 + len(table("animals")))
     kept = Home.open(HOME).kept("animals")
     left = kept.system.get_file_info(fs.FileSelector(kept.path, recursive=True))
     assert [file.path for file in left if file.is_file and "/scratch/" in file.path] == []
@@ -108,6 +119,23 @@ def test_the_manuals_line_runs_a_sweep_with_a_base_net_on_two_nodes(nodes, check
     seen += [kept.read(name).decode() for name in ("ray.log", "sweep.json", "summary.json", "report.html")]
     for secret in (tracking.variables["MLFLOW_TRACKING_PASSWORD"], nodes.variables["AWS_SECRET_ACCESS_KEY"]):
         assert secret not in "".join(seen)
+
+
+def test_the_manuals_line_runs_on_cifar_100_and_its_recommended_model_is_exported(
+    nodes, checkout, real_data, tmp_path
+):
+    source = real_data / "cifar100"
+    write_files(checkout, {"cifar.yaml": CIFAR.replace("SOURCE", json.dumps(str(source)))})
+    job = submit(nodes, checkout, sweep="cifar.yaml")
+    assert job.wait() == 0, job.out + job.err
+    row = table("cifar")[int(re.search(r"Recommended: trial (\d+)", job.out)[1])]
+    assert row["test_error"] < 70  # guessing gives 83%
+
+    export = nodes.hdsweep("export", "cifar", "--home", HOME, "--out", tmp_path / "model")
+    assert export.wait() == 0, export.err
+    data = prepare(open_source(str(source), cache=None), range(6), Roomy(), per_class=150)
+    answers = load(tmp_path / "model").probabilities(data["images"][data["test"]]).argmax(axis=1)
+    assert 100 * (answers != data["labels"][data["test"]]).mean() == pytest.approx(row["test_error"], abs=0.5)
 
 
 def test_every_file_of_the_packages_is_uploaded(checkout):
@@ -192,7 +220,7 @@ def test_a_stopped_job_a_dead_node_and_a_tracking_outage_change_no_bit(nodes, ch
     }
     assert [row["val_error"] for row in table("long")] == [row["val_error"] for row in calm.trials]
     parents, children = mlflow_runs(HOME, "long")
-    assert [run.info.status for run in parents + children] == ["FINISHED"] * 5
+    assert [run.info.status for run in parents + children] == ["FINISHED"] * (1 + len(calm.trials))
     assert {run.info.run_id for run in children} == {row["mlflow_run_id"] for row in table("long")}
 
 

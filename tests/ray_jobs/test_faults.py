@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.ray_jobs.process import Command, stored
+from tests.ray_jobs.process import Command, searched, states, stored
 from tests.samples import write_files
 from tests.sweeps.inline import manifests, mlflow_runs
 
@@ -63,6 +63,7 @@ def test_a_driver_that_is_signalled_leaves_no_process_and_the_same_command_finis
     last = Command(tmp_path, "run", *SMALL)
     assert last.wait() == 0, last.err
     rows, _, built = stored(tmp_path, "quickstart")
+    rows = searched(rows)
     assert len({(row["hierarchy.K"], row["hierarchy.gamma"], row["gating.beta"]) for row in rows}) == 12
     assert [row["state"] for row in rows] == ["complete"] * 12
     assert finished.items() <= stages().items()
@@ -97,7 +98,7 @@ def test_two_sweeps_that_start_together_on_a_new_home_both_finish(tmp_path):
     assert (status.wait(), "running" in status.out) == (0, True), status.out + status.err
     assert [command.wait() for command in commands] == [0, 0], commands[0].err + commands[1].err
     for name in "ab":
-        assert stored(tmp_path, name)[1]["trials"] == {"complete": 12}
+        assert states(tmp_path, name) == {"complete": 12}
         assert_tracked_once(tmp_path, name)
     assert len(manifests(tmp_path / "home", "base")) == 1
 
@@ -118,6 +119,6 @@ def test_a_full_disk_is_named_and_the_sweep_goes_on_once_there_is_room(tmp_path)
 
     again = Command(tmp_path, "run", *SMALL)
     assert again.wait() == 0, again.err
-    _, summary, built = stored(tmp_path, "quickstart")
-    assert (summary["trials"], "base" in built) == ({"complete": 12}, False)
+    built = stored(tmp_path, "quickstart")[2]
+    assert (states(tmp_path, "quickstart"), "base" in built) == ({"complete": 12}, False)
     assert_tracked_once(tmp_path, "quickstart")

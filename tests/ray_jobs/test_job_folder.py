@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from tests.ray_jobs.nodes import cluster
-from tests.ray_jobs.process import stored
+from tests.ray_jobs.process import states
 from tests.samples import write_files
 
 NET = """
@@ -47,4 +47,4 @@ def test_a_job_keeps_its_folder_when_a_node_is_checked_and_when_one_joins_later(
         job.until(lambda: any(started.iterdir()) or job.process.poll() is not None)
         nodes.add()  # its first task is a worker, while the other node's is in the job's folder
         assert job.wait() == 0, job.out + job.err
-    assert stored(tmp_path, "own")[1]["trials"] == {"complete": 2}
+    assert states(tmp_path, "own") == {"complete": 2}

@@ -22,7 +22,7 @@ from sweeps.stages.specs import BaseSpec, DepthSpec
 from sweeps.store import Request
 from tests.ray_jobs.logical_gpus import TrustingProbe
 from tests.ray_jobs.process import eventually
-from tests.sweeps.inline import built, manifests, small
+from tests.sweeps.inline import built, manifests, searched, small, states
 
 
 def pool_on(home, shape=Shape(gpus=1)):  # noqa: B008
@@ -64,7 +64,7 @@ def test_fractions_pack_workers_onto_a_gpu_and_a_large_stage_takes_both_gpus(cap
             results = run("quickstart", overrides, home=tmp_path)
         finally:
             over.set()
-    assert results.states == {"complete": 3}
+    assert states(results) == {"complete": 3}
     assert (2,) in seen
     assert max(groups.count(0.5) for groups in seen) > 2
     assert all(artifact.hardware.startswith("2 × ") for artifact in manifests(tmp_path, "finetune"))
@@ -115,7 +115,7 @@ def test_a_group_that_is_still_starting_when_the_run_ends_gives_its_resources_ba
 
 def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp_path, capfd):
     results = run("quickstart", ["base.epochs=2", "fine.epochs=1", "search.sampler=nsga2"], home=tmp_path)
-    assert results.states == {"complete": 24}
+    assert states(results) == {"complete": 24}
     assert (built(results)["base"], built(results)["hierarchy"]) == (1, 4)
     assert sum(built(results).values()) == len(list((tmp_path / "store" / "manifests").iterdir()))
     assert "trials" not in capfd.readouterr().out
@@ -129,7 +129,7 @@ def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp
 def test_a_spent_budget_ends_the_search_with_the_trials_that_had_begun(capacity, tmp_path):
     results = run("quickstart", ["base.epochs=2", "fine.epochs=1", "search.budget=1s"], home=tmp_path)
     assert (list(results.states), results.problems) == (["complete"], [])
-    assert len(results.trials) <= 2 * capacity.count(Shape(gpus=1))
+    assert len(searched(results)) <= 2 * capacity.count(Shape(gpus=1))
 
 
 def test_two_workers_stop_the_nets_that_fall_behind(capacity, tmp_path):

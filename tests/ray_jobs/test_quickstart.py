@@ -7,7 +7,7 @@ from sweeps.home import Home
 from sweeps.store import Artifact
 from sweeps.tracking_store import open_client
 from sweeps.version import source_version
-from tests.ray_jobs.process import Command, stored
+from tests.ray_jobs.process import Command, searched, stored
 
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 KNOBS = ("hierarchy.K", "hierarchy.gamma", "pq", "gating.beta")
@@ -15,20 +15,23 @@ KNOBS = ("hierarchy.K", "hierarchy.gamma", "pq", "gating.beta")
 
 def test_it_tries_every_point_and_finds_a_good_model(quickstart):
     rows, summary, _ = stored(quickstart.folder, "quickstart")
-    assert [(row["trial"], row["state"]) for row in rows] == [(n, "complete") for n in range(24)]
-    assert len({tuple(row[knob] for knob in KNOBS) for row in rows}) == 24
-    best = rows[summary["best_trial"]]
-    assert best["val_error"] == min(row["val_error"] for row in rows) < 3
-    assert [row for row in rows if row["test_error"] is not None] == [best]
+    assert [(row["trial"], row["state"]) for row in searched(rows)] == [(n, "complete") for n in range(24)]
+    assert len({tuple(row[knob] for knob in KNOBS) for row in searched(rows)}) == 24
+    best, recommended = rows[summary["best_trial"]], rows[summary["recommended_trial"]]
+    assert best["val_error"] == min(row["val_error"] for row in searched(rows)) < 3
+    assert recommended["val_error"] <= best["val_error"] + 2
+    assert recommended["flops"] <= best["flops"]
+    tested = {row["trial"] for row in rows if row["test_error"] is not None}
+    assert tested == {best["trial"], recommended["trial"]}
 
 
 def test_each_distinct_stage_is_built_once_on_ray_train_workers(quickstart):
-    _, summary, built = stored(quickstart.folder, "quickstart")
+    rows, summary, built = stored(quickstart.folder, "quickstart")
     manifests = (quickstart.folder / "home" / "store" / "manifests").iterdir()
     artifacts = [Artifact.model_validate_json(path.read_text()) for path in manifests]
     groups = {tuple(group) for artifact in artifacts for group in artifact.result.get("groups", ())}
     assert sum(built.values()) == len(artifacts)
-    assert (built["base"], built["hierarchy"], summary["stages"]["base"]["reused"]) == (1, 4, 23)
+    assert (built["base"], built["hierarchy"], summary["stages"]["base"]["reused"]) == (1, 4, len(rows) - 1)
     assert built["fine"] == built["compress"] == sum(len(group) > 1 for group in groups)
     titles = " ".join(quickstart.titles)
     assert "RayTrainWorker" in titles
@@ -46,7 +49,7 @@ def test_the_terminal_has_progress_and_results_and_the_log_has_rays_chatter(quic
     _, summary, _ = stored(quickstart.folder, "quickstart")
     folder = quickstart.folder / "home" / "sweeps" / "quickstart"
     assert re.search(r"trials \d+/24, .* left", quickstart.err)
-    assert f"Best: trial {summary['best_trial']}\n" in quickstart.out
+    assert f"Recommended: trial {summary['recommended_trial']} (" in quickstart.out
     assert str(folder) in quickstart.out
     assert "Started a local Ray instance" in (folder / "ray.log").read_text()
     assert not re.search("INFO|WARN|Warning|pid=", quickstart.out + quickstart.err)
@@ -56,14 +59,15 @@ def test_mlflow_has_a_parent_and_a_child_a_trial(quickstart):
     rows, summary, _ = stored(quickstart.folder, "quickstart")
     client = open_client(Home.open(quickstart.folder / "home"))
     parent = client.get_run(summary["mlflow_run_id"])
-    assert [run.info.status for run in client.search_runs([parent.info.experiment_id])] == ["FINISHED"] * 25
+    statuses = [run.info.status for run in client.search_runs([parent.info.experiment_id])]
+    assert statuses == ["FINISHED"] * (1 + len(rows))
     assert {file.path for file in client.list_artifacts(parent.info.run_id)} == {
         "report.html",
         "summary.json",
         "trials.parquet",
     }
     assert len(client.search_runs([parent.info.experiment_id], "metrics.`swept.gating.beta` > 2")) == 8
-    for row in rows:
+    for row in searched(rows):
         run = client.get_run(row["mlflow_run_id"]).data
         assert run.tags["mlflow.parentRunId"] == parent.info.run_id
         assert (run.params["hierarchy.K"], run.params["pq"]) == (str(row["hierarchy.K"]), row["pq"] or "null")
@@ -90,7 +94,7 @@ def extend(quickstart, tmp_path):
         command = Command(tmp_path, "run", "quickstart", *overrides)
         assert command.wait() == 0, command.err
         rows, _, built = stored(tmp_path, "quickstart")
-        return command, rows, built
+        return command, searched(rows), built
 
     return extend
 

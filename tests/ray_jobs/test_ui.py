@@ -47,7 +47,8 @@ def test_the_printed_link_leads_to_a_comparison_of_the_trials_and_to_the_report(
         expect(page.get_by_role("link", name="#0 K=")).to_be_visible(timeout=90_000)
         page.get_by_role("checkbox", name="Select all runs").check()
         page.get_by_role("button", name="Compare", exact=True).click()
-        expect(page.get_by_text("Comparing 24 Runs")).to_be_visible(timeout=90_000)
+        runs = len(stored(command.folder, "quickstart")[0])
+        expect(page.get_by_text(f"Comparing {runs} Runs")).to_be_visible(timeout=90_000)
         expect(page.locator(".parcoords .y-axis").first).to_be_attached(timeout=60_000)
         for name in ("hierarchy.K", "gating.beta", "val_error", "model_bytes"):
             expect(page.get_by_role("row").filter(has_text=name).first).to_be_attached()
@@ -56,7 +57,7 @@ def test_the_printed_link_leads_to_a_comparison_of_the_trials_and_to_the_report(
         parent = stored(command.folder, "quickstart")[1]["mlflow_run_id"]
         page.goto(f"{link.partition('?')[0]}/{parent}/artifacts/report.html")
         report = page.frame_locator("iframe").first
-        expect(report.get_by_text("Most accurate").first).to_be_visible(timeout=90_000)
+        expect(report.get_by_text("Recommended").first).to_be_visible(timeout=90_000)
         page.screenshot(path=tmp_path / "report.png")
     assert command.addresses == {"127.0.0.1"}
     assert command.calls == {"local"}

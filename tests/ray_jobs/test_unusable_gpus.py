@@ -10,7 +10,7 @@ from ray_jobs.capacity import Capacity
 from sweeps.settings import Workers
 from tests.ray_jobs import logical_gpus
 from tests.ray_jobs.nodes import ROOT, cluster
-from tests.ray_jobs.process import Command, stored
+from tests.ray_jobs.process import Command, states
 from tests.samples import write_files
 from tests.sweeps.inline import manifests
 
@@ -84,4 +84,4 @@ def test_a_node_with_such_a_gpu_is_refused_and_the_others_do_the_work(tmp_path):
         mixed = nodes.hdsweep("run", *two_nets, program=logical_gpus.PROGRAM, path=[ROOT])
         assert mixed.wait() == 1
         assert re.search(f"hdsweep: {refusal}", mixed.err), mixed.err
-        assert stored(tmp_path, "quickstart")[1]["trials"] == {"complete": 2}
+        assert states(tmp_path, "quickstart") == {"complete": 2}
