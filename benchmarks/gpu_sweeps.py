@@ -76,7 +76,7 @@ def run(home, trials, *overrides, watch=None):
     """Run the sweep, and yield each fault in its results."""
     seconds = hdsweep("run", SWEEP, *overrides, "--home", home, watch=watch).seconds
     rows = pq.read_table(home.sweep(SWEEP) / "trials.parquet").to_pylist()
-    if (states := [row["state"] for row in rows]) != ["complete"] * trials:
+    if (states := [row["state"] for row in rows if not row["variant"]]) != ["complete"] * trials:
         yield f"{trials} trials should be complete, but the states are {states}"
         return
     pins = home.store(SWEEP).pins
