@@ -13,7 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import torch
-from paces import NETS, Paces
+from paces import Paces
 from training_loop import compare
 
 from hdcnn_core import metrics
@@ -79,7 +79,7 @@ def stages(compute, start):
         )
     yield "fine", change
     complete = copy.deepcopy(Complete(base, fine, GROUPS, fit.labels.bincount(), 20))
-    yield "finetune", learned(complete, complete, fit, variation=VARIED, static=True)
+    yield "finetune", learned(complete, complete, fit, variation=VARIED)
     model = HDCNN(base, fine, compute)
     yield "confusion", metrics.confusion(model.outputs(validation.views(1))[0], validation.labels)[1]
     yield "outputs, 10 views", torch.cat(model.outputs(validation.views(10)), dim=1)
@@ -143,8 +143,7 @@ def main():
     if options.cifar100:  # first, so that it pays for all that CUDA loads on first use
         cifar100(options.cifar100, compute, options.epochs)
     agrees = agrees_with_the_cpu(compute)
-    for backbone, side in NETS.items():
-        Paces(compute, options.images, backbone, side).compare(rounds=3)
+    Paces(compute, options.images).compare(rounds=3)
     for backbone in options.backbones:
         compare(backbone, steps=150, rounds=3)
     sys.exit(not agrees)

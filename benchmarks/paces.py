@@ -1,7 +1,7 @@
 """Times the stages that follow the base net, each beside the plain way.
 
 Each round includes a graph's capture. Only the first pays for cuDNN's planning, so read the range too.
-Each net has nine components and four groups per class, and the images are noise.
+The net is `nin`, with nine components and four groups a class, and the images are noise.
 """
 
 import copy
@@ -13,7 +13,7 @@ from side_by_side import side_by_side
 from stages import quantisation
 from torch.utils.data import DataLoader
 
-from hdcnn_core.backbones import BACKBONES, Architecture, backbone_of
+from hdcnn_core.backbones import BACKBONES, Architecture
 from hdcnn_core.batches import Images, Window
 from hdcnn_core.finetuning import Complete
 from hdcnn_core.freezing import frozen
@@ -22,59 +22,44 @@ from hdcnn_core.nets import BaseNet
 from hdcnn_core.schedule import Schedule
 from hdcnn_core.training import supervised, train
 
-CLASSES, K = 100, 9
-NETS = {"nin": 32, "timm/resnet18.a1_in1k": 64}
-"""Backbones, and the side of their images. Speed does not depend on the weights, so none are fetched."""
+CLASSES, SIDE, K = 100, 32, 9
 GROUPS = [[label for label in range(CLASSES) if (label - k) % K < 4] for k in range(K)]
-SCHEDULE = Schedule(4, None, batch_size=256, lr=0.001, weight_decay=0.1)
 
 
 class Paces:
-    def __init__(self, compute, count, backbone, side):
+    def __init__(self, compute, count):
         torch.manual_seed(0)
-        self.compute, self.backbone = compute, backbone
-        window = Window.of(backbone_of(backbone), (side, side))
-        pixels = torch.randint(256, (count, side, side, 3), dtype=torch.uint8)
+        self.compute, window = compute, Window.of(BACKBONES["nin"], (SIDE, SIDE))
+        pixels = torch.randint(256, (count, SIDE, SIDE, 3), dtype=torch.uint8)
         labels = torch.randint(CLASSES, (count,))
         self.pictures = partial(Pictures, pixels.numpy(), labels.numpy(), window.size)
         self.images = Images(*(t.to(compute.device) for t in (pixels, torch.arange(count), labels)), window)
-        net = BaseNet(Architecture(backbone, True, 0), CLASSES, window.size).eval()
+        net = BaseNet(Architecture("nin", True, 0), CLASSES, window.size).eval()
         self.plain_base, self.base = copy.deepcopy(net).to(compute.device), compute.place(net)
 
     def compare(self, rounds):
-        rows = {
+        for name, sides in {
             "a component, 4 epochs": (self.plain_fine, self.fine),
-            "fine-tuning, 4 epochs": (partial(self.finetune, plainly=True), self.finetune),
+            "fine-tuning, 1 epoch": (partial(self.finetune, plainly=True), self.finetune),
             "outputs of all components": (self.plain_outputs, self.outputs),
-        }
-        if self.backbone not in BACKBONES:  # `training_loop.py` times those
-            rows["the base net, 4 epochs"] = (self.plain_whole, self.whole)
-        for name, sides in rows.items():
-            side_by_side(f"{self.backbone}: {name}, {len(self.images):,} images", *sides, rounds)
-        if self.backbone in BACKBONES:
-            quantisation(self.base.rear, 2, 64, rounds)
-
-    def plain_whole(self):
-        list(epochs(copy.deepcopy(self.plain_base), self.pictures(), SCHEDULE, self.compute.device))
-
-    def whole(self):
-        net = copy.deepcopy(self.base)
-        self._train(net, supervised([net], SCHEDULE))
+        }.items():
+            side_by_side(f"{name}, {len(self.images):,} images", *sides, rounds)
+        quantisation(self.base.rear, 2, 64, rounds)
 
     def plain_fine(self):
-        component = copy.deepcopy(self.plain_base.rear)
-        list(epochs(component, self.pictures(), SCHEDULE, self.compute.device, self.plain_base.shared))
+        component, schedule = copy.deepcopy(self.plain_base.rear), schedule_of(4)
+        list(epochs(component, self.pictures(), schedule, self.compute.device, self.plain_base.shared))
 
     def fine(self):
-        component = copy.deepcopy(self.base.rear)
+        component, schedule = copy.deepcopy(self.base.rear), schedule_of(4)
         with frozen(self.base.trunk):
-            self._train(component, supervised([component], SCHEDULE, self.base.shared))
+            self._train(component, supervised([component], schedule, self.base.shared), schedule, static=True)
 
     def finetune(self, plainly=False):
-        """Plainly, every component runs on every image, in the same loop and precision, with no graph."""
+        """Plainly, every component runs on every image, in the same loop and precision."""
         counts = torch.ones(CLASSES, device=self.compute.device)
         model = Complete(copy.deepcopy(self.base), components_of(self.base), GROUPS, counts, 20)
-        self._train(model, partial(every_component, model, GROUPS) if plainly else model, not plainly)
+        self._train(model, partial(every_component, model, GROUPS) if plainly else model, schedule_of(1))
 
     @torch.no_grad()
     def plain_outputs(self):
@@ -89,9 +74,12 @@ class Paces:
         model = HDCNN(self.base, components_of(self.base), self.compute)
         return torch.cat(model.outputs(self.images.views(1)), dim=1).cpu()
 
-    def _train(self, module, loss, fixed_shapes=True):
-        static = fixed_shapes and self.backbone in BACKBONES  # as in a sweep
-        list(train(module, loss, self.images, SCHEDULE, self.compute, mirror=True, seed=0, static=static))
+    def _train(self, module, loss, schedule, **options):
+        list(train(module, loss, self.images, schedule, self.compute, mirror=True, seed=0, **options))
+
+
+def schedule_of(count):
+    return Schedule(count, None, batch_size=256, lr=0.001, weight_decay=0.1)
 
 
 def components_of(base):

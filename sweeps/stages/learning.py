@@ -151,8 +151,6 @@ def _epochs(
     module: nn.Module, loss: Loss, images: Images, spec: specs.TrainingSpec, inputs: Inputs
 ) -> Iterator[int]:
     """Trains, notes each epoch's loss in the checkpoints' curves, and yields its number."""
-    batch_size = min(spec.training.batch_size, len(images))
-    fixed_shapes = not isinstance(module, Complete) or module.capacities(batch_size) is not None
     for mean in train(
         module,
         loss,
@@ -164,7 +162,8 @@ def _epochs(
         seed=spec.seed,
         progress=inputs.progress,
         keeper=inputs.checkpoints,
-        static=fixed_shapes and spec.model.backbone in BACKBONES,  # code from elsewhere may branch
+        # Code from elsewhere may branch, and fine-tuning picks images for each component.
+        static=spec.model.backbone in BACKBONES and not isinstance(module, Complete),
     ):
         (losses := inputs.checkpoints.curves.setdefault("train_loss", [])).append(mean)
         yield len(losses)
