@@ -134,7 +134,7 @@ def test_the_manuals_line_runs_on_cifar_100_and_its_recommended_model_is_exporte
     export = nodes.hdsweep("export", "cifar", "--home", HOME, "--out", tmp_path / "model")
     assert export.wait() == 0, export.err
     data = prepare(open_source(str(source), cache=None), range(6), Roomy(), per_class=150)
-    answers = load(tmp_path / "model").probabilities(data["images"][data["test"]]).argmax(axis=1)
+    answers = load(tmp_path / "model").probabilities(data["images"][data["test"]]).numpy().argmax(axis=1)
     assert 100 * (answers != data["labels"][data["test"]]).mean() == pytest.approx(row["test_error"], abs=0.5)
 
 

@@ -52,7 +52,11 @@ def test_each_format_on_s3_is_the_data_set_that_it_is_on_a_disk(s3, tmp_path, mo
         endpoint_override=s3["AWS_ENDPOINT_URL"], region="us-east-1", allow_bucket_creation=True
     )
     bucket.create_dir("data")
-    fs.copy_files(str(local), "data", destination_filesystem=bucket)
+    fs.copy_files(str(local), "data", destination_filesystem=bucket, use_threads=False)
+    uploaded = [
+        info for info in bucket.get_file_info(fs.FileSelector("data", recursive=True)) if info.is_file
+    ]
+    assert len(uploaded) == sum(path.is_file() for path in local.rglob("*"))
     expected = data(tmp_path, "local/my photos", "--json")
     for name in ("my photos/", "a.zip", "a.tar", "a.tgz", "a.csv", "parquet"):
         assert data(tmp_path, f"s3://data/{name}", "--json", **s3) == expected

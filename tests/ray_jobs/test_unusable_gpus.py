@@ -80,7 +80,8 @@ def test_a_node_with_such_a_gpu_is_refused_and_the_others_do_the_work(tmp_path):
         assert manifests(tmp_path / "home", "base") == []
 
         nodes.add(gpus=1)
-        two_nets = (*FLAT, "space={base.lr: [0.01, 0.02]}")
+        # They train for longer than a worker takes to start, so that one starts on each node.
+        two_nets = (*FLAT, "base.epochs=100", "space={base.lr: [0.01, 0.02]}")
         mixed = nodes.hdsweep("run", *two_nets, program=logical_gpus.PROGRAM, path=[ROOT])
         assert mixed.wait() == 1
         assert re.search(f"hdsweep: {refusal}", mixed.err), mixed.err
