@@ -105,7 +105,7 @@ def test_colleagues_share_a_sweep_and_no_secret_is_written_anywhere(server, tmp_
     assert sorted(run.info.run_id for run in children) == sorted(
         row["mlflow_run_id"] for row in results.trials
     )
-    assert [run.info.status for run in parents + children] == ["FINISHED"] * 4
+    assert [run.info.status for run in parents + children] == ["FINISHED"] * (1 + len(results.trials))
     assert parents[0].info.artifact_uri.startswith("mlflow-artifacts:")
     (table,) = (server.folder / "artifacts").rglob("trials.parquet")
     assert table.read_bytes() == (home / "sweeps" / "small" / "trials.parquet").read_bytes()
