@@ -80,16 +80,21 @@ class Command:
         return [p for p in alive if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
 
     def _watch(self):
+        family = []
         with contextlib.suppress(psutil.Error):
-            for process in [self.process, *self.process.children(recursive=True)]:
-                with contextlib.suppress(psutil.Error):
-                    self.processes.add(process)
-                    self.titles.add(" ".join(process.cmdline()))
-                    for connection in process.net_connections("inet"):
-                        if connection.status == psutil.CONN_LISTEN:
-                            self.addresses.add(connection.laddr.ip)
-                        elif connection.raddr:
-                            self.addresses.add(connection.raddr.ip)
+            family = [self.process, *self.process.children(recursive=True)]
+        self.processes.update(family)
+        for process in family:
+            with contextlib.suppress(psutil.Error):
+                self.titles.add(" ".join(process.cmdline()))
+        # Asking each process would read the kernel's whole socket table once for each, which takes a core.
+        pids = {process.pid for process in family}
+        for connection in psutil.net_connections("inet"):
+            if connection.pid in pids:
+                if connection.status == psutil.CONN_LISTEN:
+                    self.addresses.add(connection.laddr.ip)
+                elif connection.raddr:
+                    self.addresses.add(connection.raddr.ip)
 
 
 def stored(folder, name):
