@@ -84,7 +84,9 @@ def start_local(**options: Any) -> None:
     gpus = local_gpus()
     options.setdefault("num_gpus", gpus.usable)
     os.environ.update(LOCAL_ENVIRONMENT | gpus.environment)
-    os.environ.update(TUNING | dict(os.environ))
+    for name in TUNING.keys() - os.environ.keys():
+        os.environ[name] = TUNING[name]
+        _local.callback(os.environ.pop, name, None)  # the caller's later programs must not inherit it
     ray_constants.ENABLE_RAY_CLUSTER = False  # this process read the variable when it imported Ray
     # Even with the dashboard and usage statistics off, Ray starts an API server, whose first act is
     # to ask cloud metadata addresses who hosts it. No option stops that, and nothing here needs that
