@@ -64,7 +64,7 @@ class Command:
     def calls(self):
         return set((self.folder / "calls").read_text().splitlines())
 
-    def until(self, condition, seconds=480):
+    def until(self, condition, seconds=240):
         if not (found := eventually(condition, seconds, self._watch, pause=0.2)):
             with contextlib.suppress(psutil.NoSuchProcess):
                 self.process.kill()
