@@ -87,14 +87,22 @@ class Command:
         for process in family:
             with contextlib.suppress(psutil.Error):
                 self.titles.add(" ".join(process.cmdline()))
-        # Asking each process would read the kernel's whole socket table once for each, which takes a core.
-        pids = {process.pid for process in family}
-        for connection in psutil.net_connections("inet"):
-            if connection.pid in pids:
-                if connection.status == psutil.CONN_LISTEN:
-                    self.addresses.add(connection.laddr.ip)
-                elif connection.raddr:
-                    self.addresses.add(connection.raddr.ip)
+        for connection in sockets(family):
+            if connection.status == psutil.CONN_LISTEN:
+                self.addresses.add(connection.laddr.ip)
+            elif connection.raddr:
+                self.addresses.add(connection.raddr.ip)
+
+
+def sockets(processes):
+    """On Linux each query reads the whole socket table, so one serves all. On macOS that one needs root."""
+    if psutil.LINUX:
+        pids = {process.pid for process in processes}
+        yield from (connection for connection in psutil.net_connections() if connection.pid in pids)
+        return
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            yield from process.net_connections()
 
 
 def stored(folder, name):
