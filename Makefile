@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hdcnn-sweeps

@@ -64,8 +64,9 @@ class Paces:
     @torch.no_grad()
     def plain_outputs(self):
         nets, found = [self.plain_base.rear, *components_of(self.plain_base).values()], []
-        workers = 8 * (self.compute.device.type == "cuda")
-        for pixels, _ in DataLoader(self.pictures(varied=False), 1024, num_workers=workers):
+        cuda = self.compute.device.type == "cuda"
+        workers = {"num_workers": 8, "multiprocessing_context": "fork"} if cuda else {}
+        for pixels, _ in DataLoader(self.pictures(varied=False), 1024, **workers):
             features = self.plain_base.shared(pixels.to(self.compute.device))
             found.append(torch.cat([net(features).softmax(1) for net in nets], dim=1))
         return torch.cat(found).cpu()

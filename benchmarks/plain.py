@@ -51,6 +51,7 @@ def epochs(net, pictures, schedule, device="cpu", frozen=lambda pixels: pixels):
         schedule.batch_size,
         shuffle=True,
         num_workers=8 * cuda,  # on a CPU they would take cores from the net
+        multiprocessing_context="fork" if cuda else None,  # the default would copy the images to each
         persistent_workers=cuda,
         pin_memory=cuda,
     )

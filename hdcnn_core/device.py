@@ -3,14 +3,12 @@
 import platform
 import warnings
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 import torch
 from torch import nn
 
 from hdcnn_core.team import Team
-
-Module = TypeVar("Module", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Compute:
         workers = f"{self.team.size} × " * (self.team.size > 1)
         return f"{workers}{name}, {str(self.dtype).removeprefix('torch.')}"
 
-    def place(self, module: Module) -> Module:
+    def place[M: nn.Module](self, module: M) -> M:
         module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return module
 

@@ -156,7 +156,7 @@ class _Convolution:
         )
 
     @cached_property
-    def _whole(self) -> "_Int8 | None":
+    def _whole(self) -> _Int8 | None:
         heavy = self.int8 and self.layer.weight[0].numel() >= INT8_FAN_IN
         return _Int8(self.layer, *_cast(self._folded(), torch.float32)) if heavy else None
 

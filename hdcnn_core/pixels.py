@@ -38,7 +38,7 @@ class Streamed:
             while ahead:
                 yield ahead.popleft().result().to(self.device, non_blocking=True)
 
-    def resident_if_it_fits(self) -> "Pixels":
+    def resident_if_it_fits(self) -> Pixels:
         """In half of what is free on a GPU, which leaves the other half to the nets."""
         cuda = self.device.type == "cuda"
         if np.prod(self.shape) > (

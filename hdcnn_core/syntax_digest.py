@@ -42,8 +42,6 @@ def _fields(node: ast.AST) -> dict[str, Any]:
     for name, value in fields.items():
         if isinstance(value, list):
             fields[name] = [inner for inner in value if not _does_nothing(inner)]
-        elif name == "format_spec" and isinstance(value, ast.Constant):  # some releases of 3.12
-            fields[name] = ast.JoinedStr([value])
     return {name: value for name, value in fields.items() if value not in (None, [])}
 
 

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Team:
         """This member's run of `count` things. None is left out or repeated, and the leader has some."""
         return range(*(-(-count * rank // self.size) for rank in (self.rank, self.rank + 1)))
 
-    def each(self, work: Callable[[], T]) -> list[T]:
+    def each[T](self, work: Callable[[], T]) -> list[T]:
         """What the `work` gave each member. Should it raise for one, it raises for all."""
         if self.size == 1:
             return [work()]
@@ -40,7 +38,7 @@ class Team:
                 raise result
         return found
 
-    def led(self, work: Callable[[], T]) -> T:
+    def led[T](self, work: Callable[[], T]) -> T:
         """The leader alone does the `work`, and all learn what came of it."""
         return self.each(work if self.leads else lambda: None)[0]  # type: ignore[return-value]
 

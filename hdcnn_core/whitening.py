@@ -25,7 +25,7 @@ class ZCA(nn.Module):
         self.register_buffer("mean", mean)
 
     @classmethod
-    def fit(cls, batches: Iterable[Tensor]) -> "ZCA":
+    def fit(cls, batches: Iterable[Tensor]) -> ZCA:
         count, total, products = 0, torch.zeros(()), torch.zeros(())
         for images in batches:
             if images[0, ..., 0].numel() > MAX_ZCA_PIXELS:

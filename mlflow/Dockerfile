@@ -1,4 +1,4 @@
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # Pinned, because another MLflow refuses the database until that has been upgraded.
 ARG MLFLOW_VERSION=3.19.0

@@ -3,7 +3,7 @@
 #   docker build -f ray_jobs/Dockerfile -t IMAGE .
 #
 # PyTorch's wheels bring CUDA with them, so a node needs only NVIDIA's driver.
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # KubeRay's probes call wget. The cluster launcher copies with rsync, and reaches workers by ssh.
 RUN apt-get update \

@@ -20,7 +20,7 @@ def plan(
     *,
     home: str | Path | None = None,
     workers: int | None = None,
-) -> "Plan":
+) -> Plan:
     """What `hdsweep plan` shows. `workers` is how many like this machine's there will be."""
     if workers is not None and workers < 1:
         raise InputError(f"--workers: {workers} is not allowed; give 1 or more")
@@ -33,7 +33,7 @@ def plan(
     return made
 
 
-def _local(sweep: Sweep, count: int | None) -> "paces.Workers":
+def _local(sweep: Sweep, count: int | None) -> paces.Workers:
     from ray._private.utils import get_num_cpus
 
     from ray_jobs.capacity import Capacity

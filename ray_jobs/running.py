@@ -36,7 +36,7 @@ def run(
         terminal = Terminal(stack.enter_context(logged(place, checked.name)), quiet)
 
         @cache
-        def driver() -> "Driver":
+        def driver() -> Driver:
             from ray_jobs.driver import Driver  # a finished sweep needs no Ray
 
             return stack.enter_context(Driver.on_ray(checked, place, terminal))

@@ -33,7 +33,7 @@ class _Task:
     order: Order
     pool: Pool
 
-    def __deepcopy__(self, memo: object) -> "_Task":
+    def __deepcopy__(self, memo: object) -> _Task:
         return self  # Tune copies a trial's configuration several times, and keeps the copies
 
 
@@ -50,7 +50,7 @@ class TrialDriver(tune.Trainable):
 class _Searcher(Searcher):
     """Tune's own `OptunaSearch` repeats points, and cannot resume a study or tell it about constraints."""
 
-    def __init__(self, run: "SweepRun", pool: Pool) -> None:
+    def __init__(self, run: SweepRun, pool: Pool) -> None:
         super().__init__()
         self._run, self._pool = run, pool
         self._open: dict[str, Proposal] = {}
@@ -81,7 +81,7 @@ class _Searcher(Searcher):
         return {}  # Tune pickles its searcher, for a `Tuner.restore` that is never used
 
 
-def run_trials(run: "SweepRun", pool: Pool, groups: int, scratch: Folder) -> None:
+def run_trials(run: SweepRun, pool: Pool, groups: int, scratch: Folder) -> None:
     os.environ.update(TUNE_ENVIRONMENT)
     # Two a group keeps the workers busy while some trials wait for the same stage.
     drivers = min(2 * groups, MAX_DRIVERS, MAX_DRIVERS if run.sweep.sampler in IN_ROUNDS else run.wanted)

@@ -7,7 +7,6 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import takewhile
-from typing import TypeVar
 
 from sweeps.asking import Outcome, Runner
 from sweeps.extras import Extra
@@ -20,7 +19,6 @@ from sweeps.store import Origin
 from sweeps.stored import StoredSweep
 from sweeps.trial import run_final, run_repeat, run_timing, run_trial
 
-K = TypeVar("K")
 TIMED = ("latency_ms", "base_latency_ms", "peak_memory_bytes")
 
 
@@ -179,9 +177,7 @@ def _is_owed(outcome: Outcome | None) -> bool:
     return not outcome or outcome.state == "failed"
 
 
-def _as_finished(
-    work: Mapping[K, Callable[[], Outcome]], at_once: int
-) -> Generator[tuple[K, Outcome], None, None]:
+def _as_finished[K](work: Mapping[K, Callable[[], Outcome]], at_once: int) -> Generator[tuple[K, Outcome]]:
     threads = ThreadPoolExecutor(at_once)
     try:
         running = {threads.submit(call): name for name, call in work.items()}

@@ -8,14 +8,12 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pyarrow import fs
 from pydantic import BaseModel, ValidationError
 
 from hdcnn_core.errors import InputError
-
-M = TypeVar("M", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ class Folder:
         self.system.create_dir(self.path)
         return shutil.disk_usage(self.path).free
 
-    def load(self, name: str, model: type[M]) -> M | None:
+    def load[M: BaseModel](self, name: str, model: type[M]) -> M | None:
         try:
             return model.model_validate_json(self.read(name))
         except FileNotFoundError:

@@ -1,15 +1,13 @@
 """What a sweep's folder says about the defaults and the data that the sweep was last run with."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 
 from hdcnn_core.errors import InputError
 from sweeps.files import Folder
 from sweeps.store import Artifact
-
-M = TypeVar("M", bound=BaseModel)
 
 
 class LastRun(BaseModel):
@@ -40,7 +38,7 @@ def data_versions(sweep: Folder) -> set[int]:
     }
 
 
-def _readable(folder: Folder, names: list[str], model: type[M]) -> Iterator[M]:
+def _readable[M: BaseModel](folder: Folder, names: list[str], model: type[M]) -> Iterator[M]:
     for name in names:
         try:
             if found := folder.load(name, model):

@@ -156,7 +156,7 @@ class Space:
     def is_grid(self) -> bool:
         return self.grid().keys() == self.dimensions.keys()
 
-    def only(self, names: Container[str]) -> "Space":
+    def only(self, names: Container[str]) -> Space:
         return Space({name: dimension for name, dimension in self.dimensions.items() if name in names})
 
     def grid(self) -> dict[str, range]:

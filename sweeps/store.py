@@ -26,7 +26,7 @@ class File(BaseModel):
     size: int
 
     @classmethod
-    def of(cls, content: bytes) -> "File":
+    def of(cls, content: bytes) -> File:
         return cls(digest=hashlib.sha256(content).hexdigest(), size=len(content))
 
 
@@ -56,7 +56,7 @@ class Artifact(BaseModel):
         """Its own file, if it has one, and its parts."""
         return [*[File(digest=self.digest, size=self.size)] * bool(self.digest), *self.parts.values()]
 
-    def part(self, name: str, before: "Artifact") -> "Artifact":
+    def part(self, name: str, before: Artifact) -> Artifact:
         """One part, as an input in place of the stage whose weights it went on from."""
         return before.model_copy(update=dict(self.parts[name]))
 

@@ -181,7 +181,7 @@ _BEST = ("val_error", "base_val_error", "test_error", "base_test_error", "flops"
 
 
 def _name(trial: Trial) -> str:
-    values = map("{}={}".format, short_names(trial.point), map(brief, trial.point.values()))
+    values = map("{}={}".format, short_names(trial.point), map(brief, trial.point.values()), strict=True)
     return " ".join(
         [f"#{trial.record.trial}", *([trial.record.variant] if trial.record.variant else values)]
     )[:250]

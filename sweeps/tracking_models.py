@@ -29,7 +29,7 @@ SCORING = ("data", "outputs", "score")
 SHOWN = ("val_error", "test_error", "flops", "model_bytes")
 
 
-def log_model(client: "MlflowClient", run_id: str, stored: StoredSweep, trial: Trial) -> str:
+def log_model(client: MlflowClient, run_id: str, stored: StoredSweep, trial: Trial) -> str:
     """Give the trial's run its model, unless it has it, and return that model's URI.
 
     Trials that come to the very same model share one.
@@ -62,7 +62,7 @@ def log_model(client: "MlflowClient", run_id: str, stored: StoredSweep, trial: T
     return str(model.model_uri)
 
 
-def _upload(client: "MlflowClient", model: Any, package: Package, earlier: Sequence[Any]) -> None:
+def _upload(client: MlflowClient, model: Any, package: Package, earlier: Sequence[Any]) -> None:
     with tempfile.TemporaryDirectory() as draft:
         folder = Path(draft)
         write_model(folder, package, model.source_run_id, model.model_id)

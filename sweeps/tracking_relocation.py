@@ -6,7 +6,7 @@ MLflow stores absolute URIs and has no call that changes them, so this updates i
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from urllib.request import url2pathname
 
@@ -57,6 +57,4 @@ def _moved(database: sqlite3.Connection, home: Path) -> Iterator[tuple[int, str,
 
 def _is_guest(other: Path) -> bool:
     """True for a home that has no database, and so logs to this one. It is no earlier place of this home."""
-    with suppress(PermissionError):
-        return (other / "sweeps").is_dir() and not (other / DATABASE_FILE).exists()
-    return False
+    return (other / "sweeps").is_dir() and not (other / DATABASE_FILE).exists()

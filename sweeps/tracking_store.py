@@ -50,7 +50,7 @@ def artifact_root(home: Home) -> str | None:
     return home_artifacts(home) if DATABASE.match(tracking_uri(home)) else None
 
 
-def open_client(home: Home, uri: str | None = None) -> "MlflowClient":
+def open_client(home: Home, uri: str | None = None) -> MlflowClient:
     """Open this store, or the one that the home logs to. A moved home's database is updated first."""
     os.environ.update(NO_OUTBOUND_CALLS)  # read on import
     os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # the address may hold a password
@@ -67,7 +67,7 @@ def open_client(home: Home, uri: str | None = None) -> "MlflowClient":
         return client
 
 
-def probe(client: "MlflowClient") -> None:
+def probe(client: MlflowClient) -> None:
     """Raise soon if the store fails a real query. `/health` also answers a client that would be refused."""
     with patch.dict(os.environ, {RETRIES: "1", TIMEOUT: "5"}):
         client.search_experiments(max_results=1)

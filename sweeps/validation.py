@@ -2,15 +2,13 @@
 
 import reprlib
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from hdcnn_core.errors import InputError, suggestion
 from sweeps.settings import TRAINED
-
-M = TypeVar("M", bound=BaseModel)
 
 FORMS = {
     "data.classes": "a count, or a list of names such as [cat, dog]",
@@ -29,7 +27,7 @@ FORMS = {
 UNSWEPT = ("search", "name", "controls", "resources", "report")
 
 
-def validate(model: type[M], raw: Any, prefix: str = "") -> M:
+def validate[M: BaseModel](model: type[M], raw: Any, prefix: str = "") -> M:
     try:
         return model.model_validate(raw)
     except ValidationError as error:

@@ -19,7 +19,7 @@ class _Size:
     characters: int = 0
     depth: int = 0
 
-    def add(self, inner: "_Size") -> None:
+    def add(self, inner: _Size) -> None:
         self.values += inner.values
         self.characters += inner.characters
         self.depth = max(self.depth, inner.depth + 1)

@@ -59,7 +59,7 @@ def cut_into_blocks(net: nn.Module) -> Blocks:
     root = nn.Sequential(net)  # which calls it with an image alone, so other arguments keep their defaults
     try:
         training, evaluating = (_outline(root.train(mode)) for mode in (True, False))
-    except (ValueError, TypeError, RuntimeError, AssertionError):  # as code fails on symbolic tensors
+    except ValueError, TypeError, RuntimeError, AssertionError:  # as code fails on symbolic tensors
         return [[_Block(net)]]
     for pair in zip(list(training.nodes), list(evaluating.nodes), strict=False):
         if [node.kwargs.get("training") for node in pair] == [True, False]:  # as in functional dropout

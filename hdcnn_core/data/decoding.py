@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from PIL.Image import Image
 
@@ -13,9 +13,7 @@ from hdcnn_core.data.images import UNREADABLE
 from hdcnn_core.data.source import Picture
 from hdcnn_core.errors import InputError
 
-T = TypeVar("T")
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-THREADS = min(16, CORES)
+THREADS = min(16, os.process_cpu_count() or 1)
 CHUNK, CHUNK_BYTES = 64, 2**22
 """The most images, and bytes of results, that a thread takes on at a time."""
 
@@ -28,7 +26,7 @@ class Unreadable(NamedTuple):
         return f"{self.name} holds no readable image ({self.cause})"
 
 
-def each_image(
+def each_image[T](
     pictures: Iterable[Picture], work: Callable[[Image], T], strict: bool = True, result_bytes: int = 1
 ) -> Iterator[T]:
     """What `work` makes of each, in order. At the end, all that could not be read are refused at once."""
@@ -42,7 +40,7 @@ def each_image(
         raise InputError("\n".join(sorted(faults.values())))
 
 
-def attempts(
+def attempts[T](
     pictures: Iterable[Picture], work: Callable[[Image], T], result_bytes: int = 1
 ) -> Iterator[tuple[str, T | Unreadable]]:
     """Yield each picture's name, in order, with what `work` makes of it. It reads a few chunks ahead.

@@ -85,7 +85,7 @@ def is_clutter(name: str) -> bool:
 class _Disk:
     def file(self, path: str) -> File | None:
         path = os.fsdecode(path.encode(errors="surrogateescape"))  # whatever the locale
-        if not os.path.isfile(path):  # noqa: PTH113  # `Path`'s own raises on too long a name
+        if not Path(path).is_file():
             return None
         found = Path(path).stat()
         # Copying and unpacking keep the time of a change, but not these two.

@@ -23,7 +23,7 @@ class Prediction(NamedTuple):
     probability: float
 
 
-def load(model: str | Path, *, precision: Precision | None = None, trust_code: bool = False) -> "Predictor":
+def load(model: str | Path, *, precision: Precision | None = None, trust_code: bool = False) -> Predictor:
     """Open a folder that `hdsweep export` wrote, on the device and at the precision that a sweep would use.
 
     A model with a user's own backbone holds code, and is refused without `trust_code`.

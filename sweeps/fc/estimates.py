@@ -16,7 +16,7 @@ class Estimate:
     freedom: float = math.inf
     """The degrees of freedom of the variance."""
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         """Of independent figures. The fewer degrees of freedom err on the side of noise."""
         freedom = min(self.freedom, other.freedom)
         return Estimate(self.value - other.value, self.variance + other.variance, freedom)

@@ -41,7 +41,7 @@ class DataSet:
     def per_class(self) -> float:
         return self.train / self.classes
 
-    def is_deeper_than(self, other: "DataSet") -> bool:
+    def is_deeper_than(self, other: DataSet) -> bool:
         return self.classes < other.classes and self.per_class >= DEPTH_RATIO * other.per_class
 
 

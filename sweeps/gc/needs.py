@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel
 
@@ -12,8 +11,6 @@ from sweeps.gc.entries import KEY, files, folder_names
 from sweeps.home import Home
 from sweeps.records import Record
 from sweeps.store import Artifact
-
-M = TypeVar("M", bound=BaseModel)
 
 
 @dataclass
@@ -43,7 +40,7 @@ def needs_of_sweeps(home: Home) -> Needs:
     return needs
 
 
-def understood(folder: Folder, name: str, model: type[M]) -> M | None:
+def understood[M: BaseModel](folder: Folder, name: str, model: type[M]) -> M | None:
     try:
         return folder.load(name, model)
     except InputError:

@@ -44,7 +44,7 @@ class Tracked(Entry):
     """One deleted sweep's reports and models, with their files in `mlartifacts/NAME`."""
 
     home: Home
-    client: "MlflowClient"
+    client: MlflowClient
     models: list[str]
     """Those that are not marked as deleted yet."""
     erased: list[str]
@@ -101,7 +101,7 @@ def tracked(home: Home) -> Findings:
     return found
 
 
-def _add(found: Findings, home: Home, client: "MlflowClient", experiment: str, name: str) -> None:
+def _add(found: Findings, home: Home, client: MlflowClient, experiment: str, name: str) -> None:
     """Add what can be freed of one deleted sweep's experiment, and a note for what must stay."""
     runs = {run.info.run_id: run for run in _runs(client, experiment)}
     models = {model.model_id: model for model in _models(client, experiment)}
@@ -141,7 +141,7 @@ def _add(found: Findings, home: Home, client: "MlflowClient", experiment: str, n
         )
 
 
-def _stored_elsewhere(home: Home, client: "MlflowClient", experiments: list[Any]) -> list[str]:
+def _stored_elsewhere(home: Home, client: MlflowClient, experiments: list[Any]) -> list[str]:
     """Name the deleted sweeps of this home among these experiments, such as a tracking server's."""
     ids = [experiment.experiment_id for experiment in experiments]
     parents = f"tags.`{HOME}` = '{fingerprint(str(home))}' AND tags.`{SWEEP}` != ''"
@@ -184,7 +184,7 @@ def _freed_bytes(parts: list[Entry]) -> int:
     return sum({stat.st_ino: stat.st_size for stat in stats if links[stat.st_ino] == stat.st_nlink}.values())
 
 
-def _registered(client: "MlflowClient") -> Iterator[tuple[str, str]]:
+def _registered(client: MlflowClient) -> Iterator[tuple[str, str]]:
     """Yield each registered version's URI, and a text with the ids of the run and model that it uses."""
     for version in all_pages(client.search_model_versions):
         location = client.get_model_version_download_uri(version.name, version.version)
@@ -199,11 +199,11 @@ def _models_used(run: Any) -> set[str]:
     return {model.model_id for model in used}
 
 
-def _runs(client: "MlflowClient", experiment: str) -> list[Any]:
+def _runs(client: MlflowClient, experiment: str) -> list[Any]:
     return list(all_pages(partial(client.search_runs, [experiment], run_view_type=_any_stage())))
 
 
-def _models(client: "MlflowClient", experiment: str) -> list[Any]:
+def _models(client: MlflowClient, experiment: str) -> list[Any]:
     """With those that are marked as deleted, whose files are still there."""
     store = client._tracking_client.store
     marked = (store.get_logged_model(model, allow_deleted=True) for model in _deleted_models(client))
@@ -217,6 +217,6 @@ def _any_stage() -> int:
     return int(ViewType.ALL)
 
 
-def _deleted_models(client: "MlflowClient") -> list[str]:
+def _deleted_models(client: MlflowClient) -> list[str]:
     """The client cannot list them. `mlflow gc` calls this same method of the store."""
     return list(client._tracking_client.store._get_deleted_logged_models())

@@ -28,7 +28,7 @@ class Part:
     params: int = 0
     bytes: int = 0
 
-    def __add__(self, other: "Part") -> "Part":
+    def __add__(self, other: Part) -> Part:
         return Part(self.flops + other.flops, self.params + other.params, self.bytes + other.bytes)
 
 

@@ -108,7 +108,7 @@ class Model:
         guesses = self.guesses(split)
         return None if guesses is None else guesses != self.evidence.labels(self.trial, split)
 
-    def against(self, other: "Model", split: Split) -> Difference | None:
+    def against(self, other: Model, split: Split) -> Difference | None:
         """Return its error less the other's, if both were scored on this split of the same data."""
         ours, theirs = self.error(split), other.error(split)
         if ours is None or theirs is None:

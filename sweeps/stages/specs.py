@@ -6,14 +6,13 @@ A field at its default stays out of the key, so a new option leaves stored stage
 """
 
 from collections.abc import Mapping
-from typing import ClassVar, Literal, TypeVar
+from typing import ClassVar, Literal
 
 from hdcnn_core.backbones import Architecture
 from hdcnn_core.gate import Gate
 from hdcnn_core.schedule import Init, Schedule, Variation
 from sweeps.settings import PQ, Compression, Frozen, Head
 
-T = TypeVar("T")
 Groups = tuple[tuple[int, ...], ...]
 GUESSES = "guesses"
 """A part of `score`, `test` and `average`. Those that were stored before release 0.4 lack it."""
@@ -185,7 +184,7 @@ class TimingSpec(Spec):
     models: tuple[TimedModel, ...]
 
 
-def model_inputs(inputs: Mapping[str, T], number: int) -> dict[str, T]:
+def model_inputs[T](inputs: Mapping[str, T], number: int) -> dict[str, T]:
     """Return the inputs of one model of a `TimingSpec`, under their plain names."""
     return {name.partition("/")[2]: file for name, file in inputs.items() if name.startswith(f"{number}/")}
 

@@ -55,7 +55,7 @@ def test_freezing_changes_only_the_rounding_and_is_undone(backbone, dtype):
     with frozen(base):
         for found, expected in zip(results(), before, strict=True):
             assert (found - expected).norm() < PRECISIONS[dtype] * expected.norm()
-    assert all(map(torch.equal, results(), before))
+    assert all(map(torch.equal, results(), before, strict=True))
 
 
 def hooked():

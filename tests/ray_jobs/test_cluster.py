@@ -230,7 +230,7 @@ def working(nodes):
     def works(process):
         try:
             return process.cmdline()[0].startswith("ray::RayTrainWorker")
-        except (psutil.Error, IndexError):
+        except psutil.Error, IndexError:
             return False
 
     return [raylet for raylet in nodes.raylets if any(map(works, psutil.Process(raylet).children()))]
