@@ -25,7 +25,7 @@ COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 MAX_RATIO, ALWAYS_ALLOWED = 100, 2**30
 """An archive may unpack to this many times its size, or to this many bytes."""
 DAMAGED = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
-"""The last is what `zipfile` raises for a password, or a method that it lacks."""
+"""The last is what `zipfile` raises for a version of the format that it lacks."""
 
 Entries = Iterator[tuple[str, File | str]]
 """A path, and its file or the path that it links to."""
@@ -82,10 +82,14 @@ class _Zipped(File):
     info: zipfile.ZipInfo
 
     def open(self) -> IO[bytes]:
-        try:
-            return io.BytesIO(self.archive.read(self.info))
-        except DAMAGED as error:
-            raise OSError(str(error)) from None
+        return io.BytesIO(_read_zipped(self.archive, self.info))
+
+
+def _read_zipped(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:
+    try:
+        return archive.read(info)
+    except Exception as error:  # each compression method has an error class of its own
+        raise OSError(str(error)) from None
 
 
 def _unzip(archive: File) -> Entries:
@@ -97,7 +101,8 @@ def _unzip(archive: File) -> Entries:
             with contextlib.suppress(UnicodeError):
                 path = path.encode("cp437").decode()
         if stat.S_ISLNK(info.external_attr >> 16):
-            yield path, posixpath.join(posixpath.dirname(path), content.read(info).decode(errors="replace"))
+            target = _read_zipped(content, info).decode(errors="replace")
+            yield path, posixpath.join(posixpath.dirname(path), target)
         elif not path.endswith(("/", "\\")):
             yield path, _Zipped(f"{archive.name}/{path}", info.file_size, archive.stamp, content, info)
 

@@ -92,9 +92,13 @@ class _Disk:
         return File(path, found.st_size, f"{found.st_ino} {found.st_ctime_ns} {found.st_mtime_ns}")
 
     def walk(self, path: str, above: tuple[Path, ...] = ()) -> Iterator[tuple[str, File]]:
-        if (real := Path(path).resolve()) in above or not real.is_dir():  # a link may lead back up
+        if (real := Path(path).resolve()) in above:  # a link may lead back up
             return
-        with os.scandir(path) as entries:
+        try:
+            entries = os.scandir(path)
+        except FileNotFoundError, NotADirectoryError:  # `Path.is_dir` would hide a lack of permission too
+            return
+        with entries:
             for entry in (entry for entry in entries if not is_clutter(entry.name)):
                 if entry.is_dir():
                     below = self.walk(entry.path, (*above, real))

@@ -4,7 +4,10 @@ import io
 import os
 import re
 import shutil
+import tempfile
 import unicodedata
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -192,6 +195,30 @@ def test_faulty_data_is_refused_by_name(tmp_path, read, message):
     folder, [first, *others] = write_files(tmp_path / "data", FAULTS[message]), FAULTS[message]
     with pytest.raises(InputError, match=message):
         read(folder if others else folder / first)
+
+
+@pytest.mark.parametrize("method", ["DEFLATED", "BZIP2", "LZMA", "ZSTANDARD"])
+def test_a_damaged_image_in_a_zip_is_named_whatever_compressed_it(tmp_path, read, method):
+    content, name = zipped(CLEAN, getattr(zipfile, f"ZIP_{method}")), b"train/ant/0.png"
+    start = content.index(name) + len(name)  # the compressed bytes follow the name
+    write_files(tmp_path, {"a.zip": content[:start] + b"\xff" * 16 + content[start + 16 :]})
+    with pytest.raises(InputError, match=r"train/ant/0\.png"):
+        read(tmp_path / "a.zip")
+
+
+@pytest.mark.parametrize("closed", ["outer", "outer/data/train", "outer/data/train/ant"])
+def test_a_folder_that_can_be_listed_and_not_entered_is_an_error(source, closed):
+    files = CLEAN | {"train/ant/more/0.png": IMAGE}
+    with tempfile.TemporaryDirectory() as top:  # only its owner can reach `tmp_path`
+        data, user = write_files(Path(top, "outer/data"), files), os.geteuid()
+        Path(top).chmod(0o755)
+        Path(top, closed).chmod(0o444)
+        os.seteuid(user or 65534)  # root may enter any folder
+        try:
+            with pytest.raises(PermissionError, match=closed):
+                source(data)
+        finally:
+            os.seteuid(user)
 
 
 @pytest.mark.parametrize("packing", ["a.ZIP", "a.tar.gz"])
