@@ -9,6 +9,7 @@ import psutil
 import pytest
 import requests
 
+from tests.ray_jobs.process import eventually, is_alive
 from tests.servers import free_ports, postgres, team_server
 from tests.sweeps.inline import mlflow_runs, run_inline, small
 
@@ -169,6 +170,7 @@ def test_by_default_it_is_open_on_loopback_and_a_client_needs_no_key_to_its_buck
         started = processes(server)
         server.process.terminate()
         assert server.process.wait(60) == 0
-        assert not any(process.is_running() for process in started)
+        # Python's resource tracker ends just after the process that it serves.
+        assert eventually(lambda: not any(map(is_alive, started)), 10)
         assert server.calls == {"local"}
         assert s3["AWS_SECRET_ACCESS_KEY"] not in server.log.read_text()

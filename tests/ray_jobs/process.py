@@ -24,6 +24,13 @@ def eventually(condition, seconds, meanwhile=lambda: None, pause=0.05):
     return found
 
 
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def bare_environment(folder, path=()):
     """Nothing is inherited that could switch off for the product what it must switch off itself."""
     (folder / "guard").mkdir(parents=True, exist_ok=True)
@@ -77,7 +84,7 @@ class Command:
 
     def survivors(self):
         _, alive = psutil.wait_procs(self.processes, timeout=0)
-        return [p for p in alive if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+        return list(filter(is_alive, alive))
 
     def _watch(self):
         family = []
