@@ -5,14 +5,17 @@ If this fails, raise that stage's version in `sweeps/stages/specs.py`, and then 
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import safetensors.torch
+from sklearn.datasets import load_digits
 
 from sweeps.home import Home
 from sweeps.stages.data import open_subsets
 from sweeps.stages.specs import GUESSES, VERSIONS
 from sweeps.store import Origin, stage_of
 from sweeps.trial import run_final, run_trial
+from tests.samples import encode, write_parquet
 from tests.sweeps.inline import InlineRunner, small
 
 # Version, and: the sum of squares of the stage's file, then its losses and findings.
@@ -22,35 +25,46 @@ PLAIN = {
     "confusion": (1, [13.884]),
     "hierarchy": (1, [0, 0, 2, 3, 4, 5, 6, 7, 1, 8, 9, 0, 2, 3, 4, 5, 6, 7, 9, 1, 8, 9]),
     "fine": (1, [2733.5, 0.29293, 225330, 885760, 56072]),
-    "compress": (1, [8001800, 142380]),
+    "compress": (1, [259.45, 142380]),
     "outputs": (1, [64.587]),
     "score": (1, [0, 5, 0, 0, 0, 0.875, 0.35]),
     "test": (1, [0, 5, 5, 5, 0]),
 }
 VARIED = {
-    "data": PLAIN["data"],
-    "zca": (1, [2903.2]),
-    "base": (1, [70545, 2.5421, 2.4718, 574850, 1011500, 139630]),
-    "confusion": (1, [6.8546]),
-    "hierarchy": (1, [0, 0, 1, 5, 7, 9, 2, 3, 4, 6, 8, 0, 1, 2, 3, 5, 6, 7, 8, 9, 0, 1, 2, 3, 4, 5, 6, 8, 9]),
-    "fine": (1, [9390.6, 2.2469, 505680, 470400, 125510]),
-    "finetune": (1, [91505, 2.3188, 0.9, 0.9]),
-    "compress": (1, [9572000, 77164]),
-    "outputs": (1, [18.394, 8.3508, 9.7586]),
-    "score": (1, [5.7418, 75, 82.5, 82.5, 20, 1, 1]),
-    "average": (1, [0, 70, 70, 17.5]),
-    "test": (1, [5.329, 75, 82.5, 82.5, 22.5]),
+    "data": (1, [1.1146e9, 1, 280, 40, 40, 40]),
+    "zca": (1, [2181.0]),
+    "base": (1, [5285.7, 2.6135, 2.3896, 574850, 1011500, 139630]),
+    "confusion": (1, [5.9774]),
+    "hierarchy": (1, [0, 0, 1, 3, 9, 2, 4, 5, 6, 7, 8, 0, 1, 3, 7, 9, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9]),
+    "fine": (1, [5910.4, 1.7372, 502600, 468860, 124740]),
+    "finetune": (1, [19899, 1.6701, 0.5, 1]),
+    "compress": (1, [1843.6, 135520]),
+    "outputs": (1, [31.937, 8.3508, 9.7586]),
+    "score": (1, [8.5987, 92.5, 90, 90, 42.5, 0.775, 1]),
+    "average": (1, [0, 85, 85, 40]),
+    "test": (1, [9.3413, 95, 92.5, 92.5, 47.5]),
 }
 OPTIONS = {
     "augment": {"flip": True, "alternate": True, "scale": 1.2, "cutout": 0.25},
     "model": {"backbone": "compact", "width": 0.25, "shared": 2, "zca": True, "init": "he"},
     "base": {"epochs": 2, "batch_size": 32, "label_smoothing": 0.2},
     "finetune": {"iterations": 4, "batch_size": 32, "optimizer": "sgd", "lr": 0.01, "decay_at": [0.5]},
+    "pq": {"s": 1, "k": 64},
     "compression": {"delta": True, "shared_centres": True},
     "gating": {"beta": 2, "confidence": 0.9, "mixture": "by_class"},
     "score": {"views": "dense"},
     "ensemble": 2,
 }
+
+
+def write_coloured_digits(folder):
+    """On grey images half of the whitening filters are arbitrary, and differ between LAPACK builds."""
+    digits = load_digits()
+    noise = np.random.default_rng(0).integers(32, size=(*digits.images.shape, 3))
+    pixels = (14 * digits.images[..., None] + noise).astype(np.uint8)
+    names = list("0123456789")
+    write_parquet(folder / "train.parquet", list(map(encode, pixels)), digits.target.tolist(), names)
+    return str(folder)
 
 
 def numbers(value):
@@ -64,6 +78,8 @@ def numbers(value):
 @pytest.mark.parametrize(("options", "reference"), [({}, PLAIN), (OPTIONS, VARIED)], ids=["plain", "varied"])
 def test_no_stage_moves_without_a_new_version(tmp_path, options, reference):
     fields = {"hierarchy": {"K": 2, "gamma": 1.5}, "pq": {"s": 2, "k": 32}, "gating": {"beta": 2}} | options
+    if options:
+        fields["data"] = {"source": write_coloured_digits(tmp_path / "digits"), "per_class": 40}
     sweep = replace(small(**fields), recipes={"fast": {}})
     store = Home.open(tmp_path).store("small")
     artifacts = [open_subsets(sweep, Home.open(tmp_path))[0].prepared(store)[0]]
@@ -77,6 +93,8 @@ def test_no_stage_moves_without_a_new_version(tmp_path, options, reference):
         tensors = [
             tensor for digest in digests for tensor in safetensors.torch.load(store.read(digest)).values()
         ]
+        if stage_of(artifact.key) == "compress":  # the order of centres is arbitrary, and so are the codes
+            tensors = [tensor for tensor in tensors if tensor.is_floating_point()]
         energy = sum(float(tensor.double().square().sum()) for tensor in tensors)
         found[stage_of(artifact.key)] = [
             energy,
@@ -84,7 +102,6 @@ def test_no_stage_moves_without_a_new_version(tmp_path, options, reference):
         ]
     assert found.keys() - {"timing"} == reference.keys()
     for stage, (version, values) in reference.items():
-        one_image = 2.6 if stage in ("score", "test", "average") else 0  # another CPU rounds differently
-        assert (VERSIONS[stage], found[stage]) == (version, pytest.approx(values, rel=0.03, abs=one_image)), (
-            stage
-        )
+        # Another CPU rounds differently, and one image is 2.5 points.
+        slack = {"score": 2.6, "test": 2.6, "average": 5.1}.get(stage, 0)
+        assert (VERSIONS[stage], found[stage]) == (version, pytest.approx(values, rel=0.03, abs=slack)), stage
