@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
 
 from hdcnn_core.backbones import Architecture, backbone_of
 from hdcnn_core.errors import InfeasibleError
@@ -141,6 +140,8 @@ def count_flops(module: nn.Module, one_input: Tensor) -> int:
     The module must be in evaluation mode. Attention runs as plain matrix products, since torch counts
     its fused kernels on some devices and not on others.
     """
+    from torch.utils.flop_counter import FlopCounterMode  # it loads Triton, which predicting does not need
+
     fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:

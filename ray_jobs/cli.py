@@ -56,8 +56,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _skip_the_last_collection() -> None:
-    """It takes a second. But a user's backbone may count on it to close a file."""
-    if "hdcnn_core.backbones.foreign" not in sys.modules:
+    """It takes up to a second.
+
+    But a user's backbone may count on it to close a file, and without it Triton prints a list of leaks.
+    """
+    if sys.modules.keys().isdisjoint(["hdcnn_core.backbones.foreign", "triton"]):
         gc.freeze()
 
 

@@ -34,7 +34,9 @@ def test_export_needs_no_torch_and_predict_no_more_than_the_core(swept, tmp_path
     assert predicting.wait() == 0, predicting.err
     rows = list(csv.DictReader(io.StringIO(predicting.out)))
     assert 100 * sum(Path(r["path"]).parent.name != r["label"] for r in rows) / len(rows) == row["test_error"]
-    assert imported(predicting) & {"torch", "ray", "mlflow", "optuna", "pydantic", "sweeps"} == {"torch"}
+    assert imported(predicting) & {"torch", "ray", "mlflow", "optuna", "pydantic", "sweeps", "triton"} == {
+        "torch"
+    }
 
 
 def test_an_onnx_export_is_quiet_and_opens_no_connection(swept, tmp_path):
