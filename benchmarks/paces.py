@@ -8,7 +8,7 @@ import copy
 from functools import partial
 
 import torch
-from plain import Pictures, epochs, every_component
+from plain import Pictures, epochs, every_component, loader_workers
 from side_by_side import side_by_side
 from stages import quantisation
 from torch.utils.data import DataLoader
@@ -64,8 +64,7 @@ class Paces:
     @torch.no_grad()
     def plain_outputs(self):
         nets, found = [self.plain_base.rear, *components_of(self.plain_base).values()], []
-        cuda = self.compute.device.type == "cuda"
-        workers = {"num_workers": 8, "multiprocessing_context": "fork"} if cuda else {}
+        workers = loader_workers(self.compute.device)
         for pixels, _ in DataLoader(self.pictures(varied=False), 1024, **workers):
             features = self.plain_base.shared(pixels.to(self.compute.device))
             found.append(torch.cat([net(features).softmax(1) for net in nets], dim=1))

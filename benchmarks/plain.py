@@ -43,6 +43,13 @@ class Pictures(Dataset):
         return self.transform(Image.fromarray(self.pixels[index])), self.labels[index]
 
 
+def loader_workers(device):
+    """None on a CPU, where they would take cores from the net. Without fork, each would copy the images."""
+    return (
+        {"num_workers": 8, "multiprocessing_context": "fork"} if torch.device(device).type == "cuda" else {}
+    )
+
+
 def epochs(net, pictures, schedule, device="cpu", frozen=lambda pixels: pixels):
     """Trains, and yields each epoch's last loss."""
     cuda = torch.device(device).type == "cuda"
@@ -50,10 +57,9 @@ def epochs(net, pictures, schedule, device="cpu", frozen=lambda pixels: pixels):
         pictures,
         schedule.batch_size,
         shuffle=True,
-        num_workers=8 * cuda,  # on a CPU they would take cores from the net
-        multiprocessing_context="fork" if cuda else None,  # the default would copy the images to each
         persistent_workers=cuda,
         pin_memory=cuda,
+        **loader_workers(device),
     )
     optimizers, steps = make_optimizers(net.to(device), schedule, torch.float32), itertools.count(0.5)
     for _ in range(int(schedule.epochs)):

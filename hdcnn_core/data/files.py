@@ -85,9 +85,9 @@ def is_clutter(name: str) -> bool:
 class _Disk:
     def file(self, path: str) -> File | None:
         path = os.fsdecode(path.encode(errors="surrogateescape"))  # whatever the locale
-        if not Path(path).is_file():
+        if not (place := Path(path)).is_file():
             return None
-        found = Path(path).stat()
+        found = place.stat()
         # Copying and unpacking keep the time of a change, but not these two.
         return File(path, found.st_size, f"{found.st_ino} {found.st_ctime_ns} {found.st_mtime_ns}")
 
