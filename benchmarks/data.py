@@ -18,9 +18,9 @@ from PIL import Image
 from processes import hdsweep, in_a_new_process
 from side_by_side import spread
 
-from sweeps.home import Home
-from sweeps.stages.data import open_subsets
-from sweeps.sweep import Sweep
+from sweeps.config.sweep import Sweep
+from sweeps.engine.home import Home
+from sweeps.sources.data import open_subsets
 
 BATCH = 64
 
@@ -39,19 +39,19 @@ def streamed_epoch(digest, crop, home):
     """Images a second, as floats on their way into a net; and the peak memory."""
     import torch
 
-    from hdcnn_core import pixels
-    from hdcnn_core.batches import Images, Window
     from hdcnn_core.device import Compute
-    from hdcnn_core.nets import Normalize
-    from hdcnn_core.schedule import Variation
-    from sweeps.stages.workbench import Workbench
+    from hdcnn_core.models.nets import Normalize
+    from hdcnn_core.training import pixels
+    from hdcnn_core.training.batches import Images, Window
+    from hdcnn_core.training.schedule import Augmentation
+    from sweeps.engine.context import WorkerCache
 
     pixels.RESIDENT_CPU_BYTES = 0  # these sets would fit
-    bench = Workbench(home.store("bench"), Compute(torch.device("cpu"), torch.float32))
+    bench = WorkerCache(home.store("bench"), Compute(torch.device("cpu"), torch.float32))
     labels, streamed = bench.data(digest)["labels"], bench.pixels(digest)
     window = Window((crop, crop), ((streamed.shape[1] - crop) // 2,) * 2)
     batches = Images(streamed, torch.arange(len(labels)), labels, window).shuffled(
-        BATCH, True, Variation(), torch.Generator()
+        BATCH, True, Augmentation(), torch.Generator()
     )
     normalize, started = Normalize(), time.perf_counter()
     for _ in range(len(labels) // BATCH):

@@ -16,26 +16,26 @@ import torch
 from paces import Paces
 from training_loop import compare
 
-from hdcnn_core import metrics
 from hdcnn_core.backbones import BACKBONES, Architecture
-from hdcnn_core.batches import Images, Window
-from hdcnn_core.compression import compress, load_component
+from hdcnn_core.compression.components import compress, load_component
 from hdcnn_core.data import open_source
 from hdcnn_core.data.prepare import prepare
 from hdcnn_core.device import Compute
-from hdcnn_core.finetuning import Complete
-from hdcnn_core.freezing import frozen
-from hdcnn_core.gate import Gate
-from hdcnn_core.inference import HDCNN
-from hdcnn_core.initialization import initialize
-from hdcnn_core.nets import BaseNet
-from hdcnn_core.schedule import Schedule, Variation
-from hdcnn_core.training import supervised, train
-from hdcnn_core.whitening import ZCA
+from hdcnn_core.inference import metrics
+from hdcnn_core.inference.gate import Gate
+from hdcnn_core.inference.hdcnn import HDCNN
+from hdcnn_core.models.freezing import frozen
+from hdcnn_core.models.initialization import initialize
+from hdcnn_core.models.nets import BaseNet
+from hdcnn_core.models.whitening import ZCA
+from hdcnn_core.training.batches import Images, Window
+from hdcnn_core.training.finetuning import Complete
+from hdcnn_core.training.loop import supervised, train
+from hdcnn_core.training.schedule import Augmentation, Schedule
 
 CPU = Compute(torch.device("cpu"), torch.float32)
 GROUPS = [[0, 1, 2, 3, 4, 5], [4, 5, 6, 7, 8, 9]]
-VARIED = Variation(alternate=True, scale=1.2, cutout=0.25, rotate=10, vertical=True)
+VARIED = Augmentation(alternate=True, scale=1.2, cutout=0.25, rotate=10, vertical=True)
 TOLERANCE = {torch.float32: 0.05, torch.bfloat16: 0.25}
 """Of a result's length. The results of training are the changes in the weights, not the weights."""
 
@@ -123,7 +123,7 @@ def cifar100(source, compute, epochs):
         net = compute.place(BaseNet(Architecture("compact", True, 0, 1.25), 100, fit.window.size))
         initialize(net, fit, None, {}, standardize=True)
         schedule = Schedule(epochs, None, 256, 0.02, 0.1, label_smoothing=0.2)
-        options = {"mirror": True, "seed": seed, "variation": Variation(alternate=True, cutout=0.25)}
+        options = {"mirror": True, "seed": seed, "variation": Augmentation(alternate=True, cutout=0.25)}
         list(train(net, supervised([net], schedule), fit, schedule, compute, static=True, **options))
         line = f"CIFAR-100, seed {seed}: {time.perf_counter() - started:.1f} s of training"
         for split in ("validation", "test"):

@@ -11,10 +11,10 @@ import psutil
 import pyarrow.parquet as pq
 from processes import hdsweep
 
-from ray_jobs.local_gpus import local_gpus
-from sweeps.home import Home
-from sweeps.stages.checkpoints import Checkpoints
-from sweeps.store import Artifact, stage_of
+from ray_jobs.cluster.local_gpus import local_gpus
+from sweeps.engine.checkpoints import Checkpoints
+from sweeps.engine.home import Home
+from sweeps.engine.store import Artifact, stage_of
 
 SWEEP = "quickstart"
 TRAINING = ("base", "fine", "finetune")

@@ -21,11 +21,11 @@ from ray import tune
 from ray.tune.search.optuna import OptunaSearch
 from side_by_side import spread
 
-from ray_jobs.cluster import TUNING, connected
-from sweeps.home import Home
-from sweeps.store import Origin, stage_of
-from sweeps.stored import StoredSweep
-from sweeps.study import schedule
+from ray_jobs.cluster.connection import TUNING, connected
+from sweeps.engine.home import Home
+from sweeps.engine.store import TrialInputs, stage_of
+from sweeps.results.stored import StoredSweep
+from sweeps.studies.hdcnn.pipeline import schedule
 
 FIELDS = ("hierarchy.K", "hierarchy.gamma", "pq", "gating.beta")
 SAMPLE = [(5, 5, None, 1), (5, 2, {"s": 2, "k": 64}, 4), (9, None, {"s": 4, "k": 32}, 8)]
@@ -99,24 +99,24 @@ def scaled(grid, sample):
 
 def alone(settings, home, folder):
     """The seconds that a trial of ours takes when no stage but the data is stored; and its test error."""
-    for module in ("torch._dynamo", "hdcnn_core.hierarchy"):  # a warm worker would have them
+    for module in ("torch._dynamo", "hdcnn_core.models.hierarchy"):  # a warm worker would have them
         importlib.import_module(module)
     from hdcnn_core.device import Compute
-    from sweeps.stages.execute import execute
-    from sweeps.stages.workbench import Workbench
-    from sweeps.trial import run_final, run_trial
+    from sweeps.engine.context import WorkerCache
+    from sweeps.engine.execute import execute
+    from sweeps.studies.hdcnn.evaluation import run_final, run_trial
 
     stored, store = StoredSweep.open(home, "grid"), Home.open(folder).store("alone")
     data = stored.sources.of(settings).data
     store.write(stored.store.read(data.digest))
-    bench, started = Workbench(store, Compute.best()), time.perf_counter()
+    bench, started = WorkerCache(store, Compute.best()), time.perf_counter()
 
     def runner(requests):
         return [store.find(request.key) or execute(request, bench) for request in requests]
 
-    run_trial(settings, Origin(data), runner)
+    run_trial(settings, TrialInputs(data), runner)
     seconds = time.perf_counter() - started
-    return seconds, run_final(settings, Origin(data), runner).metrics["test_error"]
+    return seconds, run_final(settings, TrialInputs(data), runner).metrics["test_error"]
 
 
 def measure(overrides, folder):

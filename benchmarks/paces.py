@@ -14,13 +14,13 @@ from stages import quantisation
 from torch.utils.data import DataLoader
 
 from hdcnn_core.backbones import BACKBONES, Architecture
-from hdcnn_core.batches import Images, Window
-from hdcnn_core.finetuning import Complete
-from hdcnn_core.freezing import frozen
-from hdcnn_core.inference import HDCNN
-from hdcnn_core.nets import BaseNet
-from hdcnn_core.schedule import Schedule
-from hdcnn_core.training import supervised, train
+from hdcnn_core.inference.hdcnn import HDCNN
+from hdcnn_core.models.freezing import frozen
+from hdcnn_core.models.nets import BaseNet
+from hdcnn_core.training.batches import Images, Window
+from hdcnn_core.training.finetuning import Complete
+from hdcnn_core.training.loop import supervised, train
+from hdcnn_core.training.schedule import Schedule
 
 CLASSES, SIDE, K = 100, 32, 9
 GROUPS = [[label for label in range(CLASSES) if (label - k) % K < 4] for k in range(K)]

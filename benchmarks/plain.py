@@ -18,13 +18,14 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from hdcnn_core import hierarchy, metrics
 from hdcnn_core.backbones import BACKBONES, Architecture
-from hdcnn_core.calibration import calibrate
-from hdcnn_core.gate import Gate
-from hdcnn_core.gating import mix
-from hdcnn_core.nets import BaseNet, matrix_layers
-from hdcnn_core.optimizers import make_optimizers, set_rate
+from hdcnn_core.inference import metrics
+from hdcnn_core.inference.gate import Gate
+from hdcnn_core.inference.gating import mix
+from hdcnn_core.models import hierarchy
+from hdcnn_core.models.nets import BaseNet, matrix_layers
+from hdcnn_core.training.calibration import calibrate
+from hdcnn_core.training.optimizers import make_optimizers, set_rate
 
 
 class Pictures(Dataset):

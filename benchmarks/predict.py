@@ -13,15 +13,15 @@ from pathlib import Path
 import torch
 from side_by_side import side_by_side
 
-from hdcnn_core.batches import Images, Window
 from hdcnn_core.deploy.loading import load_member, load_whitening
 from hdcnn_core.deploy.package import Package
 from hdcnn_core.deploy.predictor import Predictor
 from hdcnn_core.device import Compute
-from hdcnn_core.gating import mix
-from hdcnn_core.pixels import batches_of
-from sweeps.home import Home
-from sweeps.stages.workbench import Workbench
+from hdcnn_core.inference.gating import mix
+from hdcnn_core.training.batches import Images, Window
+from hdcnn_core.training.pixels import batches_of
+from sweeps.engine.context import WorkerCache
+from sweeps.engine.home import Home
 
 BATCH = 256
 SINGLES = 64
@@ -65,7 +65,7 @@ class Plain:
 
 
 def validation_images(home, digest, count):
-    bench = Workbench(Home.open(home).store(), Compute(torch.device("cpu"), torch.float32))
+    bench = WorkerCache(Home.open(home).store(), Compute(torch.device("cpu"), torch.float32))
     data = bench.data(digest)
     order = torch.randperm(len(data["validation"]), generator=torch.Generator().manual_seed(0))
     rows = data["validation"][order[:count]]

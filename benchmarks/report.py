@@ -22,18 +22,18 @@ from playwright.sync_api import sync_playwright
 from safetensors.numpy import save
 
 from hdcnn_core.data.splits import SPLITS
-from sweeps.conclusion import Conclusion
-from sweeps.home import Home
-from sweeps.objectives import ERRORS
-from sweeps.records import Record, Trial
+from sweeps.config.objectives import ERRORS
+from sweeps.config.sweep import Sweep
+from sweeps.engine.home import Home
+from sweeps.engine.shards import ShardWriter
+from sweeps.engine.store import Artifact, Request
 from sweeps.report import sweep_report
-from sweeps.sources import Sources
+from sweeps.results.records import Record, Trial
+from sweeps.results.stored import StoredSweep
+from sweeps.run.finalists import Finalizer
+from sweeps.sources.prepared import Sources
 from sweeps.stages import specs
-from sweeps.stages.shelf import Shelf
-from sweeps.store import Artifact, Request
-from sweeps.stored import StoredSweep
-from sweeps.sweep import Sweep
-from sweeps.trial import run_trial
+from sweeps.studies.hdcnn.evaluation import run_trial
 
 NAME, SIDE, A_PIECE = "large", 32, 3000
 DRAG = {"source_position": {"x": 9, "y": 5}, "target_position": {"x": 9, "y": 150}}
@@ -93,7 +93,7 @@ class MadeUp:
     def _piece(self, sizes):
         """Only the first of the pieces, which is all that a report reads."""
         widths = {"coarse": self.classes} | {str(k): size for k, size in enumerate(sizes)}
-        rows, shelf = min(A_PIECE, len(self.labels)), Shelf(self.store)
+        rows, shelf = min(A_PIECE, len(self.labels)), ShardWriter(self.store)
         values = {name: self.random.random((rows, n), np.float32) ** 30 for name, n in widths.items()}
         shelf.put(save({name: v / v.sum(axis=1, keepdims=True) for name, v in values.items()}))
         return shelf.listing()
@@ -136,7 +136,7 @@ def make_up(home: Home, trials: int, classes: int, images: int) -> None:
             **times,
         )
         ledger.save(Trial(point=point, settings=settings, record=record))
-    Conclusion(stored, ledger.save).run(runner, at_once=1)
+    Finalizer(stored, ledger.save).run(runner, at_once=1)
 
 
 def timed(what: str, work) -> None:

@@ -14,14 +14,14 @@ from dataclasses import dataclass
 from scipy.stats import spearmanr
 
 from ray_jobs.api import run
-from sweeps.fc.estimates import Noise
-from sweeps.halving import Halving
-from sweeps.home import Home
-from sweeps.records import Record
-from sweeps.seeds import seed_errors
-from sweeps.settings import EarlyStopping, Head
-from sweeps.store import Store, stage_of
-from sweeps.sweep_file import load_sweep
+from sweeps.config.settings import EarlyStopping, Head
+from sweeps.config.sweep_file import load_sweep
+from sweeps.engine.home import Home
+from sweeps.engine.store import Store, stage_of
+from sweeps.results.records import Record
+from sweeps.results.seeds import seed_errors
+from sweeps.search.halving import SuccessiveHalving
+from sweeps.studies.fc.estimates import Noise
 
 Records = dict[Head, Record]
 
@@ -59,7 +59,7 @@ def searched(records: Records, store: Store) -> Choice:
 
 
 def halved(records: Records, store: Store) -> Choice:
-    halving, seconds, finished, early = Halving(EarlyStopping()), 0.0, {}, {}
+    halving, seconds, finished, early = SuccessiveHalving(EarlyStopping()), 0.0, {}, {}
     for head, error in errors(records).items():
         curve = records[head].outcome.curves["base.val_error"]
         ends = (n for n in range(1, len(curve)) if not halving.passes("", str(head), curve[:n], len(curve)))

@@ -19,8 +19,8 @@ from pathlib import Path
 import psutil
 import pyarrow.parquet as pq
 
-from sweeps.home import Home
-from sweeps.tracking_store import open_client
+from sweeps.engine.home import Home
+from sweeps.tracking.store import open_client
 
 SWEEP = ["quickstart", "base.epochs=60", "fine.epochs=16", "model.dropout=0.1", "controls=[equal_compute]"]
 MEASURED = ["latency_ms", "base_latency_ms", "peak_memory_bytes", "mlflow_run_id", "trial"]

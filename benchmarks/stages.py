@@ -13,12 +13,12 @@ from plain import every_component, quantised
 from processes import in_a_new_process
 from side_by_side import side_by_side
 
+from hdcnn_core.compression.quantization import quantize, reconstruct
 from hdcnn_core.deploy.loading import load_member
 from hdcnn_core.deploy.package import Package
 from hdcnn_core.device import Compute
-from hdcnn_core.finetuning import Complete
-from hdcnn_core.nets import matrix_layers
-from hdcnn_core.quantization import quantize, reconstruct
+from hdcnn_core.models.nets import matrix_layers
+from hdcnn_core.training.finetuning import Complete
 
 BATCH = 256
 
@@ -79,7 +79,7 @@ def measure(options):
 
 
 if __name__ == "__main__":
-    from ray_jobs.cluster import TUNING  # `gpu.py` must not need Ray
+    from ray_jobs.cluster.connection import TUNING  # `gpu.py` must not need Ray
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model", type=Path)

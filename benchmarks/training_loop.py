@@ -13,11 +13,11 @@ from processes import in_a_new_process
 from side_by_side import spread
 
 from hdcnn_core.backbones import BACKBONES, Architecture
-from hdcnn_core.batches import Images, Window
 from hdcnn_core.device import Compute
-from hdcnn_core.nets import BaseNet
-from hdcnn_core.schedule import Schedule
-from hdcnn_core.training import supervised, train
+from hdcnn_core.models.nets import BaseNet
+from hdcnn_core.training.batches import Images, Window
+from hdcnn_core.training.loop import supervised, train
+from hdcnn_core.training.schedule import Schedule
 
 CLASSES, SIDE = 100, 32
 SCHEDULE = Schedule(epochs=2, iterations=None, batch_size=128, lr=0.001, weight_decay=0.1)
@@ -80,7 +80,7 @@ def compare(backbone, steps, rounds, workers_environment=None):
 
 
 def main():
-    from ray_jobs.cluster import TUNING  # `gpu.py` must not need Ray
+    from ray_jobs.cluster.connection import TUNING  # `gpu.py` must not need Ray
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backbones", nargs="+", choices=BACKBONES, default=["nin", "cnn1", "cnn2", "cnn3"])

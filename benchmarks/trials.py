@@ -43,7 +43,7 @@ def empty_fit(config):
 
 def seconds_a_fit(folder):
     """The quicker of two in a reused actor, so that Tune's own start does not count."""
-    from ray_jobs.cluster import connected
+    from ray_jobs.cluster.connection import connected
 
     with connected():
         from ray import tune

@@ -8,14 +8,14 @@ from typing import Self
 import torch
 from torch import nn
 
-from hdcnn_core.team import Team
+from hdcnn_core.distributed import ProcessGroup
 
 
 @dataclass(frozen=True)
 class Compute:
     device: torch.device
     dtype: torch.dtype
-    team: Team = Team()  # noqa: RUF009  # it is frozen
+    process_group: ProcessGroup = ProcessGroup()  # noqa: RUF009  # it is frozen
 
     @classmethod
     def best(cls) -> Self:
@@ -31,7 +31,7 @@ class Compute:
     def describe(self) -> str:
         cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else cpu
-        workers = f"{self.team.size} × " * (self.team.size > 1)
+        workers = f"{self.process_group.size} × " * (self.process_group.size > 1)
         return f"{workers}{name}, {str(self.dtype).removeprefix('torch.')}"
 
     def place[M: nn.Module](self, module: M) -> M:

@@ -3,14 +3,14 @@
 from hdcnn_core.deploy import load, predict
 from ray_jobs.planning import plan
 from ray_jobs.running import run
-from sweeps.catalogue import catalogue
-from sweeps.describe import describe
-from sweeps.export import export
-from sweeps.gc.collector import gc
+from sweeps.commands.catalogue import catalogue
+from sweeps.commands.describe import describe
+from sweeps.commands.export import export
+from sweeps.commands.gc.collector import gc
+from sweeps.commands.init.writing import init
+from sweeps.commands.schema import schema
+from sweeps.commands.status import status, statuses
 from sweeps.report import write_report as report
-from sweeps.schema import schema
-from sweeps.starter.writing import init
-from sweeps.status import status, statuses
 
 __all__ = [
     "catalogue",

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from pathlib import Path
 from typing import TextIO
 
-from sweeps.home import Home
+from sweeps.engine.home import Home
 
 
 @contextmanager

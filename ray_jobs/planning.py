@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hdcnn_core.errors import InputError
-from sweeps.home import Home
-from sweeps.sweep import Sweep
-from sweeps.sweep_file import load_sweep
+from sweeps.config.sweep import Sweep
+from sweeps.config.sweep_file import load_sweep
+from sweeps.engine.home import Home
 
 if TYPE_CHECKING:
     from sweeps.plan import paces
@@ -25,7 +25,7 @@ def plan(
     if workers is not None and workers < 1:
         raise InputError(f"--workers: {workers} is not allowed; give 1 or more")
     checked, place = load_sweep(sweep, overrides), Home.open(home)
-    from ray_jobs.local_gpus import local_gpus
+    from ray_jobs.cluster.local_gpus import local_gpus
     from sweeps.plan.planner import make_plan  # torch takes seconds, and a mistake need not wait for it
 
     made = make_plan(checked, place, _local(checked, workers))
@@ -36,9 +36,9 @@ def plan(
 def _local(sweep: Sweep, count: int | None) -> paces.Workers:
     from ray._private.utils import get_num_cpus
 
-    from ray_jobs.capacity import Capacity
-    from ray_jobs.cluster import TUNING
-    from ray_jobs.local_gpus import local_gpus
+    from ray_jobs.cluster.capacity import Capacity
+    from ray_jobs.cluster.connection import TUNING
+    from ray_jobs.cluster.local_gpus import local_gpus
     from sweeps.plan import paces
 
     cpus, gpus = int(get_num_cpus()), local_gpus().usable

@@ -7,19 +7,19 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ray_jobs.address import has_cluster
+from ray_jobs.cli.terminal import Terminal
+from ray_jobs.cluster.address import has_cluster
 from ray_jobs.log import logged
-from ray_jobs.terminal import Terminal
-from sweeps.definitions import project_folders
-from sweeps.home import Home
-from sweeps.results import Results
-from sweeps.run import SweepRun
-from sweeps.stages.data import open_subsets
-from sweeps.sweep_file import load_sweep
-from sweeps.tracking_store import tracking_uri
+from sweeps.config.sweep_file import load_sweep
+from sweeps.engine.home import Home
+from sweeps.results.definitions import project_folders
+from sweeps.results.table import Results
+from sweeps.run.sweep_run import SweepRun
+from sweeps.sources.data import open_subsets
+from sweeps.tracking.store import tracking_uri
 
 if TYPE_CHECKING:
-    from ray_jobs.driver import Driver
+    from ray_jobs.execution.driver import Driver
 
 
 def run(
@@ -37,7 +37,7 @@ def run(
 
         @cache
         def driver() -> Driver:
-            from ray_jobs.driver import Driver  # a finished sweep needs no Ray
+            from ray_jobs.execution.driver import Driver  # a finished sweep needs no Ray
 
             return stack.enter_context(Driver.on_ray(checked, place, terminal))
 
@@ -60,7 +60,7 @@ def run(
                 f"search.budget is spent, with {this.unstarted} trials not begun; run again for more"
             )
     if not quiet:
-        from ray_jobs.closing import print_results
+        from ray_jobs.cli.summary import print_results
 
         print_results(results, checked, place)
     return results

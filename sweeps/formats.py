@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sweeps.objectives import ERRORS
+from sweeps.config.objectives import ERRORS
 
 
 def percent(error: float) -> str:

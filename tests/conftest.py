@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from sweeps.tracking_store import NO_OUTBOUND_CALLS
+from sweeps.tracking.store import NO_OUTBOUND_CALLS
 from tests.servers import seaweedfs
 
 # Before any test imports MLflow. Ray is only ever started through the product's `start_local`.

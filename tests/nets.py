@@ -5,9 +5,9 @@ from contextlib import contextmanager
 import torch
 
 from hdcnn_core.backbones import Architecture
-from hdcnn_core.batches import Images, Window
 from hdcnn_core.device import Compute
-from hdcnn_core.nets import BaseNet
+from hdcnn_core.models.nets import BaseNet
+from hdcnn_core.training.batches import Images, Window
 
 FLOAT32 = Compute(torch.device("cpu"), torch.float32)
 WHOLE = Window((8, 8), (0, 0))

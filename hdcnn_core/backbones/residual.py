@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from hdcnn_core.backbones import Architecture
 from hdcnn_core.backbones.layers import Blocks, Stack, global_average, halve
-from hdcnn_core.whitening import PatchWhitening
+from hdcnn_core.models.whitening import PatchWhitening
 
 
 class Residual(nn.Module):

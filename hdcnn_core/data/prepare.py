@@ -13,7 +13,7 @@ from hdcnn_core.data import mirroring
 from hdcnn_core.data.decoding import each_image
 from hdcnn_core.data.fitting import Fitting, OtherSizeError
 from hdcnn_core.data.listed import Listed
-from hdcnn_core.data.shards import Arrays, Shelf, kept
+from hdcnn_core.data.shards import Arrays, ShardWriter, kept
 from hdcnn_core.data.source import OWN_SPLITS, Group, Indices, Source
 from hdcnn_core.data.splits import carved, check_counts, make_splits
 from hdcnn_core.data.survey import Resize, choose_fitting
@@ -60,7 +60,7 @@ def choose_classes(available: list[str], wanted: int | Sequence[str] | None) -> 
 def prepare(
     source: Source,
     classes: Sequence[int],
-    shelf: Shelf,
+    shelf: ShardWriter,
     per_class: int | None = None,
     size: int | None = None,
     group: Group = None,
@@ -69,7 +69,7 @@ def prepare(
     return prepare_subset(source, classes, shelf, Options(per_class, size, group)).arrays
 
 
-def prepare_subset(source: Source, classes: Sequence[int], shelf: Shelf, options: Options) -> Prepared:
+def prepare_subset(source: Source, classes: Sequence[int], shelf: ShardWriter, options: Options) -> Prepared:
     """Decode and split the images of these classes."""
     all_labels, groups = source.labels(), source.groups(options.group)
     rows = choose_rows(source, classes, options)

@@ -18,7 +18,7 @@ SHARD_BYTES = 2**26
 Arrays = dict[str, NDArray[Any]]
 
 
-class Shelf(Protocol):
+class ShardWriter(Protocol):
     """Where shards go."""
 
     def room(self) -> float: ...
@@ -29,7 +29,7 @@ class Shelf(Protocol):
 
 
 def kept(
-    images: Iterator[NDArray[np.uint8]], shape: Sequence[int], shelf: Shelf
+    images: Iterator[NDArray[np.uint8]], shape: Sequence[int], shelf: ShardWriter
 ) -> tuple[Arrays, list[bytes]]:
     """The arrays that hold or describe the `images`, whose `shape` is (N, H, W, 3); and the hash of each.
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 from hdcnn_core.backbones import Architecture
 from hdcnn_core.data.fitting import Fitting
 from hdcnn_core.errors import InputError
-from hdcnn_core.gate import Gate
+from hdcnn_core.inference.gate import Gate
 
 DESCRIPTION, FORMAT = "model.json", 1
 

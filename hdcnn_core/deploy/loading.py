@@ -3,16 +3,16 @@
 import safetensors.torch
 from torch import Tensor, nn
 
-from hdcnn_core.compression import decompress, load_component
-from hdcnn_core.costs import resident_bytes
+from hdcnn_core.compression.components import decompress, load_component
 from hdcnn_core.deploy.description import Member
 from hdcnn_core.deploy.own_code import importing_from
 from hdcnn_core.deploy.package import Package
 from hdcnn_core.device import Compute
 from hdcnn_core.errors import InputError
-from hdcnn_core.inference import HDCNN
-from hdcnn_core.nets import BaseNet
-from hdcnn_core.whitening import ZCA
+from hdcnn_core.inference.costs import resident_bytes
+from hdcnn_core.inference.hdcnn import HDCNN
+from hdcnn_core.models.nets import BaseNet
+from hdcnn_core.models.whitening import ZCA
 
 DECODED_BYTES = 2**32
 """Components that would take more than this stay compressed, and are decoded for each batch."""

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from hdcnn_core.backbones.layers import resized
-from hdcnn_core.batches import Images, Window
 from hdcnn_core.deploy.description import Preprocessing
 from hdcnn_core.deploy.loading import load_member, load_whitening
 from hdcnn_core.deploy.package import Package
 from hdcnn_core.device import Compute
-from hdcnn_core.gate import Gate
-from hdcnn_core.gating import mix
-from hdcnn_core.inference import HDCNN
+from hdcnn_core.inference.gate import Gate
+from hdcnn_core.inference.gating import mix
+from hdcnn_core.inference.hdcnn import HDCNN
+from hdcnn_core.training.batches import Images, Window
 
 FLOAT32 = Compute(torch.device("cpu"), torch.float32)
 

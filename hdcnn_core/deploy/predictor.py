@@ -11,8 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hdcnn_core.batches import Images, Window
-from hdcnn_core.compression import is_compressed
+from hdcnn_core.compression.components import is_compressed
 from hdcnn_core.data.decoding import Unreadable, attempts
 from hdcnn_core.data.source import Picture
 from hdcnn_core.deploy import Precision, Prediction
@@ -20,7 +19,8 @@ from hdcnn_core.deploy.loading import load_member, load_whitening
 from hdcnn_core.deploy.package import Package
 from hdcnn_core.device import Compute
 from hdcnn_core.errors import InputError, suggestion
-from hdcnn_core.freezing import freeze
+from hdcnn_core.models.freezing import freeze
+from hdcnn_core.training.batches import Images, Window
 
 BATCH_IMAGES, BATCH_PIXELS = 1024, 2**24
 """The most that is classified at a time. Each component then gets many images, and memory stays flat."""

@@ -13,9 +13,9 @@ from hdcnn_core.data.source import Indices
 from hdcnn_core.data.splits import make_splits
 from hdcnn_core.data.survey import choose_fitting
 from sweeps.dotted import fingerprint
-from sweeps.stages.data import Subset
-from sweeps.stages.shelf import DraftShelf
-from sweeps.store import Artifact, File, Request, Store
+from sweeps.engine.shards import DraftShardWriter
+from sweeps.engine.store import Artifact, File, Request, Store
+from sweeps.sources.data import Subset
 
 SAMPLE_IMAGES = (16, 1024)
 """The least and the most that are decoded."""
@@ -23,7 +23,7 @@ SAMPLE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Outline:
+class DataSummary:
     request: Request
     artifact: Artifact
     stored: bool
@@ -36,7 +36,7 @@ class Outline:
         return sum(self.artifact.result["splits"][split] for split in splits)
 
 
-def outline(subset: Subset, store: Store) -> Outline:
+def outline(subset: Subset, store: Store) -> DataSummary:
     """`store` is a dry one."""
     source, request = subset.source, subset.request()
     rows = choose_rows(source, subset.classes, subset.options)
@@ -45,7 +45,7 @@ def outline(subset: Subset, store: Store) -> Outline:
     stored = subset.stored(store) or _stored_with_other_options(subset, store)
     if stored and "size" in stored.result:
         width, height = map(int, stored.result["size"].split("×"))
-        return Outline(request, stored, True, (height, width), trained)
+        return DataSummary(request, stored, True, (height, width), trained)
     shape, pace = _sampled(subset, rows["train"])
     expected = request.artifact(
         digest=fingerprint(request.key),
@@ -58,7 +58,7 @@ def outline(subset: Subset, store: Store) -> Outline:
             "mirror": source.mirror,
         },
     )
-    return Outline(request, stored or expected, bool(stored), shape, trained)
+    return DataSummary(request, stored or expected, bool(stored), shape, trained)
 
 
 def _stored_with_other_options(subset: Subset, store: Store) -> Artifact | None:
@@ -72,7 +72,7 @@ def _stored_with_other_options(subset: Subset, store: Store) -> Artifact | None:
         for digest, resize, version in itertools.product(digests, ("crop", "whole", None), (1, 2))
     )
     if others := {found.digest for spec in specs if (found := store.find(Request(spec).key))}:
-        artifact, content = subset.build(DraftShelf(store))
+        artifact, content = subset.build(DraftShardWriter(store))
         if (file := File.of(content)).digest in others:
             return artifact.model_copy(update=dict(file))
     return None

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from hdcnn_core.errors import InputError
 from sweeps.dotted import flatten
-from sweeps.plan.runner import Missing
-from sweeps.store import Artifact, Request, Store, stage_of
+from sweeps.engine.store import Artifact, Request, Store, stage_of
+from sweeps.plan.dry_runner import Missing
 
 COMPARED, EXPLAINED = 300, 20
 """Of each kind of stage: the most that are read from the store, and the most misses that are explained."""

@@ -16,10 +16,10 @@ import numpy as np
 import torch
 
 from hdcnn_core.device import Compute
-from sweeps.home import Home
-from sweeps.plan import probes
-from sweeps.plan.tasks import Pass, Quantisation, Step, Task, Work
-from sweeps.stages.workbench import Workbench
+from sweeps.engine.context import WorkerCache
+from sweeps.engine.home import Home
+from sweeps.stages.estimates import probes
+from sweeps.stages.estimates.tasks import Pass, Quantisation, Step, Task, Work
 
 SECONDS = 15
 """After this, no further task is begun."""
@@ -85,7 +85,7 @@ def serve(note: str) -> None:
 
 
 def time_tasks(tasks: list[Task], scratch: Path) -> Paces:
-    bench = Workbench(Home.open(scratch).store(), Compute.best())
+    bench = WorkerCache(Home.open(scratch).store(), Compute.best())
     paces, started = Paces(bench.compute.describe()), time.perf_counter()
     for task in tasks:
         try:

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sweeps.home import Home
+from sweeps.config.sweep import Sweep
+from sweeps.engine.home import Home
+from sweeps.engine.store import stage_of
 from sweeps.plan import remarks, timeline
+from sweeps.plan.dry_run import DryRun, dry_run
 from sweeps.plan.misses import Miss, misses
 from sweeps.plan.paces import Workers, measure
-from sweeps.plan.rehearsal import Rehearsal, rehearse
 from sweeps.stages.specs import VERSIONS
-from sweeps.store import stage_of
-from sweeps.sweep import Sweep
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ class Plan:
 
 
 def make_plan(sweep: Sweep, home: Home, workers: Workers) -> Plan:
-    rehearsal = rehearse(sweep, home, workers.device)
+    rehearsal = dry_run(sweep, home, workers.device)
     missing = rehearsal.runner.missing
     paces = measure([item for stage in missing.values() for item in stage.work], workers)
     seconds = timeline.stage_seconds(missing, paces)
     ends = timeline.ends(missing, seconds, workers.count)
     if (budget := sweep.search.budget) and (limit := timeline.trials_within(budget, missing, ends)):
-        rehearsal = rehearse(sweep, home, workers.device, limit)
+        rehearsal = dry_run(sweep, home, workers.device, limit)
         seconds = timeline.stage_seconds(missing := rehearsal.runner.missing, paces)
         ends = timeline.ends(missing, seconds, workers.count)
     stages, wall = _stages(rehearsal, seconds), max(ends.values(), default=0)
@@ -79,7 +79,7 @@ def make_plan(sweep: Sweep, home: Home, workers: Workers) -> Plan:
     )
 
 
-def _stages(rehearsal: Rehearsal, seconds: Mapping[str, float]) -> dict[str, PlannedStages]:
+def _stages(rehearsal: DryRun, seconds: Mapping[str, float]) -> dict[str, PlannedStages]:
     runner, stages = rehearsal.runner, {stage: PlannedStages() for stage in VERSIONS}
     used = {key for trial in rehearsal.trials for key in trial.record.stages}
     for key in (used | runner.stored.keys()) - runner.missing.keys():
@@ -93,7 +93,7 @@ def _stages(rehearsal: Rehearsal, seconds: Mapping[str, float]) -> dict[str, Pla
     return {stage: count for stage, count in stages.items() if count.build or count.stored}
 
 
-def _trials(rehearsal: Rehearsal) -> list[PlannedTrial]:
+def _trials(rehearsal: DryRun) -> list[PlannedTrial]:
     planned = []
     for trial in rehearsal.trials:
         outcome, new = trial.record.outcome, trial.record.trial in rehearsal.to_run

@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from sweeps.config.recipes import RECIPES
+from sweeps.config.search_checks import IN_ROUNDS
+from sweeps.config.space import Interval, Steps
 from sweeps.dotted import within
-from sweeps.plan import guesses
+from sweeps.plan.dry_run import LEARNING, DryRun
 from sweeps.plan.paces import Paces
-from sweeps.plan.rehearsal import LEARNING, Rehearsal
 from sweeps.plan.stand_ins import FAVOURED_WIDTH
-from sweeps.recipes import RECIPES
-from sweeps.search_plan import IN_ROUNDS
-from sweeps.space import Interval, Steps
 from sweeps.stages import specs
+from sweeps.stages.estimates import guesses
 
 UNSHARED = {
     "hierarchy": "most trials train components of their own",
@@ -23,7 +23,7 @@ UNSHARED = {
 """What a range costs in each section. In any other, it is the whole pipeline."""
 
 
-def warnings(rehearsal: Rehearsal) -> Iterator[str]:
+def warnings(rehearsal: DryRun) -> Iterator[str]:
     sweep = rehearsal.sweep
     has_stages_to_share = any(settings.hierarchy for settings in sweep.extremes("hierarchy"))
     for name, dimension in sweep.space.dimensions.items() if has_stages_to_share else ():
@@ -41,7 +41,7 @@ def warnings(rehearsal: Rehearsal) -> Iterator[str]:
         yield "this sweep keeps the recipe defaults that it began with; another name gets today's"
 
 
-def assumptions(rehearsal: Rehearsal) -> Iterator[str]:
+def assumptions(rehearsal: DryRun) -> Iterator[str]:
     sweep, missing = rehearsal.sweep, rehearsal.runner.missing.values()
     if any(stage.guessed and isinstance(stage.request.spec, specs.HierarchySpec) for stage in missing):
         yield (
@@ -67,7 +67,7 @@ def assumptions(rehearsal: Rehearsal) -> Iterator[str]:
         yield "no trial is stopped early, so the time is an upper bound"
 
 
-def untimed(rehearsal: Rehearsal, paces: Paces) -> Iterator[str]:
+def untimed(rehearsal: DryRun, paces: Paces) -> Iterator[str]:
     stages = rehearsal.runner.missing.values()
     kinds = {
         s.request.spec.stage for s in stages if any(task.family not in paces.timed for task, _ in s.work)

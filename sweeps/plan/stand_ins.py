@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from hdcnn_core import costs
-from hdcnn_core.batches import EVALUATION_PIXELS
-from hdcnn_core.hierarchy import disjoint_groups
-from sweeps.plan import guesses
-from sweeps.plan.anatomy import Part
-from sweeps.plan.given import Given, StandIn
-from sweeps.plan.tasks import Arithmetic, Pass, Quantisation, Work
-from sweeps.settings import Head
+from hdcnn_core.inference import costs
+from hdcnn_core.models.hierarchy import disjoint_groups
+from hdcnn_core.training.batches import EVALUATION_PIXELS
+from sweeps.config.settings import Head
 from sweeps.stages import specs
+from sweeps.stages.estimates import guesses
+from sweeps.stages.estimates.inputs import Given, StandIn
+from sweeps.stages.estimates.net_profile import Part
+from sweeps.stages.estimates.tasks import Arithmetic, Pass, Quantisation, Work
 from sweeps.stages.timing import MEMORY_BATCH, TIMED_BATCHES
 
 FAVOURED_WIDTH = 256

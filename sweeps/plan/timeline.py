@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from sweeps.plan.guesses import SECONDS_A_TRIAL
+from sweeps.plan.dry_runner import Missing
 from sweeps.plan.paces import Paces
-from sweeps.plan.runner import Missing
+from sweeps.stages.estimates.guesses import SECONDS_A_TRIAL
 
 START_SECONDS = 20
 """For Ray and its first worker to start and leave. It is assumed: measuring it would take as long."""

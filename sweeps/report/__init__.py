@@ -4,12 +4,12 @@ from pathlib import Path
 
 from hdcnn_core.errors import InputError
 from hdcnn_core.paths import user_path
-from sweeps.files import Folder
-from sweeps.home import Home
+from sweeps.engine.files import Folder
+from sweeps.engine.home import Home
 from sweeps.report.comparison import comparison_page
 from sweeps.report.page import PAGE, Report
 from sweeps.report.single import sweep_page
-from sweeps.stored import StoredSweep
+from sweeps.results.stored import StoredSweep
 
 __all__ = ["Report", "sweep_report", "write_report"]
 
@@ -21,7 +21,7 @@ MARK = b'<meta name="generator" content="hdsweep">'
 def sweep_report(stored: StoredSweep, *, rebuild: bool = False) -> Report:
     """The stored page is taken as it is if nothing that it shows has changed, unless `rebuild`."""
     if stored.sweep.settings({}).study == "fc":
-        from sweeps.fc.report import fc_report  # which itself imports this package
+        from sweeps.studies.fc.report import fc_report  # which itself imports this package
 
         return fc_report(stored)
     return sweep_page(stored, rebuild)

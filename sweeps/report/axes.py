@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from sweeps.config.objectives import is_error
 from sweeps.formats import METRICS
-from sweeps.objectives import is_error
 
 TICKS, NAMED_TICKS = 5, 12
 MARGIN = 0.06

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from hdcnn_core.data.shards import Arrays
 from sweeps.report.pictures import thumbnail
-from sweeps.selection.models import Model
 from sweeps.stages.specs import ScoreSpec
+from sweeps.studies.hdcnn.candidates import Candidate
 
 CORRECTED, SPOILED = 3, 1
 TOP, COMPONENTS, SIDE = 5, 3, 128
@@ -41,10 +41,10 @@ class Case:
     final: list[Guess]
 
 
-def replays(model: Model) -> Iterator[Replay]:
+def replays(model: Candidate) -> Iterator[Replay]:
     import torch  # a page that is up to date must not wait for it
 
-    from hdcnn_core.gating import mix
+    from hdcnn_core.inference.gating import mix
 
     outcome, evidence = model.trial.record.outcome, model.evidence
     gate = ScoreSpec.model_validate(evidence.stage(outcome.keys_of("score")[0]).spec).gate
@@ -57,7 +57,7 @@ def replays(model: Model) -> Iterator[Replay]:
     return map(replayed, evidence.in_pieces(evidence.stage(outcome.keys_of("outputs")[0])))
 
 
-def cases(model: Model) -> list[Case]:
+def cases(model: Candidate) -> list[Case]:
     """The images that the components helped most, and the one that they hurt most, each of another class."""
     replay, data = next(replays(model)), model.evidence.data(model.trial)
     names, coarse, final = data.result["classes"], replay.outputs["coarse"], replay.probabilities

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from sweeps.report.cases import Case, cases, replays
 from sweeps.report.pictures import heat_map, thumbnail
-from sweeps.selection.intervals import Difference
-from sweeps.selection.models import Model
+from sweeps.results.intervals import Difference
+from sweeps.studies.hdcnn.candidates import Candidate
 
 SIDE, MOST_PICTURES, MOST_MISTAKES = 56, 1000, 10
 
@@ -45,7 +45,7 @@ class Gain:
 
 @dataclass(frozen=True)
 class Classes:
-    model: Model
+    model: Candidate
     confusion: Confusion
     groups: list[Group]
     occurrences: dict[int, int]
@@ -57,7 +57,7 @@ class Classes:
     """With no stored guesses, the first member and its coarse component stand for the model and its base."""
 
     @classmethod
-    def of(cls, model: Model) -> Self:
+    def of(cls, model: Candidate) -> Self:
         """All on the validation split."""
         evidence, trial = model.evidence, model.trial
         names, labels = evidence.data(trial).result["classes"], evidence.labels(trial, "val")
@@ -80,13 +80,13 @@ class Classes:
         )
 
 
-def _replayed(model: Model) -> tuple[NDArray[Any], NDArray[Any]]:
+def _replayed(model: Candidate) -> tuple[NDArray[Any], NDArray[Any]]:
     runs = [(r.outputs["coarse"].argmax(axis=1), r.probabilities.argmax(axis=1)) for r in replays(model)]
     return np.concatenate([run[0] for run in runs]), np.concatenate([run[1] for run in runs])
 
 
 def _groups(
-    model: Model, own: list[list[int]], grown: list[list[int]], labels: NDArray[Any], final: NDArray[Any]
+    model: Candidate, own: list[list[int]], grown: list[list[int]], labels: NDArray[Any], final: NDArray[Any]
 ) -> list[Group]:
     data = model.evidence.data(model.trial)
     names, right_last = data.result["classes"], np.argsort(final == labels, kind="stable")

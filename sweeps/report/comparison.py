@@ -6,16 +6,16 @@ from itertools import cycle
 from string import ascii_uppercase
 from typing import Self
 
+from sweeps.config.objectives import COSTS, ERRORS, error_kind
 from sweeps.dotted import brief, flatten, within
-from sweeps.objectives import COSTS, ERRORS, error_kind
 from sweeps.report.charts import COLOURS, Chart, Series
 from sweeps.report.compute import spending
 from sweeps.report.contests import Contest, contests_of
 from sweeps.report.page import render
 from sweeps.report.tradeoffs import error_against, front, marks
 from sweeps.report.verdict import Match, Verdict, match, verdict
-from sweeps.selection.models import Model
-from sweeps.stored import StoredSweep
+from sweeps.results.stored import StoredSweep
+from sweeps.studies.hdcnn.candidates import Candidate
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Entry:
     colour: str
 
     @property
-    def model(self) -> Model:
+    def model(self) -> Candidate:
         return self.contest.by_error[0]
 
     @property

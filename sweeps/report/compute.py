@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sweeps.records import Trial
-from sweeps.selection.evidence import Evidence
+from sweeps.engine.store import stage_of
+from sweeps.results.records import Trial
+from sweeps.results.stored_outputs import StoredOutputs
 from sweeps.stages.specs import VERSIONS
-from sweeps.store import stage_of
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Spending:
     unshared_seconds: float = 0
 
 
-def spending(trials: Iterable[Trial], evidence: Evidence) -> tuple[Spending, dict[str, Spending]]:
+def spending(trials: Iterable[Trial], evidence: StoredOutputs) -> tuple[Spending, dict[str, Spending]]:
     """In all, and by stage. A stage counts whichever run or sweep built it."""
     uses = Counter(key for trial in trials for key in trial.record.stages)
     total, stages = Spending(), {stage: Spending() for stage in VERSIONS}

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_uppercase
 
+from sweeps.config.objectives import COSTS, error_kind
+from sweeps.config.sweep import Sweep
 from sweeps.dotted import brief, flatten, within
-from sweeps.fc.pairs import DataSet
-from sweeps.objectives import COSTS, error_kind
-from sweeps.ranking import finalists, rank
-from sweeps.records import Trial
 from sweeps.report.fields import Field, swept_fields, varied_fields
-from sweeps.selection.evidence import Evidence
-from sweeps.selection.models import Model
-from sweeps.stored import StoredSweep
-from sweeps.sweep import Sweep
+from sweeps.results.ranking import finalists, rank
+from sweeps.results.records import Trial
+from sweeps.results.stored import StoredSweep
+from sweeps.results.stored_outputs import StoredOutputs
+from sweeps.studies.fc.pairs import DataSet
+from sweeps.studies.hdcnn.candidates import Candidate
 
 SAME_COST = 0.02
 """A saving below this share is not worth any accuracy."""
@@ -25,7 +25,7 @@ class Contest:
     """The trials of one search on one data set."""
 
     sweep: Sweep
-    evidence: Evidence
+    evidence: StoredOutputs
     trials: Sequence[Trial]
     kind: str
     """The kind of error that the page shows."""
@@ -60,41 +60,41 @@ class Contest:
         return varied_fields(self.sweep, self.trials)
 
     @cached_property
-    def models(self) -> dict[int, Model]:
+    def models(self) -> dict[int, Candidate]:
         """Of the complete trials, by number."""
         complete = (trial for trial in self.trials if trial.record.outcome.state == "complete")
-        return {trial.record.trial: Model(trial, self.evidence, self.kind) for trial in complete}
+        return {trial.record.trial: Candidate(trial, self.evidence, self.kind) for trial in complete}
 
-    def ranked(self, *objectives: str) -> list[Model]:
+    def ranked(self, *objectives: str) -> list[Candidate]:
         """Those within the constraints that are no control."""
         search = self.sweep.search.model_copy(update={"objectives": objectives})
         return [self.models[trial.record.trial] for trial in rank(self.trials, search)]
 
     @cached_property
-    def by_error(self) -> list[Model]:
+    def by_error(self) -> list[Candidate]:
         return self.ranked(self.error)
 
     @cached_property
-    def hdcnn(self) -> Model | None:
+    def hdcnn(self) -> Candidate | None:
         """The most accurate."""
         return next((model for model in self.by_error if not model.is_flat), None)
 
     @cached_property
-    def recommended(self) -> Model | None:
+    def recommended(self) -> Candidate | None:
         """The sweep's recommended model, if it is one of these."""
         return self.models.get(self.chosen.record.trial) if self.chosen else None
 
     @cached_property
-    def picks(self) -> dict[Model, list[str]]:
+    def picks(self) -> dict[Candidate, list[str]]:
         """The trials that stand out, each with its roles. Only the validation split has a say."""
         if not self.by_error:
             return {}
         best = self.by_error[0]
 
-        def within_noise(model: Model) -> bool:
+        def within_noise(model: Candidate) -> bool:
             return (gap := model.against(best, "val")) is not None and gap.sign <= 0
 
-        def cheapest(cost: str) -> Model:
+        def cheapest(cost: str) -> Candidate:
             least = next(filter(within_noise, self.ranked(cost))).metric(cost) or 0
             as_cheap = (m for m in self.by_error if (m.metric(cost) or 0) <= (1 + SAME_COST) * least)
             return next(filter(within_noise, as_cheap))
@@ -102,12 +102,12 @@ class Contest:
         roles = {"most accurate": best, "fastest": cheapest("flops"), "smallest": cheapest("model_bytes")}
         if (first := self.sweep.search.objectives[0]) != self.error:
             roles[f"best by {first}"] = self.ranked(*self.sweep.search.objectives)[0]
-        picks: dict[Model, list[str]] = {}
+        picks: dict[Candidate, list[str]] = {}
         for role, model in roles.items():
             picks.setdefault(model, []).append(role)
         return picks
 
-    def rivals(self, model: Model) -> list[Model]:
+    def rivals(self, model: Candidate) -> list[Candidate]:
         """Its base net, the flat controls and variants, and the search's most accurate flat net."""
         has_base = not model.is_one_net and model.base.error("val") is not None
         searched = [m for m in self.by_error if m.is_flat and not m.trial.record.variant][:1]
@@ -115,7 +115,7 @@ class Contest:
         return _distinct([model, *[model.base] * has_base, *named, *searched * (not model.is_flat)])[1:]
 
     @cached_property
-    def lettered(self) -> dict[Model, str]:
+    def lettered(self) -> dict[Candidate, str]:
         """The models that are listed and marked in the charts."""
         tested = [self.models[t.record.trial] for t in finalists(self.trials, self.sweep.search)]
         rivals = self.rivals(self.hdcnn) if self.hdcnn else []
@@ -129,7 +129,7 @@ class Contest:
         )
         return dict(zip(shown, ascii_uppercase, strict=False))
 
-    def settings_of(self, model: Model) -> list[tuple[str, str]]:
+    def settings_of(self, model: Candidate) -> list[tuple[str, str]]:
         """Its values in the fields that vary, and what a variant changes. A control's name says it all."""
         if model.is_base or model.trial.record.control:
             return []
@@ -137,26 +137,26 @@ class Contest:
         varied = {field.name: (field.title, field.label(model.trial)) for field in self.fields}
         return list(({name: (name, brief(value)) for name, value in changes.items()} | varied).values())
 
-    def describe(self, model: Model) -> str:
+    def describe(self, model: Candidate) -> str:
         return "\n".join([model.name, *(" ".join(pair) for pair in self.settings_of(model))])
 
 
 def contests_of(stored: StoredSweep, kind: str | None = None) -> list[Contest]:
     """Return them by data set, and on each from the most accurate, by this kind of error or the sweep's."""
-    sweep, standings = stored.sweep, stored.standings
+    sweep, leaderboard = stored.sweep, stored.leaderboard
     found: dict[tuple[str, str], list[Trial]] = {}
-    for trial in sorted(standings.trials, key=lambda trial: trial.record.trial):
+    for trial in sorted(leaderboard.trials, key=lambda trial: trial.record.trial):
         found.setdefault((trial.record.data_digest, trial.search), []).append(trial)
     contests = [
-        Contest(sweep, stored.evidence, rivals, kind or error_kind(sweep.search), standings.recommended)
+        Contest(sweep, stored.evidence, rivals, kind or error_kind(sweep.search), leaderboard.recommended)
         for rivals in found.values()
     ]
     return sorted(contests, key=lambda c: (not c.by_error, c.data, [m.error("val") for m in c.by_error[:1]]))
 
 
-def _distinct(models: Sequence[Model]) -> list[Model]:
+def _distinct(models: Sequence[Candidate]) -> list[Candidate]:
     """The `base` control is some trial's base net over again, and a flat trial may be too."""
-    first: dict[object, Model] = {}
+    first: dict[object, Candidate] = {}
     for model in models:
         first.setdefault(model.base_identity if model.is_one_net else model, model)
     return list(first.values())

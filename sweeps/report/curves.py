@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sweeps.report.axes import Axis
 from sweeps.report.charts import COLOURS, Chart, Mark, Series
 from sweeps.report.contests import Contest
-from sweeps.selection.models import Model
+from sweeps.studies.hdcnn.candidates import Candidate
 
 CURVES = {
     "base.val_error": ("Base net: validation error", "Error, one view"),
@@ -19,7 +19,7 @@ MOST_CURVES, MOST_POINTS = 40, 200
 def curves(contest: Contest) -> Iterator[Chart]:
     """Of the lettered models, and faintly of the next most accurate. A shared stage is drawn once."""
     for name, (title, unit) in CURVES.items():
-        owners: dict[tuple[float, ...], list[Model]] = {}
+        owners: dict[tuple[float, ...], list[Candidate]] = {}
         for model in (*contest.lettered, *contest.by_error):
             curve = tuple(model.trial.record.outcome.curves.get(name, ()))
             has_it = curve and (name.startswith("base") or not model.is_flat)

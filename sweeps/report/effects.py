@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from sweeps.formats import METRICS
-from sweeps.records import Trial
 from sweeps.report.axes import Axis
 from sweeps.report.charts import COLOURS, Chart, Mark, Series, error_axis
 from sweeps.report.contests import Contest
 from sweeps.report.fields import Field
+from sweeps.results.records import Trial
 
 SAVES = {"gating": "components_run", "pq": "model_bytes", "compression": "model_bytes"}
 """What the fields of each section trade for error."""

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from sweeps.config.space import Choices
+from sweeps.config.sweep import Sweep
 from sweeps.dotted import brief, short_names, within
-from sweeps.records import Trial
 from sweeps.report.axes import Axis
-from sweeps.space import Choices
-from sweeps.sweep import Sweep
+from sweeps.results.records import Trial
 
 SYMBOLS = {"gamma": "γ", "beta": "β", "finetune.lambda": "λ"}
 NULLS = {"hierarchy": "flat", "hierarchy.gamma": "disjoint", "gating.beta": "ungated"}

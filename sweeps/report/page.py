@@ -11,9 +11,9 @@ from typing import Any
 import jinja2
 
 from sweeps import formats
-from sweeps.objectives import ERRORS, error_kind
-from sweeps.settings import Head, ReportSettings
-from sweeps.stored import StoredSweep
+from sweeps.config.objectives import ERRORS, error_kind
+from sweeps.config.settings import Head, ReportSettings
+from sweeps.results.stored import StoredSweep
 
 PAGE = "report.html"
 FOLDER = Path(__file__).parent
@@ -35,7 +35,7 @@ class Report:
 def headline(stored: StoredSweep) -> dict[str, Any]:
     """Return the values that `recommended.html` needs, with the sweep's kind of error."""
     kind = error_kind(stored.sweep.search)
-    return {"recommended": stored.standings.recommendation, "kind": kind, "error": ERRORS[kind]}
+    return {"recommended": stored.leaderboard.recommendation, "kind": kind, "error": ERRORS[kind]}
 
 
 def _without_images(page: str) -> str:
@@ -53,12 +53,7 @@ def render(template: str, **values: Any) -> str:
 def _templates() -> jinja2.Environment:
     """Every value is escaped, and the page's own policy lets only the one script run, and nothing load."""
     pages = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(
-            [
-                jinja2.FileSystemLoader(FOLDER / "templates"),
-                jinja2.PrefixLoader({"fc": jinja2.FileSystemLoader(FOLDER.parent / "fc")}),
-            ]
-        ),
+        loader=jinja2.FileSystemLoader(FOLDER / "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

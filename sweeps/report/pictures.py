@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from sweeps.selection.evidence import Evidence
-from sweeps.stages.shelf import PIECES, pieces
-from sweeps.store import Artifact
+from sweeps.engine.shards import PIECES, pieces
+from sweeps.engine.store import Artifact
+from sweeps.results.stored_outputs import StoredOutputs
 
 INK = (23, 62, 140)
 MOST_CELLS = 250
 """Along a side of a heat map. Smaller cells would fade from sight, so neighbours are then merged."""
 
 
-def thumbnail(evidence: Evidence, data: Artifact, index: int, side: int) -> str:
+def thumbnail(evidence: StoredOutputs, data: Artifact, index: int, side: int) -> str:
     """Of an image of the validation split, by its place there."""
     image = Image.fromarray(_pixels(evidence, data, index))
     image.thumbnail((side, side))
@@ -36,7 +36,7 @@ def heat_map(shares: NDArray[Any]) -> str:
     return _uri(image, "png")
 
 
-def _pixels(evidence: Evidence, data: Artifact, index: int) -> NDArray[np.uint8]:
+def _pixels(evidence: StoredOutputs, data: Artifact, index: int) -> NDArray[np.uint8]:
     arrays = evidence.data_arrays(data.digest)
     row = int(arrays["validation"][index])
     if "images" in arrays:

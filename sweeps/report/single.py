@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from sweeps.dotted import canonical
-from sweeps.records import Trial
 from sweeps.report.charts import Chart
 from sweeps.report.classes import Classes
 from sweeps.report.compute import spending
@@ -19,10 +18,11 @@ from sweeps.report.page import FOLDER, PAGE, Report, headline, render
 from sweeps.report.table import Table
 from sweeps.report.tradeoffs import tradeoffs
 from sweeps.report.verdict import Match, Verdict, match, verdict
-from sweeps.seeds import seed_metrics
-from sweeps.selection.evidence import Lost
-from sweeps.selection.models import Model
-from sweeps.stored import StoredSweep
+from sweeps.results.records import Trial
+from sweeps.results.seeds import seed_metrics
+from sweeps.results.stored import StoredSweep
+from sweeps.results.stored_outputs import Lost
+from sweeps.studies.hdcnn.candidates import Candidate
 
 MOST_IN_FULL = 8
 """Further searches get their answer, but no charts or pictures."""
@@ -34,7 +34,7 @@ class View:
 
     contest: Contest
     verdict: Verdict
-    picks: dict[Model, list[Match]]
+    picks: dict[Candidate, list[Match]]
     tradeoffs: list[Chart] = field(default_factory=list)
     effects: list[Chart] = field(default_factory=list)
     importance: dict[str, list[float]] = field(default_factory=dict)
@@ -89,7 +89,7 @@ def _stamp(stored: StoredSweep, trials: Sequence[Trial]) -> str:
     for trial in sorted(trials, key=lambda trial: trial.record.trial):
         digest.update(trial.record.model_dump_json().encode())
     for path in sorted(
-        [*FOLDER.glob("*.py"), *FOLDER.glob("templates/*"), *FOLDER.parent.glob("selection/*.py")]
+        [*FOLDER.glob("*.py"), *FOLDER.glob("templates/*"), *FOLDER.parent.glob("studies/hdcnn/*.py")]
     ):
         digest.update(path.read_bytes())
     return digest.hexdigest()

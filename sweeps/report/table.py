@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from sweeps.objectives import COSTS, error_kind
-from sweeps.records import Trial
+from sweeps.config.objectives import COSTS, error_kind
+from sweeps.config.sweep import Sweep
 from sweeps.report.axes import Axis
 from sweeps.report.fields import Field, swept_fields, varied_fields
-from sweeps.sweep import Sweep
+from sweeps.results.records import Trial
 
 SHADES = 5
 """Classes of the style sheet, from the best trials to the worst."""

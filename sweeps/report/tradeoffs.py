@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from sweeps.config.objectives import COSTS
 from sweeps.formats import METRICS
-from sweeps.objectives import COSTS
-from sweeps.ranking import pareto_front
 from sweeps.report.axes import Axis
 from sweeps.report.charts import Chart, Mark, Series, error_axis
 from sweeps.report.contests import Contest
-from sweeps.selection.models import Model
+from sweeps.results.ranking import pareto_front
+from sweeps.studies.hdcnn.candidates import Candidate
 
 
-def front(contest: Contest, *objectives: str) -> list[Model]:
+def front(contest: Contest, *objectives: str) -> list[Candidate]:
     search = contest.sweep.search.model_copy(update={"objectives": objectives})
     ranked = [model.trial for model in contest.ranked(*objectives)]
     return [contest.models[trial.record.trial] for trial in pareto_front(ranked, search)]
@@ -40,7 +40,7 @@ def tradeoffs(contest: Contest) -> list[Chart]:
 
 
 def marks(
-    contest: Contest, models: Iterable[Model], cost: str, letters: Mapping[Model, str] | None = None
+    contest: Contest, models: Iterable[Candidate], cost: str, letters: Mapping[Candidate, str] | None = None
 ) -> list[Mark]:
     found = []
     for model in models:

@@ -6,10 +6,10 @@ from typing import Literal
 
 from sweeps import formats
 from sweeps.report.contests import Contest
-from sweeps.seeds import Split
-from sweeps.selection.evidence import SPLIT_NAMES
-from sweeps.selection.intervals import Difference
-from sweeps.selection.models import CONTROLS, Model
+from sweeps.results.intervals import Difference
+from sweeps.results.seeds import Split
+from sweeps.results.stored_outputs import SPLIT_NAMES
+from sweeps.studies.hdcnn.candidates import CONTROLS, Candidate
 
 EQUAL_COMPUTE = 0.9
 """The least part of an HD-CNN's training that counts as equal to it."""
@@ -19,7 +19,7 @@ EQUAL_COMPUTE = 0.9
 class Match:
     """One model against another."""
 
-    rival: Model
+    rival: Candidate
     split: str
     by_image: Difference
     by_seed: Difference | None = None
@@ -38,7 +38,7 @@ class Verdict:
     matches: tuple[Match, ...] = ()
 
 
-def match(model: Model, rival: Model, split: Split = "test", seeds: int = 1) -> Match:
+def match(model: Candidate, rival: Candidate, split: Split = "test", seeds: int = 1) -> Match:
     """On validation, if either was not tested."""
     if not (by_image := model.against(rival, split)):
         return match(model, rival, "val")
@@ -93,14 +93,14 @@ def verdict(contest: Contest) -> Verdict:
     return Verdict("good", "HD-CNN helps: it beats its base net and every flat rival", detail, matches)
 
 
-def _control_training(model: Model, matches: Sequence[Match]) -> float:
+def _control_training(model: Candidate, matches: Sequence[Match]) -> float:
     """As a part of the model's. Controls follow the search's best trial, which may not be this one."""
     control = next((m.rival for m in matches if m.rival.name == CONTROLS["equal_compute"]), model)
     ours, theirs = model.metric("train_flops"), control.metric("train_flops")
     return theirs / ours if ours and theirs else 1
 
 
-def _price(model: Model) -> str:
+def _price(model: Candidate) -> str:
     costs = [(model.metric(cost), model.base.metric(cost)) for cost in ("flops", "model_bytes")]
     ratios = [formats.times(ours / base) for ours, base in costs if ours and base]
     return (

@@ -6,30 +6,31 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hdcnn_core import compression, metrics
 from hdcnn_core.backbones import BACKBONES
-from hdcnn_core.batches import Images
-from hdcnn_core.calibration import calibrate
-from hdcnn_core.finetuning import Complete
-from hdcnn_core.freezing import frozen
-from hdcnn_core.heads import hidden_layers
-from hdcnn_core.inference import HDCNN
-from hdcnn_core.initialization import initialize, initialize_layers
-from hdcnn_core.nets import Component, count_flops, count_parameters
-from hdcnn_core.pixels import batches_of
-from hdcnn_core.steps import Loss
-from hdcnn_core.training import require_finite, supervised, train
-from hdcnn_core.whitening import ZCA
+from hdcnn_core.compression import components as compression
+from hdcnn_core.inference import metrics
+from hdcnn_core.inference.hdcnn import HDCNN
+from hdcnn_core.models.freezing import frozen
+from hdcnn_core.models.heads import hidden_layers
+from hdcnn_core.models.initialization import initialize, initialize_layers
+from hdcnn_core.models.nets import Component, count_flops, count_parameters
+from hdcnn_core.models.whitening import ZCA
+from hdcnn_core.training.batches import Images
+from hdcnn_core.training.calibration import calibrate
+from hdcnn_core.training.finetuning import Complete
+from hdcnn_core.training.loop import require_finite, supervised, train
+from hdcnn_core.training.pixels import batches_of
+from hdcnn_core.training.steps import Loss
+from sweeps.engine.context import StageContext, StageOutput, Tensors
+from sweeps.engine.store import Curves
 from sweeps.stages import specs
-from sweeps.stages.workbench import Built, Inputs, Tensors
-from sweeps.store import Curves
 
 
-def zca(spec: specs.ZCASpec, inputs: Inputs) -> Built:
-    return Built(ZCA.fit(batches_of(inputs.pixels, inputs.tensors("data")["fit"], 1024)).state_dict())
+def zca(spec: specs.ZCASpec, inputs: StageContext) -> StageOutput:
+    return StageOutput(ZCA.fit(batches_of(inputs.pixels, inputs.tensors("data")["fit"], 1024)).state_dict())
 
 
-def base(spec: specs.BaseSpec, inputs: Inputs) -> Built:
+def base(spec: specs.BaseSpec, inputs: StageContext) -> StageOutput:
     images = inputs.images(spec, "fit", *["held_out"] * spec.held_out)
     validation = inputs.images(spec, "validation")
     torch.manual_seed(spec.seed)
@@ -41,19 +42,21 @@ def base(spec: specs.BaseSpec, inputs: Inputs) -> Built:
     for epoch in _epochs(net, supervised([net], spec.training), images, spec, inputs):
         [probabilities] = inputs.evaluated(flat.outputs, validation, 1)
         curves.setdefault("val_error", []).append(metrics.errors(probabilities, validation.labels)["error"])
-        if not inputs.compute.team.led(lambda: inputs.judge(curves["val_error"], epochs)):
-            return Built({}, {"epochs": epochs}, curves, stopped=f"stopped after epoch {epoch} of {epochs}")
+        if not inputs.compute.process_group.led(lambda: inputs.judge(curves["val_error"], epochs)):
+            return StageOutput(
+                {}, {"epochs": epochs}, curves, stopped=f"stopped after epoch {epoch} of {epochs}"
+            )
     if (spec.training.label_smoothing or spec.training.loss == "hinge") and not spec.held_out:
         held_out = inputs.images(spec, "held_out")
         calibrate(net.rear.classifier, inputs.evaluated(flat.outputs, held_out, 1)[0], held_out.labels)
     return _trained(net, images.sample(1).centres(), curves)
 
 
-def depth(spec: specs.DepthSpec, inputs: Inputs) -> Built:
-    return Built(result={"layers": inputs.untrained_net(spec).depth})
+def depth(spec: specs.DepthSpec, inputs: StageContext) -> StageOutput:
+    return StageOutput(result={"layers": inputs.untrained_net(spec).depth})
 
 
-def screen(spec: specs.ScreenSpec, inputs: Inputs) -> Built:
+def screen(spec: specs.ScreenSpec, inputs: StageContext) -> StageOutput:
     images = inputs.images(spec, "fit", *["held_out"] * spec.held_out)
     validation, trunk = inputs.images(spec, "validation"), inputs.base(spec)
     width, classes = trunk.rear.classifier.in_features, trunk.rear.classifier.out_features
@@ -68,18 +71,18 @@ def screen(spec: specs.ScreenSpec, inputs: Inputs) -> Built:
         curves = _train(nn.ModuleList(rivals.values()), loss, images, spec, inputs)
     _, *found = inputs.evaluated(HDCNN(trunk, rivals, inputs.compute).outputs, validation, 1)
     errors = [metrics.errors(probabilities, validation.labels)["error"] for probabilities in found]
-    return Built(result={"errors": errors}, curves=curves)
+    return StageOutput(result={"errors": errors}, curves=curves)
 
 
-def confusion(spec: specs.ConfusionSpec, inputs: Inputs) -> Built:
+def confusion(spec: specs.ConfusionSpec, inputs: StageContext) -> StageOutput:
     held_out = inputs.images(spec, "held_out")
     [probabilities] = inputs.evaluated(inputs.hdcnn(spec).outputs, held_out, 1, inputs.progress)
     votes, mean = metrics.confusion(probabilities, held_out.labels)
-    return Built({"confusion": votes, "mean_probabilities": mean})
+    return StageOutput({"confusion": votes, "mean_probabilities": mean})
 
 
-def groups(spec: specs.HierarchySpec, inputs: Inputs) -> Built:
-    from hdcnn_core import hierarchy  # scikit-learn takes a second, and a flat net has no use for it
+def groups(spec: specs.HierarchySpec, inputs: StageContext) -> StageOutput:
+    from hdcnn_core.models import hierarchy  # scikit-learn takes a second, and a flat net has no use for it
 
     def found(name: str) -> Any:
         return inputs.tensors("confusion")[name].cpu().numpy()
@@ -93,10 +96,10 @@ def groups(spec: specs.HierarchySpec, inputs: Inputs) -> Built:
     grown = spec.gamma and hierarchy.overlapping_groups(
         own, found("mean_probabilities"), spec.gamma, spec.max_size
     )
-    return Built(result={"disjoint": own, "groups": grown or own})
+    return StageOutput(result={"disjoint": own, "groups": grown or own})
 
 
-def fine(spec: specs.FineSpec, inputs: Inputs) -> Built:
+def fine(spec: specs.FineSpec, inputs: StageContext) -> StageOutput:
     images = inputs.images(spec, "fit", "held_out").of_classes(spec.classes)
     net = inputs.base(spec)
     component = net.rear.narrowed(spec.classes)
@@ -110,21 +113,21 @@ def fine(spec: specs.FineSpec, inputs: Inputs) -> Built:
     return _trained(component, net.shared(images.sample(1).centres()).detach(), curves)
 
 
-def finetune(spec: specs.FinetuneSpec, inputs: Inputs) -> Built:
+def finetune(spec: specs.FinetuneSpec, inputs: StageContext) -> StageOutput:
     images, model = inputs.images(spec, "fit", "held_out"), inputs.hdcnn(spec, resident=True)
     net, components, counts = model.base, model.fine, images.labels.bincount()
-    complete = Complete(net, components, spec.groups, counts, spec.consistency, inputs.compute.team)
+    complete = Complete(net, components, spec.groups, counts, spec.consistency, inputs.compute.process_group)
     torch.manual_seed(spec.seed)
     curves = _train(complete, complete, images, spec, inputs)
     net.cut(None)
-    return Built(
+    return StageOutput(
         result={"share_run": [int(counts[list(group)].sum()) / len(images) for group in spec.groups]},
         curves=curves,
         parts={"base": _state(net)} | {str(k): _state(component) for k, component in components.items()},
     )
 
 
-def compress(spec: specs.CompressSpec, inputs: Inputs) -> Built:
+def compress(spec: specs.CompressSpec, inputs: StageContext) -> StageOutput:
     pq = spec.pq
     default = (pq.s, pq.k) if pq and pq.s and pq.k else None
     layers = {
@@ -138,17 +141,19 @@ def compress(spec: specs.CompressSpec, inputs: Inputs) -> Built:
         **dict(spec.options),
         seed=spec.seed,
     )
-    return Built(state, {"bytes": _bytes(state)})
+    return StageOutput(state, {"bytes": _bytes(state)})
 
 
-def _train(module: nn.Module, loss: Loss, images: Images, spec: specs.TrainingSpec, inputs: Inputs) -> Curves:
+def _train(
+    module: nn.Module, loss: Loss, images: Images, spec: specs.TrainingSpec, inputs: StageContext
+) -> Curves:
     for _ in _epochs(module, loss, images, spec, inputs):
         pass
     return inputs.checkpoints.curves
 
 
 def _epochs(
-    module: nn.Module, loss: Loss, images: Images, spec: specs.TrainingSpec, inputs: Inputs
+    module: nn.Module, loss: Loss, images: Images, spec: specs.TrainingSpec, inputs: StageContext
 ) -> Iterator[int]:
     """Trains, notes each epoch's loss in the checkpoints' curves, and yields its number."""
     for mean in train(
@@ -161,7 +166,7 @@ def _epochs(
         variation=spec.variation,
         seed=spec.seed,
         progress=inputs.progress,
-        keeper=inputs.checkpoints,
+        checkpointer=inputs.checkpoints,
         # Code from elsewhere may branch, and fine-tuning picks images for each component.
         static=spec.model.backbone in BACKBONES and not isinstance(module, Complete),
     ):
@@ -169,14 +174,14 @@ def _epochs(
         yield len(losses)
 
 
-def _trained(module: nn.Module, one_input: Tensor, curves: Curves) -> Built:
+def _trained(module: nn.Module, one_input: Tensor, curves: Curves) -> StageOutput:
     state = _state(module)
     costs = {
         "params": count_parameters(module),
         "flops": count_flops(module, one_input),
         "bytes": _bytes(state),
     }
-    return Built(state, costs | specs.COUNTED, curves)
+    return StageOutput(state, costs | specs.COUNTED, curves)
 
 
 def _state(module: nn.Module) -> Tensors:

@@ -5,19 +5,19 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from hdcnn_core import metrics
-from hdcnn_core.batches import Images, Viewing
 from hdcnn_core.errors import InfeasibleError
-from hdcnn_core.gating import Mixture, mix
-from hdcnn_core.nets import BaseNet, count_flops
+from hdcnn_core.inference import metrics
+from hdcnn_core.inference.gating import Mixture, mix
+from hdcnn_core.models.nets import BaseNet, count_flops
+from hdcnn_core.training.batches import Images, Viewing
+from sweeps.engine.context import StageContext, StageOutput, Tensors, as_file
 from sweeps.stages import specs
-from sweeps.stages.workbench import Built, Inputs, Tensors, as_file
 
 PIECE_BYTES = 2**30
 """The most that one piece of `outputs` would take if every group held every class."""
 
 
-def outputs(spec: specs.OutputsSpec, inputs: Inputs) -> Built:
+def outputs(spec: specs.OutputsSpec, inputs: StageContext) -> StageOutput:
     """One pass of every component over the validation split, from which any gating can be scored."""
     model, validation = inputs.hdcnn(spec), inputs.images(spec, "validation")
     dense = {} if isinstance(spec.views, int) else _dense_costs(model.base, validation.sample(1), spec.views)
@@ -31,14 +31,16 @@ def outputs(spec: specs.OutputsSpec, inputs: Inputs) -> Built:
         return dict(zip(["coarse", *map(str, model.fine)], found, strict=True))
 
     if len(validation) <= at_once:
-        return Built(piece(0), dense)
+        return StageOutput(piece(0), dense)
     for tensors in map(piece, range(0, len(validation), at_once)):
-        if inputs.compute.team.leads:
+        if inputs.compute.process_group.leads:
             inputs.shelf.put(as_file(tensors))
-    return Built({name: torch.from_numpy(array) for name, array in inputs.shelf.listing().items()}, dense)
+    return StageOutput(
+        {name: torch.from_numpy(array) for name, array in inputs.shelf.listing().items()}, dense
+    )
 
 
-def score(spec: specs.ScoreSpec, inputs: Inputs) -> Built:
+def score(spec: specs.ScoreSpec, inputs: StageContext) -> StageOutput:
     def mixed(stored: Tensors) -> Mixture:
         return mix(stored["coarse"], spec.gate, lambda k, rows: stored[str(k)][rows])
 
@@ -48,7 +50,7 @@ def score(spec: specs.ScoreSpec, inputs: Inputs) -> Built:
     return _scored("val", mixture, labels, spec.keep, share_run=share_run)
 
 
-def final(spec: specs.FinalSpec, inputs: Inputs) -> Built:
+def final(spec: specs.FinalSpec, inputs: StageContext) -> StageOutput:
     """The model as it would be deployed, skipping components, on the test split."""
     test = inputs.images(spec, "test")
     predict = partial(inputs.hdcnn(spec).predict, gate=spec.gate)
@@ -56,19 +58,19 @@ def final(spec: specs.FinalSpec, inputs: Inputs) -> Built:
     return _scored("test", mixture, test.labels, spec.keep)
 
 
-def average(spec: specs.AverageSpec, inputs: Inputs) -> Built:
+def average(spec: specs.AverageSpec, inputs: StageContext) -> StageOutput:
     total = torch.as_tensor(sum(inputs.tensors(str(member))["probabilities"] for member in inputs.numbered))
     labels = inputs.labels(spec.split)
     errors = _errors("test" if spec.split == "test" else "val", total, labels)
-    return Built(result={"errors": errors}, parts=_guesses(labels, model=total))
+    return StageOutput(result={"errors": errors}, parts=_guesses(labels, model=total))
 
 
 @torch.no_grad()
-def flops(spec: specs.FlopsSpec, inputs: Inputs) -> Built:
+def flops(spec: specs.FlopsSpec, inputs: StageContext) -> StageOutput:
     model, pixels = inputs.hdcnn(spec), inputs.images(spec, "fit").sample(1).centres()
     features = model.base.shared(pixels)
     counts = {str(k): count_flops(model.fine[k], features.clone()) for k in model.fine}
-    return Built(result={"base": count_flops(model.base, pixels), **counts})
+    return StageOutput(result={"base": count_flops(model.base, pixels), **counts})
 
 
 @torch.no_grad()
@@ -83,12 +85,12 @@ def _dense_costs(net: BaseNet, image: Images, scales: Viewing) -> dict[str, floa
     return {part: sum(counts[:-1]) / counts[-1] for part, counts in counted.items()}
 
 
-def _scored(split: str, mixture: Mixture, labels: Tensor, keep: bool, **more: object) -> Built:
+def _scored(split: str, mixture: Mixture, labels: Tensor, keep: bool, **more: object) -> StageOutput:
     errors = _errors(split, mixture.probabilities, labels)
     errors[f"base_{split}_error"] = metrics.errors(mixture.coarse, labels)["error"]
     kept = {"probabilities": mixture.probabilities} if keep else {}
     guesses = _guesses(labels, model=mixture.probabilities, base=mixture.coarse)
-    return Built(kept, {"errors": errors, **more}, parts=guesses)
+    return StageOutput(kept, {"errors": errors, **more}, parts=guesses)
 
 
 def _guesses(labels: Tensor, **probabilities: Tensor) -> dict[str, Tensors]:

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from typing import ClassVar, Literal
 
 from hdcnn_core.backbones import Architecture
-from hdcnn_core.gate import Gate
-from hdcnn_core.schedule import Init, Schedule, Variation
-from sweeps.settings import PQ, Compression, Frozen, Head
+from hdcnn_core.inference.gate import Gate
+from hdcnn_core.training.schedule import Augmentation, Init, Schedule
+from sweeps.config.settings import PQ, Compression, FrozenModel, Head
 
 Groups = tuple[tuple[int, ...], ...]
 GUESSES = "guesses"
@@ -22,7 +22,7 @@ MISSED_TOP5 = "_missed_top5"
 """Ends the name of a tensor in that part, since release 0.6."""
 
 
-class Spec(Frozen):
+class Spec(FrozenModel):
     stage: ClassVar[str]
     version: ClassVar[int]
 
@@ -72,7 +72,7 @@ class NetSpec(Spec):
 class TrainingSpec(NetSpec):
     training: Schedule
     flip: bool
-    variation: Variation = Variation()
+    variation: Augmentation = Augmentation()
     seed: int
 
 

@@ -7,12 +7,12 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from hdcnn_core import costs
-from hdcnn_core.batches import EVALUATION_PIXELS, Images
-from hdcnn_core.inference import HDCNN
-from hdcnn_core.pixels import batches_of
+from hdcnn_core.inference import costs
+from hdcnn_core.inference.hdcnn import HDCNN
+from hdcnn_core.training.batches import EVALUATION_PIXELS, Images
+from hdcnn_core.training.pixels import batches_of
+from sweeps.engine.context import StageContext, StageOutput
 from sweeps.stages import specs
-from sweeps.stages.workbench import Built, Inputs
 
 TIMED_BATCHES = 48
 """Enough images that each component gets full batches, as it does on a test split."""
@@ -22,7 +22,7 @@ RESIDENT_BYTES = 2**33
 """Components that take more than this are timed as they are scored: read one at a time."""
 
 
-def timing(spec: specs.TimingSpec, inputs: Inputs) -> Built:
+def timing(spec: specs.TimingSpec, inputs: StageContext) -> StageOutput:
     """Time each gated, compressed model on validation images.
 
     They take turns, in several rounds. Each is loaded for its turn, so that only one is in memory.
@@ -54,10 +54,10 @@ def timing(spec: specs.TimingSpec, inputs: Inputs) -> Built:
         }
         for n in range(len(timed))
     ]
-    return Built(result={"models": figures, "hardware": inputs.compute.describe()})
+    return StageOutput(result={"models": figures, "hardware": inputs.compute.describe()})
 
 
-def _load(spec: specs.TimedModel, inputs: Inputs) -> tuple[HDCNN, int]:
+def _load(spec: specs.TimedModel, inputs: StageContext) -> tuple[HDCNN, int]:
     """Return the model, and the bytes that it holds."""
     stored = sum(inputs.bench.store.size(inputs.digests[str(k)]) for k in inputs.numbered)
     if stored <= RESIDENT_BYTES:

@@ -7,21 +7,21 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hdcnn_core.batches import Images, Window
 from hdcnn_core.errors import InfeasibleError
-from hdcnn_core.schedule import Variation
-from hdcnn_core.whitening import ZCA, PatchWhitening
+from hdcnn_core.models.whitening import ZCA, PatchWhitening
+from hdcnn_core.training.batches import Images, Window
+from hdcnn_core.training.schedule import Augmentation
 from tests.nets import images, seeded
 
 
 def first_batch(data, size, mirror=False, **variation):
-    return next(data.shuffled(size, mirror, Variation(**variation), seeded()))[0]
+    return next(data.shuffled(size, mirror, Augmentation(**variation), seeded()))[0]
 
 
 @given(st.integers(2, 70), st.integers(2, 64))
 def test_an_epoch_shows_every_image_with_its_label_in_full_batches(count, batch_size):
     data = images(count)
-    stream = data.shuffled(batch_size, False, Variation(), seeded())
+    stream = data.shuffled(batch_size, False, Augmentation(), seeded())
     batches = list(itertools.islice(stream, math.ceil(count / batch_size)))
     assert {len(labels) for _, labels in batches} == {batch_size}
 
@@ -47,12 +47,12 @@ def test_augmentation_gives_exactly_the_shifts_of_the_edge_padded_image(mirror):
 def test_copying_large_crops_gives_what_gathering_them_gives(monkeypatch, reach):
     data = images(9, Window((6, 4), reach))
     gathered = first_batch(data, 50, mirror=True), next(data.views(10))[0]
-    monkeypatch.setattr("hdcnn_core.batches.SLICED_PIXELS", 0)
+    monkeypatch.setattr("hdcnn_core.training.batches.SLICED_PIXELS", 0)
     torch.testing.assert_close((first_batch(data, 50, mirror=True), next(data.views(10))[0]), gathered)
 
 
 def test_alternating_shows_each_image_both_ways_in_two_epochs():
-    stream = images(20).shuffled(20, True, Variation(alternate=True), seeded())
+    stream = images(20).shuffled(20, True, Augmentation(alternate=True), seeded())
     assert len({crop.numpy().tobytes() for _ in range(2) for crop in next(stream)[0]}) == 40
 
 

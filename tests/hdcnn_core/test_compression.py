@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from hdcnn_core import costs
-from hdcnn_core.compression import compress, load_component
+from hdcnn_core.compression.components import compress, load_component
 from hdcnn_core.errors import InfeasibleError
-from hdcnn_core.inference import HDCNN
-from hdcnn_core.nets import matrix_layers
+from hdcnn_core.inference import costs
+from hdcnn_core.inference.hdcnn import HDCNN
+from hdcnn_core.models.nets import matrix_layers
 from tests.nets import FLOAT32, net
 
 

@@ -2,7 +2,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hdcnn_core.finetuning import Complete
+from hdcnn_core.training.finetuning import Complete
 from tests.nets import net, seeded
 
 GROUPS = [[0, 1, 2], [2, 3], [4], [1, 4, 5]]

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from hdcnn_core.backbones import Architecture
-from hdcnn_core.nets import BaseNet, count_flops
+from hdcnn_core.models.nets import BaseNet, count_flops
 
 TOKENS, WIDTH, HEADS, HIDDEN = 10, 24, 2, 40
 ATTENTION, PROJECTIONS, MLP = 4 * TOKENS**2 * WIDTH, 8 * TOKENS * WIDTH**2, 4 * TOKENS * WIDTH * HIDDEN

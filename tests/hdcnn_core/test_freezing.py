@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 from hdcnn_core.device import Compute
-from hdcnn_core.freezing import freeze, frozen
-from hdcnn_core.inference import HDCNN
+from hdcnn_core.inference.hdcnn import HDCNN
+from hdcnn_core.models.freezing import freeze, frozen
 from tests.nets import FLOAT32, net, seeded
 
 PRECISIONS = {torch.float32: 1e-3, torch.bfloat16: 0.03}

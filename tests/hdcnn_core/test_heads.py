@@ -3,11 +3,11 @@ import torch
 from torch import nn
 
 from hdcnn_core.backbones import Architecture
-from hdcnn_core.heads import head_matrices
-from hdcnn_core.nets import BaseNet, count_parameters
-from hdcnn_core.optimizers import make_optimizers
-from hdcnn_core.schedule import Schedule
-from hdcnn_core.training import supervised, train
+from hdcnn_core.models.heads import head_matrices
+from hdcnn_core.models.nets import BaseNet, count_parameters
+from hdcnn_core.training.loop import supervised, train
+from hdcnn_core.training.optimizers import make_optimizers
+from hdcnn_core.training.schedule import Schedule
 from tests.nets import FLOAT32, images, seeded
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hdcnn_core.errors import InfeasibleError
-from hdcnn_core.hierarchy import disjoint_groups, overlapping_groups
+from hdcnn_core.models.hierarchy import disjoint_groups, overlapping_groups
 
 
 def test_planted_groups_are_found():

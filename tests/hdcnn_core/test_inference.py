@@ -3,10 +3,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hdcnn_core import inference, metrics
-from hdcnn_core.gate import Gate
-from hdcnn_core.gating import mix
-from hdcnn_core.inference import HDCNN
+from hdcnn_core.inference import hdcnn as inference
+from hdcnn_core.inference import metrics
+from hdcnn_core.inference.gate import Gate
+from hdcnn_core.inference.gating import mix
+from hdcnn_core.inference.hdcnn import HDCNN
 from tests.nets import FLOAT32, net
 
 GROUPS = [[0, 1, 2], [2, 3], [4], [1, 4, 5]]

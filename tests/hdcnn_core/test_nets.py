@@ -8,9 +8,9 @@ from torch import nn
 
 from hdcnn_core.backbones import BACKBONES, Architecture, foreign
 from hdcnn_core.backbones.cutting import End, cut_into_blocks
-from hdcnn_core.batches import Window
 from hdcnn_core.errors import InfeasibleError
-from hdcnn_core.nets import count_flops, count_parameters, matrix_layers
+from hdcnn_core.models.nets import count_flops, count_parameters, matrix_layers
+from hdcnn_core.training.batches import Window
 from tests.nets import net, seeded
 
 

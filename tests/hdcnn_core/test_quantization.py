@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 
-from hdcnn_core.kmeans import nearest
-from hdcnn_core.quantization import quantize, reconstruct, to_int8
+from hdcnn_core.compression.kmeans import nearest
+from hdcnn_core.compression.quantization import quantize, reconstruct, to_int8
 from tests.nets import seeded
 
 

@@ -6,7 +6,7 @@ from safetensors.torch import save_file
 from torchvision import models
 
 from hdcnn_core.backbones import Architecture, foreign, torchvision_nets
-from hdcnn_core.nets import BaseNet, count_parameters
+from hdcnn_core.models.nets import BaseNet, count_parameters
 from tests.nets import seeded
 
 

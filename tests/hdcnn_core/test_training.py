@@ -3,12 +3,12 @@ import copy
 import pytest
 import torch
 
-from hdcnn_core.calibration import calibrate
 from hdcnn_core.device import Compute
 from hdcnn_core.errors import DivergedError
-from hdcnn_core.muon import Muon
-from hdcnn_core.schedule import Schedule
-from hdcnn_core.training import supervised, train
+from hdcnn_core.training.calibration import calibrate
+from hdcnn_core.training.loop import supervised, train
+from hdcnn_core.training.muon import Muon
+from hdcnn_core.training.schedule import Schedule
 from tests.nets import FLOAT32, images, net, seeded
 
 COMPUTES = {"best": Compute.best(), "float32": FLOAT32}

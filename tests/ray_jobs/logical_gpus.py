@@ -6,9 +6,9 @@
 import os
 import sys
 
-from ray_jobs import driver
 from ray_jobs.cli import main
-from ray_jobs.preflight import Probe
+from ray_jobs.cluster.preflight import Probe
+from ray_jobs.execution import driver
 
 PROGRAM = ("-m", "tests.ray_jobs.logical_gpus")
 

@@ -13,16 +13,16 @@ from dataclasses import replace
 import pytest
 
 from ray_jobs.cli import COMMANDS
-from ray_jobs.commands import gc, status
-from ray_jobs.plan_text import print_plan
-from sweeps.forecast import Running
-from sweeps.home import Home
+from ray_jobs.cli.commands import gc, status
+from ray_jobs.cli.plan_text import print_plan
+from sweeps.commands.status import status as status_of
+from sweeps.config.sweep_file import BUILT_IN
+from sweeps.engine.home import Home
 from sweeps.plan.misses import Change, Miss
 from sweeps.plan.paces import Workers
 from sweeps.plan.planner import make_plan
-from sweeps.progress import PROGRESS, Progress
-from sweeps.status import status as status_of
-from sweeps.sweep_file import BUILT_IN
+from sweeps.plan.time_left import Running
+from sweeps.run.progress import PROGRESS, Progress
 from tests.ray_jobs.process import Command, searched
 from tests.sweeps.inline import run_inline, small
 

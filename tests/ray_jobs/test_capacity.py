@@ -1,8 +1,8 @@
 import pytest
 
 from hdcnn_core.errors import InputError
-from ray_jobs.capacity import Capacity, Shape
-from ray_jobs.preflight import settled_shapes
+from ray_jobs.cluster.capacity import Capacity, Shape
+from ray_jobs.cluster.preflight import settled_shapes
 from tests.sweeps.inline import small
 
 MIXED = [{"CPU": 4}, {"CPU": 64, "GPU": 4}, {"CPU": 1, "GPU": 2}]

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from sweeps.home import Home
-from sweeps.tracking_store import open_client
+from sweeps.engine.home import Home
+from sweeps.tracking.store import open_client
 from tests.ray_jobs.process import Command, states, stored
 from tests.samples import OWN_BACKBONE, pictures, write_data_set, write_files, write_parquet
 
@@ -43,7 +43,9 @@ def test_bad_input_gets_one_line_and_exit_code_2_before_anything_heavy_loads(tmp
 
 
 def test_what_runs_on_the_head_does_not_import_torch():
-    check = "import sys, ray_jobs.tuning, ray_jobs.group; sys.exit('torch' in sys.modules)"
+    check = (
+        "import sys, ray_jobs.execution.tuning, ray_jobs.execution.group; sys.exit('torch' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 

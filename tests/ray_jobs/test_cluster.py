@@ -15,9 +15,9 @@ from hdcnn_core.data import open_source
 from hdcnn_core.data.prepare import prepare
 from hdcnn_core.deploy import load
 from hdcnn_core.device import Compute
-from sweeps.home import Home
-from sweeps.store import Artifact
-from sweeps.sweep_file import load_sweep
+from sweeps.config.sweep_file import load_sweep
+from sweeps.engine.home import Home
+from sweeps.engine.store import Artifact
 from tests.nets import threads
 from tests.ray_jobs.nodes import ROOT, cluster
 from tests.ray_jobs.process import eventually, searched

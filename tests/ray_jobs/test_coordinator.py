@@ -9,15 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hdcnn_core.backbones import Architecture
-from ray_jobs import coordinator as module
-from ray_jobs.capacity import Capacity, Shape, Shapes
-from ray_jobs.coordinator import ATTEMPTS, Coordinator
-from sweeps.forecast import Running
-from sweeps.halving import Halving
-from sweeps.home import Home
-from sweeps.settings import EarlyStopping
+from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
+from ray_jobs.execution import coordinator as module
+from ray_jobs.execution.coordinator import ATTEMPTS, Coordinator
+from sweeps.config.settings import EarlyStopping
+from sweeps.engine.home import Home
+from sweeps.engine.store import Request
+from sweeps.plan.time_left import Running
+from sweeps.search.halving import SuccessiveHalving
 from sweeps.stages.specs import ConfusionSpec, HierarchySpec, OutputsSpec
-from sweeps.store import Request
 
 SMALL, LARGE = Shape(gpus=0.5), Shape(workers=2, gpus=1)
 SHAPES = Shapes({"default": SMALL, "outputs": LARGE})
@@ -39,7 +39,9 @@ class Cluster:
         self.capacity, self.cannot_start, self.work = Capacity([{"GPU": gpus}]), cannot_start, work
         self.taken, self.started, self.at_work, self.most = [], [], [], 0
         store = Home.open(home).store("a")
-        self.coordinator = Coordinator(store, SHAPES, self.capacity, self.launch, Halving(EarlyStopping()))
+        self.coordinator = Coordinator(
+            store, SHAPES, self.capacity, self.launch, SuccessiveHalving(EarlyStopping())
+        )
 
     async def launch(self, number, shape, avoided):
         self.started.append(shape)
@@ -159,7 +161,12 @@ def test_a_damaged_manifest_fails_its_stage_by_name(tmp_path):
     ("joins", "states", "starts"), [("before", ["complete"] * 2, 1), ("after", ["pruned", "complete"], 2)]
 )
 def test_a_stage_is_stopped_only_for_those_who_would_have_it_stopped(tmp_path, joins, states, starts):
-    spec, halving, taken, asked = HierarchySpec(K=1, gamma=None, seed=0), Halving(EarlyStopping()), [], []
+    spec, halving, taken, asked = (
+        HierarchySpec(K=1, gamma=None, seed=0),
+        SuccessiveHalving(EarlyStopping()),
+        [],
+        [],
+    )
     halving.enter("race", "leader", [1], 10)
 
     async def join(when):
@@ -176,7 +183,7 @@ def test_a_stage_is_stopped_only_for_those_who_would_have_it_stopped(tmp_path, j
             await coordinator.finish(number, request.artifact(state=state, curves={"val_error": [50]}))
 
     async def main():
-        asked.append(asyncio.create_task(coordinator.build([Request(spec, race="race")])))
+        asked.append(asyncio.create_task(coordinator.build([Request(spec, search_id="race")])))
         artifacts = await asked[0] + await asked[1]
         await coordinator.close()
         return [artifact.state for artifact in artifacts]

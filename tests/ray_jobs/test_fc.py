@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from sweeps.home import Home
-from sweeps.tracking_store import open_client
+from sweeps.engine.home import Home
+from sweeps.tracking.store import open_client
 from tests.ray_jobs.process import Command, stored
 
 

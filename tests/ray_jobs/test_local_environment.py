@@ -6,7 +6,7 @@ from tests.ray_jobs.process import Command
 def test_workers_get_the_tuning_and_the_caller_is_left_with_only_its_own(tmp_path):
     code = """if True:
         import os, ray
-        from ray_jobs import cluster
+        from ray_jobs.cluster import connection as cluster
         def tuning():
             return [os.environ.get(name) for name in ("GOMP_SPINCOUNT", "MALLOC_TRIM_THRESHOLD_")]
         with cluster.connected():

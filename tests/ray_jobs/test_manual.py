@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from sweeps.sweep_file import load_sweep
+from sweeps.config.sweep_file import load_sweep
 from tests.ray_jobs.process import Command
 from tests.samples import class_folders, write_files
 

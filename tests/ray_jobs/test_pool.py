@@ -9,17 +9,17 @@ import ray
 import torch
 
 from hdcnn_core.backbones import Architecture
-from hdcnn_core.schedule import Schedule
+from hdcnn_core.training.schedule import Schedule
 from ray_jobs.api import run
-from ray_jobs.capacity import Capacity, Shape, Shapes
-from ray_jobs.cluster import disconnect, start_local
-from ray_jobs.pool import worker_pool
-from sweeps.halving import Halving
-from sweeps.home import Home
-from sweeps.settings import EarlyStopping
-from sweeps.stages.data import open_subsets
+from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
+from ray_jobs.cluster.connection import disconnect, start_local
+from ray_jobs.execution.pool import worker_pool
+from sweeps.config.settings import EarlyStopping
+from sweeps.engine.home import Home
+from sweeps.engine.store import Request
+from sweeps.search.halving import SuccessiveHalving
+from sweeps.sources.data import open_subsets
 from sweeps.stages.specs import BaseSpec, DepthSpec
-from sweeps.store import Request
 from tests.ray_jobs.logical_gpus import TrustingProbe
 from tests.ray_jobs.process import eventually
 from tests.sweeps.inline import built, manifests, searched, small, states
@@ -27,14 +27,16 @@ from tests.sweeps.inline import built, manifests, searched, small, states
 
 def pool_on(home, shape=Shape(gpus=1)):  # noqa: B008
     probe = TrustingProbe.laid(small(), home.kept("small") / "scratch")
-    return worker_pool(home.store("small"), Shapes({"default": shape}), probe, Halving(EarlyStopping()))
+    return worker_pool(
+        home.store("small"), Shapes({"default": shape}), probe, SuccessiveHalving(EarlyStopping())
+    )
 
 
 @pytest.fixture(scope="module")
 def capacity():
     start_local(num_cpus=2, num_gpus=torch.cuda.device_count() or 2)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ray_jobs.driver.Probe", TrustingProbe)
+        patch.setattr("ray_jobs.execution.driver.Probe", TrustingProbe)
         yield Capacity.of(ray.nodes())
     disconnect()
 
@@ -107,7 +109,7 @@ def test_a_thread_that_waits_for_a_stage_is_let_go_when_the_run_ends(capacity, t
 def test_a_group_that_is_still_starting_when_the_run_ends_gives_its_resources_back(
     capacity, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("ray_jobs.pool.CLOSING_SECONDS", 0)
+    monkeypatch.setattr("ray_jobs.execution.pool.CLOSING_SECONDS", 0)
     with pool_on(Home.open(tmp_path)) as pool:
         assert eventually(reserved, 90)
     assert eventually(lambda: not pool.alive() and not reserved(), 90)

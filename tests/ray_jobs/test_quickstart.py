@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from sweeps.home import Home
-from sweeps.store import Artifact
-from sweeps.tracking_store import open_client
+from sweeps.engine.home import Home
+from sweeps.engine.store import Artifact
+from sweeps.tracking.store import open_client
 from sweeps.version import source_version
 from tests.ray_jobs.process import Command, searched, stored
 

@@ -6,8 +6,8 @@ import pytest
 from ray._private.utils import get_num_cpus
 
 from hdcnn_core.device import Compute, gpu_fault
-from ray_jobs.capacity import Capacity
-from sweeps.settings import Workers
+from ray_jobs.cluster.capacity import Capacity
+from sweeps.config.settings import Workers
 from tests.ray_jobs import logical_gpus
 from tests.ray_jobs.nodes import ROOT, cluster
 from tests.ray_jobs.process import Command, states
@@ -37,9 +37,8 @@ def test_a_local_run_uses_every_core_in_place_of_such_a_gpu_and_says_why(tmp_pat
 
 
 def test_torch_is_not_started_where_ray_counts_no_gpu(tmp_path):
-    code = (
-        "import sys, ray_jobs.local_gpus as m; print(m.local_gpus() == m.LocalGpus(), 'torch' in sys.modules)"
-    )
+    code = "import sys, ray_jobs.cluster.local_gpus as m\n"
+    code += "print(m.local_gpus() == m.LocalGpus(), 'torch' in sys.modules)"
     broken = write_files(tmp_path / "site", {"torch.py": "raise ImportError"})
     command = Command(tmp_path, code, program=["-c"], path=[broken], **NO_CUDA)
     assert (command.wait(), command.out) == (0, "True False\n"), command.err
@@ -48,7 +47,8 @@ def test_torch_is_not_started_where_ray_counts_no_gpu(tmp_path):
 def test_only_the_gpus_that_work_are_given_to_ray(tmp_path):
     code = """if True:
         import ray
-        from ray_jobs import cluster, local_gpus
+        from ray_jobs.cluster import connection as cluster
+        from ray_jobs.cluster import local_gpus
         local_gpus._faults = lambda count: ["too old", None, None][:count]
         cluster.start_local(num_cpus=1)
         given = ray.get(ray.remote(num_gpus=2)(lambda: ray.get_gpu_ids()).remote())

@@ -3,14 +3,14 @@
 import time
 from collections import Counter
 
-from sweeps.home import Home
-from sweeps.run import SweepRun
-from sweeps.stages.data import open_subsets
-from sweeps.stages.execute import execute
-from sweeps.stages.workbench import Workbench
-from sweeps.store import Artifact
-from sweeps.sweep import Sweep
-from sweeps.tracking_store import open_client
+from sweeps.config.sweep import Sweep
+from sweeps.engine.context import WorkerCache
+from sweeps.engine.execute import execute
+from sweeps.engine.home import Home
+from sweeps.engine.store import Artifact
+from sweeps.run.sweep_run import SweepRun
+from sweeps.sources.data import open_subsets
+from sweeps.tracking.store import open_client
 from tests.nets import FLOAT32
 
 SMALL = {
@@ -28,19 +28,21 @@ def small(**fields):
 
 class InlineRunner:
     def __init__(self, store, on_built=lambda artifact: None, halving=None, compute=FLOAT32):
-        self.bench = Workbench(store, compute)
+        self.bench = WorkerCache(store, compute)
         self.on_built, self.halving = on_built, halving
 
     def __call__(self, requests):
         artifacts = [self.bench.store.find(request.key) or self._build(request) for request in requests]
         for request, artifact in zip(requests, artifacts, strict=True):
-            if request.race:
+            if request.search_id:
                 self.halving.enter_finished(request, artifact)
         return artifacts
 
     def _build(self, request):
         def judge(errors, epochs):
-            return not request.race or self.halving.passes(request.race, request.key, errors, epochs)
+            return not request.search_id or self.halving.passes(
+                request.search_id, request.key, errors, epochs
+            )
 
         artifact = execute(request, self.bench, judge=judge)
         self.on_built(artifact)
@@ -53,7 +55,7 @@ def run_inline(sweep, home, stop_after=None, compute=FLOAT32, folders=()):
     while run.finished != stop_after and (proposal := run.propose()):
         run.complete(proposal, proposal.order.run(runner))
     if stop_after is None:
-        run.conclusion.run(runner, at_once=1)
+        run.finalizer.run(runner, at_once=1)
     return run.close(time.time())
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sweeps.sweep_file import BUILT_IN, load_sweep
+from sweeps.config.sweep_file import BUILT_IN, load_sweep
 from tests.samples import pictures, write_parquet
 from tests.sweeps.inline import run_inline
 

@@ -3,16 +3,17 @@
 import pytest
 import torch
 
-from hdcnn_core import pixels
 from hdcnn_core.data import shards
 from hdcnn_core.device import Compute
-from sweeps.home import Home
-from sweeps.stages import checkpoints, specs
-from sweeps.stages.data import open_subsets
-from sweeps.stages.execute import execute
-from sweeps.store import Origin, Request
-from sweeps.study import schedule
-from sweeps.trial import run_final, run_trial
+from hdcnn_core.training import pixels
+from sweeps.engine import checkpoints
+from sweeps.engine.execute import execute
+from sweeps.engine.home import Home
+from sweeps.engine.store import Request, TrialInputs
+from sweeps.sources.data import open_subsets
+from sweeps.stages import specs
+from sweeps.studies.hdcnn.evaluation import run_final, run_trial
+from sweeps.studies.hdcnn.pipeline import schedule
 from tests.nets import FLOAT32
 from tests.sweeps.inline import InlineRunner, small
 from tests.sweeps.test_reference import OPTIONS
@@ -34,7 +35,7 @@ TRIALS = {
 
 def started(sweep, home):
     store = Home.open(home).store("small")
-    return store, Origin(open_subsets(sweep, Home.open(home))[0].prepared(store)[0])
+    return store, TrialInputs(open_subsets(sweep, Home.open(home))[0].prepared(store)[0])
 
 
 @pytest.mark.parametrize("name", [*TRIALS, "streamed"])

@@ -9,13 +9,13 @@ from safetensors.numpy import load
 
 from hdcnn_core.data import digests, shards
 from hdcnn_core.data.prepare import choose_rows
-from sweeps import recipes
-from sweeps.gc.collector import gc
-from sweeps.home import Home
-from sweeps.plan.rehearsal import rehearse
-from sweeps.stages.data import open_subsets
-from sweeps.stages.shelf import DraftShelf
-from sweeps.store import Request, stage_of
+from sweeps.commands.gc.collector import gc
+from sweeps.config import recipes
+from sweeps.engine.home import Home
+from sweeps.engine.shards import DraftShardWriter
+from sweeps.engine.store import Request, stage_of
+from sweeps.plan.dry_run import dry_run
+from sweeps.sources.data import open_subsets
 from tests.samples import class_folders, write_files, zipped
 from tests.sweeps.inline import built, run_inline, small
 
@@ -37,7 +37,7 @@ def subset(sweep, home):
 
 
 def planned(sweep, home):
-    return {stage_of(key) for key in rehearse(sweep, Home.open(home)).runner.missing}
+    return {stage_of(key) for key in dry_run(sweep, Home.open(home)).runner.missing}
 
 
 def renamed(new):
@@ -79,7 +79,7 @@ def test_a_groups_members_count_and_its_name_does_not(tmp_path):
 def test_per_class_takes_the_same_images_under_any_names_in_any_home(tmp_path):
     def taken(files, name):
         found = subset(quick(write_files(tmp_path / name, files), per_class=5), tmp_path / f"{name}-home")
-        return found.build(DraftShelf(Home.open(tmp_path / f"{name}-home").store()))[1]
+        return found.build(DraftShardWriter(Home.open(tmp_path / f"{name}-home").store()))[1]
 
     first, second = (
         load(taken(files, name))["images"]
@@ -180,16 +180,16 @@ def sharded(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("shards_written", [1, 3, 6])
 def test_an_interrupted_sweep_frees_its_own_shards_and_no_other_sweeps(sharded, monkeypatch, shards_written):
-    (data, home), put, published = sharded, DraftShelf.put, []
+    (data, home), put, published = sharded, DraftShardWriter.put, []
 
     def interrupted(shelf, content):
         put(shelf, content)
         if len(shelf.files) == shards_written:
-            monkeypatch.setattr(DraftShelf, "put", put)
+            monkeypatch.setattr(DraftShardWriter, "put", put)
             published.append(data.prepared(home.store("other"))[0])
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(DraftShelf, "put", interrupted)
+    monkeypatch.setattr(DraftShardWriter, "put", interrupted)
     with pytest.raises(KeyboardInterrupt):
         data.prepared(home.store("small"))
     [stage] = published
@@ -201,7 +201,7 @@ def test_an_interrupted_sweep_frees_its_own_shards_and_no_other_sweeps(sharded, 
 
 def test_clearing_spares_an_unpublished_attempt_and_gc_frees_a_killed_one(sharded):
     data, home = sharded
-    cleared, killed, kept = (DraftShelf(home.store(name)) for name in "abc")
+    cleared, killed, kept = (DraftShardWriter(home.store(name)) for name in "abc")
     [*_, (stage, content)] = map(data.build, (cleared, killed, kept))
     kept.commit()
     cleared.clear()

@@ -6,8 +6,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from hdcnn_core.errors import InputError
-from sweeps.describe import describe
-from sweeps.downloads import DOWNLOADS, Download
+from sweeps.commands.describe import describe
+from sweeps.sources.downloads import DOWNLOADS, Download
 from tests.samples import class_folders, write_data_set, write_files, zipped
 
 CONTENT = zipped(class_folders(train=2))

@@ -3,8 +3,8 @@
 import pytest
 from safetensors.torch import load_file
 
+from sweeps.engine.execute import BUILDERS
 from sweeps.stages import specs
-from sweeps.stages.execute import BUILDERS
 from tests.sweeps.inline import built, manifests, mlflow_runs, run_inline, small
 
 CONTROLS = ["base", "double_width", "ensemble", "equal_compute", "int8"]

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdcnn_core.errors import InputError
-from sweeps import tracking_queue
-from sweeps.home import Home
-from sweeps.run import SweepRun
-from sweeps.stages.data import open_subsets
+from sweeps.engine.home import Home
+from sweeps.run.sweep_run import SweepRun
+from sweeps.sources.data import open_subsets
+from sweeps.tracking import queue as tracking_queue
 from tests.ray_jobs.process import eventually
 from tests.servers import postgres, team_server
 from tests.sweeps.inline import InlineRunner, mlflow_runs, run_inline, searched, small, states
@@ -80,7 +80,7 @@ def test_trials_go_on_while_the_tracking_server_is_down_and_its_runs_catch_up(
             return mlflow_runs(home.path)[1][3:] if run._tracking.tracker else []
 
         assert eventually(caught_up, 60, pause=0.5)
-        run.conclusion.run(runner, at_once=1)
+        run.finalizer.run(runner, at_once=1)
         results = run.close(time.time())
         parents, children = mlflow_runs(home.path)
     assert results.problems == []

@@ -1,9 +1,9 @@
 import pytest
 
-from sweeps.asking import Outcome
-from sweeps.forecast import Forecast, Running
-from sweeps.records import Record, Trial
-from sweeps.store import Artifact
+from sweeps.engine.stage_client import Outcome
+from sweeps.engine.store import Artifact
+from sweeps.plan.time_left import Forecast, Running
+from sweeps.results.records import Record, Trial
 from tests.sweeps.inline import small
 
 SWEEP = small(

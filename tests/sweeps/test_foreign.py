@@ -11,8 +11,8 @@ from safetensors.torch import load_file, save_file
 
 from hdcnn_core.errors import InputError
 from hdcnn_core.user_code import import_unchanged, source_digest
-from sweeps.home import Home
-from sweeps.stages.backbone import prepared_backbone
+from sweeps.engine.home import Home
+from sweeps.sources.backbone import prepared_backbone
 from tests.samples import OWN_BACKBONE, write_files
 from tests.sweeps.inline import built, manifests, run_inline, searched, small
 

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from pyarrow import fs
 
 from hdcnn_core.errors import InputError
-from sweeps.gc import collector
-from sweeps.gc.collector import find, gc, release, withdraw
-from sweeps.home import Home
-from sweeps.progress import PROGRESS, Progress
+from sweeps.commands.gc import collector
+from sweeps.commands.gc.collector import find, gc, release, withdraw
+from sweeps.engine.home import Home
+from sweeps.engine.store import File, Request
+from sweeps.run.progress import PROGRESS, Progress
 from sweeps.stages.specs import HierarchySpec
-from sweeps.store import File, Request
 from tests.samples import write_files
 from tests.sweeps.inline import built, run_inline, small
 from tests.sweeps.test_upgrade import FIELDS

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from hdcnn_core.errors import InputError
-from sweeps.starter.choices import PRETRAINED, Choices, Survey, choose, coarse_counts
-from sweeps.starter.writing import _quoted, init
-from sweeps.sweep_file import load_sweep
+from sweeps.commands.init.choices import PRETRAINED, Choices, Survey, choose, coarse_counts
+from sweeps.commands.init.writing import _quoted, init
+from sweeps.config.sweep_file import load_sweep
 from tests.samples import pictures, write_files
 from tests.sweeps.inline import run_inline
 

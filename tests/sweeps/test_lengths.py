@@ -6,9 +6,9 @@ import json
 import pytest
 
 from hdcnn_core.errors import InputError
-from sweeps.settings import TRAINED
-from sweeps.sweep import Sweep
-from sweeps.sweep_file import load_sweep
+from sweeps.config.settings import TRAINED
+from sweeps.config.sweep import Sweep
+from sweeps.config.sweep_file import load_sweep
 
 
 @pytest.fixture(params=TRAINED)

@@ -8,22 +8,23 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hdcnn_core import compression
 from hdcnn_core.backbones import Architecture
+from hdcnn_core.compression import components as compression
 from hdcnn_core.errors import InfeasibleError, InputError
-from hdcnn_core.nets import BaseNet, count_flops, count_parameters
-from sweeps.home import Home
-from sweeps.plan import guesses, paces, probes, remarks, timeline
-from sweeps.plan.anatomy import anatomy
+from hdcnn_core.models.nets import BaseNet, count_flops, count_parameters
+from sweeps.config.settings import PQ, Compression
+from sweeps.config.sweep import Sweep
+from sweeps.engine.execute import BUILDERS
+from sweeps.engine.home import Home
+from sweeps.engine.store import stage_of
+from sweeps.plan import paces, remarks, timeline
+from sweeps.plan.dry_run import dry_run
+from sweeps.plan.dry_runner import Missing
 from sweeps.plan.misses import Change, misses
-from sweeps.plan.rehearsal import rehearse
-from sweeps.plan.runner import Missing
 from sweeps.plan.stand_ins import STAND_INS
-from sweeps.plan.tasks import Arithmetic
-from sweeps.settings import PQ, Compression
-from sweeps.stages.execute import BUILDERS
-from sweeps.store import stage_of
-from sweeps.sweep import Sweep
+from sweeps.stages.estimates import guesses, probes
+from sweeps.stages.estimates.net_profile import anatomy
+from sweeps.stages.estimates.tasks import Arithmetic
 from tests.samples import write_data_set
 from tests.sweeps.inline import SMALL, built, manifests, run_inline, small
 
@@ -47,7 +48,7 @@ def contents(folder):
 
 
 def explained(sweep, home):
-    rehearsal = rehearse(sweep, Home.open(home))
+    rehearsal = dry_run(sweep, Home.open(home))
     return {miss.stage: miss.changes for miss in misses(rehearsal.runner.missing.values(), rehearsal.store)}
 
 
@@ -68,7 +69,7 @@ def test_every_stage_has_a_stand_in():
 
 
 def test_it_foresees_the_stages_their_images_and_their_files(tmp_path):
-    planned = rehearse(small(**FIELDS), Home.open(tmp_path))
+    planned = dry_run(small(**FIELDS), Home.open(tmp_path))
     assert not contents(tmp_path)
     results = run_inline(small(**FIELDS), tmp_path)
     assert to_build(planned) == built(results)
@@ -82,13 +83,13 @@ def test_it_foresees_the_stages_their_images_and_their_files(tmp_path):
         assert sizes[0] == pytest.approx(sizes[1], rel=0.15), stage  # a file has a header too
         if stage in ("data", "base", "fine", "finetune"):
             assert sum(made.images for made in guessed) == results.stages[stage].images
-    again = rehearse(small(**FIELDS), Home.open(tmp_path))
+    again = dry_run(small(**FIELDS), Home.open(tmp_path))
     assert (again.runner.missing, again.to_run, again.concluding) == ({}, set(), False)
 
 
 def test_a_stored_base_net_gives_the_true_groups_and_nothing_is_pinned(home):
     before = contents(home)
-    planned = rehearse(
+    planned = dry_run(
         sweep := small(name="other", space={"hierarchy.K": [3, 4], "hierarchy.gamma": [5]}), Home.open(home)
     )
     assert contents(home) == before
@@ -102,10 +103,10 @@ def test_a_stored_base_net_gives_the_true_groups_and_nothing_is_pinned(home):
 def test_a_sweeps_own_pins_and_recipe_decide_what_it_reuses(home):
     shutil.rmtree(home / "store" / "manifests")
     more = LEARNED | {"space": {"gating.beta": [None, 2]}}
-    assert "base" not in to_build(rehearse(small(**more), Home.open(home)))
-    assert "base" in to_build(rehearse(small(**more | {"name": "new"}), Home.open(home)))
+    assert "base" not in to_build(dry_run(small(**more), Home.open(home)))
+    assert "base" in to_build(dry_run(small(**more | {"name": "new"}), Home.open(home)))
     (home / "sweeps" / "learned" / "recipes.json").write_text('{"fast": {}}')
-    assert "base" in to_build(rehearse(small(**more), Home.open(home)))
+    assert "base" in to_build(dry_run(small(**more), Home.open(home)))
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,7 @@ def test_a_stage_that_has_lost_its_file_misses_by_no_field(home):
 
 def test_it_warns_of_a_range_only_where_it_defeats_sharing(tmp_path):
     span = {"low": 0.01, "high": 0.1}
-    planned = rehearse(
+    planned = dry_run(
         small(space={"base.lr": span, "gating.beta": span}, search={"trials": 7}), Home.open(tmp_path)
     )
     [warning] = remarks.warnings(planned)
@@ -143,7 +144,7 @@ def test_it_warns_of_a_range_only_where_it_defeats_sharing(tmp_path):
 
 def test_it_warns_of_a_range_though_the_first_trial_is_flat(tmp_path):
     space = {"hierarchy": [None, {"K": 2}], "base.lr": {"low": 0.01, "high": 0.1}}
-    [warning] = remarks.warnings(rehearse(small(space=space, search={"trials": 2}), Home.open(tmp_path)))
+    [warning] = remarks.warnings(dry_run(small(space=space, search={"trials": 2}), Home.open(tmp_path)))
     assert warning.startswith("space.base.lr is a range")
 
 
@@ -157,12 +158,12 @@ def test_it_warns_of_a_range_though_the_first_trial_is_flat(tmp_path):
     ],
 )
 def test_it_says_when_it_has_simplified_the_resources(tmp_path, resources, said):
-    assumed = remarks.assumptions(rehearse(small(resources=resources), Home.open(tmp_path)))
+    assumed = remarks.assumptions(dry_run(small(resources=resources), Home.open(tmp_path)))
     assert any("resources.default" in line for line in assumed) == said
 
 
 def test_timing_runs_no_script_of_the_current_folder(tmp_path, monkeypatch):
-    [stage, *_] = (m for m in rehearse(small(), Home.open(tmp_path)).runner.missing.values() if m.work)
+    [stage, *_] = (m for m in dry_run(small(), Home.open(tmp_path)).runner.missing.values() if m.work)
     (tmp_path / "copy.py").write_text("raise SystemExit('it ran')")
     monkeypatch.chdir(tmp_path)
     assert not paces.measure(stage.work[:1], paces.Workers(1, 1, "cpu")).failures
@@ -170,7 +171,7 @@ def test_timing_runs_no_script_of_the_current_folder(tmp_path, monkeypatch):
 
 def test_it_foresees_what_cannot_be_built(tmp_path):
     space = {"model.backbone": ["tiny", "imagenet_nin"], "pq": [None, {"s": 2, "k": 256}]}
-    planned = rehearse(small(space=space), Home.open(tmp_path))
+    planned = dry_run(small(space=space), Home.open(tmp_path))
     assert Counter(t.record.outcome.state for t in planned.trials if not t.record.variant) == {
         "complete": 1,
         "infeasible": 3,
@@ -181,7 +182,7 @@ def test_it_foresees_what_cannot_be_built(tmp_path):
 @pytest.mark.parametrize(("sampler", "nets"), [("greedy", 6), ("screen", 2)])
 def test_a_search_for_a_head_takes_two_rounds(tmp_path, sampler, nets):
     sweep = small(study="fc", search={"sampler": sampler, "max_width": 64})
-    planned = rehearse(sweep, Home.open(tmp_path))
+    planned = dry_run(sweep, Home.open(tmp_path))
     assert [t.point["model.head"] for t in planned.trials] == [[], [10], [16], [32], [64], [64, 64]]
     assert to_build(planned)["base"] == nets
 
@@ -189,7 +190,7 @@ def test_a_search_for_a_head_takes_two_rounds(tmp_path, sampler, nets):
 def test_data_that_a_run_would_refuse_is_refused(tmp_path):
     source = write_data_set(tmp_path / "data", train=2)
     with pytest.raises(InputError, match="has 2 distinct image"):
-        rehearse(Sweep.parse(SMALL | {"data": {"source": str(source)}}), Home.open(tmp_path))
+        dry_run(Sweep.parse(SMALL | {"data": {"source": str(source)}}), Home.open(tmp_path))
 
 
 @given(
@@ -232,7 +233,7 @@ def test_each_kind_of_task_can_be_timed(tmp_path, monkeypatch):
     monkeypatch.setattr(probes, "SECONDS", 0.01)
     monkeypatch.setattr(paces, "SECONDS", 1e9)
     sweeps = [small(**FIELDS), small(study="fc", search={"max_width": 16})]
-    stages = [stage for s in sweeps for stage in rehearse(s, Home.open(tmp_path)).runner.missing.values()]
+    stages = [stage for s in sweeps for stage in dry_run(s, Home.open(tmp_path)).runner.missing.values()]
     work = [item for stage in stages for item in stage.work]
     found = paces.time_tasks(list(paces.by_importance(work)), tmp_path / "scratch")
     assert not found.failures
@@ -248,7 +249,7 @@ def test_each_kind_of_task_can_be_timed(tmp_path, monkeypatch):
 
 
 def test_every_kind_of_work_that_matters_is_timed_before_any_is_timed_twice(tmp_path):
-    stages = rehearse(small(**FIELDS), Home.open(tmp_path)).runner.missing.values()
+    stages = dry_run(small(**FIELDS), Home.open(tmp_path)).runner.missing.values()
     tasks = [task for stage in stages for task, _ in stage.work if type(task) in paces.PROBES]
     loads = {(task.family, task.load): task for task in tasks}.values()
     work = [(task, (1e12 if task.family[0] == "pass" else 3e10) / task.load) for task in loads]

@@ -8,16 +8,16 @@ import pytest
 import safetensors.numpy
 import torch
 
-from hdcnn_core.batches import Images, Window
 from hdcnn_core.deploy import load, predict
 from hdcnn_core.deploy.onnx_graph import Graph
 from hdcnn_core.deploy.package import Package
-from sweeps.export import export
-from sweeps.home import Home
-from sweeps.preprocessing import flips, preprocessing_notes, scoring_views
-from sweeps.stages.data import open_subsets
-from sweeps.store import Artifact, Origin
-from sweeps.tracking_loader import _load_pyfunc
+from hdcnn_core.training.batches import Images, Window
+from sweeps.commands.export import export
+from sweeps.engine.home import Home
+from sweeps.engine.store import Artifact, TrialInputs
+from sweeps.sources.data import open_subsets
+from sweeps.sources.preprocessing import flips, preprocessing_notes, scoring_views
+from sweeps.tracking.loader import _load_pyfunc
 from tests.samples import encode, write_files
 from tests.sweeps.inline import manifests, run_inline, small
 
@@ -112,11 +112,15 @@ def test_training_flips_only_where_that_is_safe_or_asked_for(unsafe, flip, expec
 
 @pytest.mark.parametrize(("views", "count"), [(2, 1), (10, 5), ("dense", 1)])
 def test_scoring_sees_no_mirror_image_unless_training_does_or_the_sweep_is_old(views, count):
-    sweep, origin = small(score={"views": views}), Origin(data_with("horizontal"))
+    sweep, origin = small(score={"views": views}), TrialInputs(data_with("horizontal"))
     rising = torch.arange(8).expand(1, 3, 8, 8).permute(0, 2, 3, 1)
     images = Images(rising, first := torch.tensor([0]), first, Window((6, 6), (1, 1)))
     [[seen]] = images.views(scoring_views(sweep.settings({}), origin))
     assert seen.shape[1] == count
     assert (seen.diff() > 0).all()
     old = replace(sweep, recipes={"fast": {}}).settings({})
-    assert scoring_views(old, origin) == scoring_views(sweep.settings({}), Origin(data_with())) == old.viewing
+    assert (
+        scoring_views(old, origin)
+        == scoring_views(sweep.settings({}), TrialInputs(data_with()))
+        == old.viewing
+    )

@@ -8,11 +8,11 @@ import pytest
 
 from hdcnn_core.errors import InputError
 from ray_jobs import cli
-from sweeps.definitions import project_folders
-from sweeps.export import export
-from sweeps.home import JOB_FOLDER
-from sweeps.status import status
-from sweeps.sweep_file import load_sweep
+from sweeps.commands.export import export
+from sweeps.commands.status import status
+from sweeps.config.sweep_file import load_sweep
+from sweeps.engine.home import JOB_FOLDER
+from sweeps.results.definitions import project_folders
 from tests.samples import pictures, write_files, write_parquet
 from tests.sweeps.inline import run_inline
 

@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from hdcnn_core.errors import InputError
-from sweeps import integrity
-from sweeps.export import export
+from sweeps.commands.export import export
+from sweeps.commands.status import status
+from sweeps.results import integrity
 from sweeps.stages import specs
-from sweeps.status import status
 from tests.sweeps.inline import built, manifests, run_inline, small
 
 SWEEP = {"space": {"pq": [None, {"s": 2, "k": 8}]}, "search": {"objectives": ["val_error"]}}

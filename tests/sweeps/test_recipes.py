@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from sweeps import recipes
-from sweeps.home import Home
-from sweeps.recipes import pinned_recipes
-from sweeps.records import Record
+from sweeps.config import recipes
+from sweeps.config.recipes import pinned_recipes
+from sweeps.engine.home import Home
+from sweeps.results.records import Record
 from tests.sweeps.inline import built, run_inline, small
 from tests.sweeps.test_upgrade import FIELDS, HOMES
 

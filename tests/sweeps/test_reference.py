@@ -10,11 +10,11 @@ import pytest
 import safetensors.torch
 from sklearn.datasets import load_digits
 
-from sweeps.home import Home
-from sweeps.stages.data import open_subsets
+from sweeps.engine.home import Home
+from sweeps.engine.store import TrialInputs, stage_of
+from sweeps.sources.data import open_subsets
 from sweeps.stages.specs import GUESSES, VERSIONS
-from sweeps.store import Origin, stage_of
-from sweeps.trial import run_final, run_trial
+from sweeps.studies.hdcnn.evaluation import run_final, run_trial
 from tests.samples import encode, write_parquet
 from tests.sweeps.inline import InlineRunner, small
 
@@ -84,7 +84,7 @@ def test_no_stage_moves_without_a_new_version(tmp_path, options, reference):
     store = Home.open(tmp_path).store("small")
     artifacts = [open_subsets(sweep, Home.open(tmp_path))[0].prepared(store)[0]]
     for run in (run_trial, run_final):
-        run(sweep.settings({}), Origin(artifacts[0]), InlineRunner(store, artifacts.append))
+        run(sweep.settings({}), TrialInputs(artifacts[0]), InlineRunner(store, artifacts.append))
 
     found = {}
     for artifact in reversed(artifacts):  # leaves the first of each stage

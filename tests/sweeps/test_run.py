@@ -10,12 +10,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from hdcnn_core.errors import InputError
-from sweeps.home import Home
-from sweeps.results import Results
+from sweeps.engine.execute import BUILDERS
+from sweeps.engine.home import Home
+from sweeps.results.stored import StoredSweep
+from sweeps.results.table import Results
 from sweeps.stages import learning, specs
-from sweeps.stages.execute import BUILDERS
-from sweeps.stored import StoredSweep
-from sweeps.tracking import Tracker
+from sweeps.tracking.tracker import Tracker
 from tests.samples import class_folders, pictures, write_data_set, write_files, write_parquet
 from tests.sweeps.inline import built, manifests, mlflow_runs, run_inline, searched, small, states
 

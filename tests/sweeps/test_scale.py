@@ -3,16 +3,17 @@
 import pytest
 from safetensors.torch import load_file
 
-from hdcnn_core import pixels
 from hdcnn_core.data import shards
 from hdcnn_core.errors import InputError
-from hdcnn_core.pixels import Streamed
-from sweeps.home import Home
-from sweeps.stages import checkpoints, scoring
-from sweeps.stages.data import open_subsets
-from sweeps.stages.execute import execute
-from sweeps.store import Origin, stage_of
-from sweeps.trial import run_trial
+from hdcnn_core.training import pixels
+from hdcnn_core.training.pixels import Streamed
+from sweeps.engine import checkpoints
+from sweeps.engine.execute import execute
+from sweeps.engine.home import Home
+from sweeps.engine.store import TrialInputs, stage_of
+from sweeps.sources.data import open_subsets
+from sweeps.stages import scoring
+from sweeps.studies.hdcnn.evaluation import run_trial
 from tests.samples import pictures, write_parquet
 from tests.sweeps.inline import InlineRunner, built, manifests, run_inline, small, states
 
@@ -124,7 +125,9 @@ def test_training_that_is_cut_off_after_every_step_ends_bit_for_bit_the_same(
                         [file] = (home.sweep("small") / "checkpoints").iterdir()
                         file.write_bytes(file.read_bytes()[:-100])
 
-    run_trial(sweep.settings({}), Origin(open_subsets(sweep, home)[0].prepared(store)[0]), Unlucky(store))
+    run_trial(
+        sweep.settings({}), TrialInputs(open_subsets(sweep, home)[0].prepared(store)[0]), Unlucky(store)
+    )
     assert (weights(tmp_path), manifests(tmp_path, "base")[0].curves) == plain[1:]
     assert (len(set(steps)), len(steps)) == (13 + 3 * 3, 13 + 3 * 3 + 3 * damage)
     assert store.checkpoints.names() == []

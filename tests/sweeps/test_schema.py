@@ -6,11 +6,11 @@ from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
 from hdcnn_core.errors import InputError
-from sweeps.dimensions import FIELDS
-from sweeps.schema import schema
-from sweeps.settings import SweepFile
-from sweeps.sweep import Sweep
-from sweeps.sweep_file import BUILT_IN
+from sweeps.commands.schema import schema
+from sweeps.config.dimensions import FIELDS
+from sweeps.config.settings import SweepFile
+from sweeps.config.sweep import Sweep
+from sweeps.config.sweep_file import BUILT_IN
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = schema()

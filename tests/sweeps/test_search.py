@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweeps.asking import Outcome
 from sweeps.dotted import canonical
-from sweeps.records import Record, Trial
-from sweeps.search import Search
+from sweeps.engine.stage_client import Outcome
+from sweeps.results.records import Record, Trial
+from sweeps.search.optuna_sampler import Search
 from tests.sweeps.inline import small
 
 TWELVE = {"hierarchy.K": {"low": 2, "high": 4}, "gating.beta": [1, None], "pq": [None, {"s": 2, "k": 4}]}

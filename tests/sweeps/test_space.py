@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweeps.space import Interval, Steps
+from sweeps.config.space import Interval, Steps
 from tests.sweeps.inline import small
 
 

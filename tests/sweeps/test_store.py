@@ -1,9 +1,9 @@
 import pytest
 
 from hdcnn_core.errors import InputError
-from sweeps.home import Home
+from sweeps.engine.home import Home
+from sweeps.engine.store import Request
 from sweeps.stages.specs import HierarchySpec
-from sweeps.store import Request
 
 REQUEST = Request(HierarchySpec(K=2, gamma=5, seed=0), {"confusion": "abc"})
 

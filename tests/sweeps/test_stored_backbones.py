@@ -11,10 +11,10 @@ from hdcnn_core.backbones import torchvision_nets
 from hdcnn_core.deploy import load
 from hdcnn_core.errors import InputError
 from hdcnn_core.user_code import bytes_digest, import_unchanged
-from sweeps.export import export
-from sweeps.home import Home
-from sweeps.plan.rehearsal import rehearse
-from sweeps.stages import backbone
+from sweeps.commands.export import export
+from sweeps.engine.home import Home
+from sweeps.plan.dry_run import dry_run
+from sweeps.sources import backbone
 from tests.hdcnn_core.test_torchvision_nets import published
 from tests.sweeps.deploy.digits import QUICK
 from tests.sweeps.inline import built, manifests, run_inline, small, states
@@ -45,7 +45,7 @@ def test_a_comment_costs_no_training_and_a_change_of_code_does(own, monkeypatch,
     edit(own, '"""Parts."""  # a comment\n\n')
     export("small", own / "model", home=home)
     assert load(own / "model", trust_code=True)
-    assert not rehearse(sweep(), Home.open(home)).runner.missing
+    assert not dry_run(sweep(), Home.open(home)).runner.missing
     again = run_inline(sweep(), home)
     assert (built(again), again.trials) == ({}, first.trials)
     extended = run_inline(sweep(space={"score.views": [1, 2]}), home)

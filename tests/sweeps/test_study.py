@@ -7,9 +7,10 @@ import pytest
 
 from hdcnn_core.data.cifar100 import SUPERCLASSES
 from hdcnn_core.errors import InputError
-from sweeps.home import Home
-from sweeps.stages import timing, workbench
-from sweeps.stages.data import open_subsets
+from sweeps.engine import context as workbench
+from sweeps.engine.home import Home
+from sweeps.sources.data import open_subsets
+from sweeps.stages import timing
 from tests.sweeps.inline import built, manifests, run_inline, searched, small
 
 FINETUNE = {"iterations": 4, "batch_size": 32, "lr": 0.005}

@@ -1,8 +1,8 @@
 import pytest
 
 from hdcnn_core.errors import InputError
-from sweeps.study import schedule
-from sweeps.sweep_file import BUILT_IN, load_sweep
+from sweeps.config.sweep_file import BUILT_IN, load_sweep
+from sweeps.studies.hdcnn.pipeline import schedule
 
 FILE = """\
 # γ and β

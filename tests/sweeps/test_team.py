@@ -9,16 +9,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hdcnn_core.team import Team
-from sweeps.fc.screening import Screening
-from sweeps.home import Home
-from sweeps.orders import Order
-from sweeps.stages import checkpoints
-from sweeps.stages.data import open_subsets
-from sweeps.stages.execute import execute
-from sweeps.stages.workbench import Workbench
-from sweeps.store import Origin, stage_of
-from sweeps.trial import run_final
+from hdcnn_core.distributed import ProcessGroup
+from sweeps.engine import checkpoints
+from sweeps.engine.context import WorkerCache
+from sweeps.engine.execute import execute
+from sweeps.engine.home import Home
+from sweeps.engine.store import TrialInputs, stage_of
+from sweeps.run.trial_job import TrialJob
+from sweeps.sources.data import open_subsets
+from sweeps.studies.fc.screening import Screening
+from sweeps.studies.hdcnn.evaluation import run_final
 from tests.nets import FLOAT32, threads
 from tests.sweeps.inline import InlineRunner, small
 
@@ -56,14 +56,14 @@ class Killed(BaseException):
 def requests_of(name, home):
     """In order, as one worker builds them."""
     sweep, store, asked = SWEEPS[name], Home.open(home).store("small"), {}
-    origin = Origin(open_subsets(sweep, Home.open(home))[0].prepared(store)[0])
+    origin = TrialInputs(open_subsets(sweep, Home.open(home))[0].prepared(store)[0])
 
     def runner(requests):
         asked.update({request.key: request for request in requests})
         return InlineRunner(store)(requests)
 
     screening = Screening(heads=((16,), (32,)), share=0.5) if name == "screen" else None
-    Order(sweep.settings({}), origin, screening).run(runner)
+    TrialJob(sweep.settings({}), origin, screening).run(runner)
     if name == "no norm":
         run_final(sweep.settings({}), origin, runner)
     return list(asked.values())
@@ -82,7 +82,7 @@ def member(rank, home, requests):
 
     for name in ("two", "cut"):
         store = replace(one, pins=one.root / name, root=Home.open(home / name).store().root)
-        bench = Workbench(store, replace(FLOAT32, team=Team(rank, 2)))
+        bench = WorkerCache(store, replace(FLOAT32, process_group=ProcessGroup(rank, 2)))
         for request in requests:
             cut = name == "cut" and stage_of(request.key) in ("base", "fine", "finetune", "screen")
             while (name, request.key) not in found:
@@ -155,6 +155,6 @@ def test_they_diverge_together(built):
 
 @given(st.integers(1, 200), st.integers(1, 9))
 def test_the_shares_are_every_image_once(count, size):
-    shares = [Team(rank, size).share(count) for rank in range(size)]
+    shares = [ProcessGroup(rank, size).share(count) for rank in range(size)]
     assert [row for share in shares for row in share] == list(range(count))
     assert len(shares[0]) == max(map(len, shares)) <= min(map(len, shares)) + 1

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from hdcnn_core import costs
+from hdcnn_core.inference import costs
+from sweeps.engine.execute import BUILDERS
 from sweeps.stages import specs
-from sweeps.stages.execute import BUILDERS
 from tests.sweeps.inline import built, manifests, run_inline, small
 
 FLAT = {"hierarchy": None, "base": {"iterations": 2}, "search": {"finalists": 9}}

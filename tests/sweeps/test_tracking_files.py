@@ -14,14 +14,14 @@ from pyarrow import fs
 
 from hdcnn_core.deploy import load
 from hdcnn_core.errors import InputError
-from ray_jobs.commands import gc as command
+from ray_jobs.cli.commands import gc as command
+from sweeps.commands.gc import collector
+from sweeps.commands.gc.collector import gc
 from sweeps.dotted import fingerprint
-from sweeps.gc import collector
-from sweeps.gc.collector import gc
-from sweeps.home import Home
-from sweeps.tracking import HOME, SWEEP
-from sweeps.tracking_models import MODEL_URI
-from sweeps.tracking_store import check_tracking, home_artifacts, home_database, open_client
+from sweeps.engine.home import Home
+from sweeps.tracking.models import MODEL_URI
+from sweeps.tracking.store import check_tracking, home_artifacts, home_database, open_client
+from sweeps.tracking.tracker import HOME, SWEEP
 from tests.sweeps.deploy.digits import QUICK
 from tests.sweeps.deploy.test_export import contents
 from tests.sweeps.inline import mlflow_runs, run_inline, small

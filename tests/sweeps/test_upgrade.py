@@ -7,8 +7,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from sweeps import recipes
-from sweeps.conclusion import TIMED
+from sweeps.config import recipes
+from sweeps.run.finalists import TIMED
 from tests.sweeps.inline import built, run_inline, small
 
 HOMES = Path(__file__).with_name("homes")

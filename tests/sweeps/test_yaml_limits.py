@@ -3,7 +3,7 @@ import tracemalloc
 import pytest
 
 from hdcnn_core.errors import InputError
-from sweeps.sweep_file import load_sweep
+from sweeps.config.sweep_file import load_sweep
 
 
 def chained(first, each, count):

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from sweeps.export import export
-from sweeps.home import Home
-from sweeps.stored import StoredSweep
+from sweeps.commands.export import export
+from sweeps.engine.home import Home
+from sweeps.results.stored import StoredSweep
 from tests.sweeps.deploy.digits import QUICK, write_digits
 from tests.sweeps.inline import run_inline, small
 

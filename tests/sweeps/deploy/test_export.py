@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 
 from hdcnn_core.deploy import load, loading
 from hdcnn_core.errors import InputError
-from sweeps.export import export
+from sweeps.commands.export import export
 from tests.sweeps import test_upgrade
 from tests.sweeps.deploy.conftest import KINDS
 from tests.sweeps.deploy.digits import QUICK, error_on, write_digits

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from hdcnn_core.deploy import predict
-from sweeps.tracking_models import IDENTITY, MODEL_URI, log_model
-from sweeps.tracking_store import artifact_root, open_client, tracking_uri
+from sweeps.tracking.models import IDENTITY, MODEL_URI, log_model
+from sweeps.tracking.store import artifact_root, open_client, tracking_uri
 from tests.ray_jobs.process import eventually
 from tests.servers import free_ports, listening
 from tests.sweeps.deploy.digits import QUICK
@@ -84,10 +84,10 @@ def test_logging_needs_no_torch_and_touches_no_global_state(tmp_path):
     row = run_inline(small(**QUICK), tmp_path / "home").best
     script = f"""
 import sys
-from sweeps.home import Home
-from sweeps.stored import StoredSweep
-from sweeps.tracking_models import log_model
-from sweeps.tracking_store import open_client
+from sweeps.engine.home import Home
+from sweeps.results.stored import StoredSweep
+from sweeps.tracking.models import log_model
+from sweeps.tracking.store import open_client
 stored = StoredSweep.open(Home.open("home"), "small")
 client = open_client(stored.home)
 for model in client.search_logged_models(["1"]):

@@ -9,7 +9,7 @@ from hdcnn_core.deploy.own_code import gathered
 from hdcnn_core.deploy.package import Package
 from hdcnn_core.errors import InputError
 from hdcnn_core.user_code import source_digest
-from sweeps.export import export
+from sweeps.commands.export import export
 from tests.samples import write_files
 from tests.sweeps.deploy.digits import QUICK, error_on, write_digits
 from tests.sweeps.inline import run_inline, small

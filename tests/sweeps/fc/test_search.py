@@ -7,15 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from optuna.trial import TrialState
 
-from sweeps.asking import Outcome
+from sweeps.config.sweep import Sweep
 from sweeps.dotted import canonical
-from sweeps.fc.published import all_published
-from sweeps.orders import Order
-from sweeps.proposals import Proposal
-from sweeps.search import Search
-from sweeps.searches import Searches
-from sweeps.store import Artifact, Origin
-from sweeps.sweep import Sweep
+from sweeps.engine.stage_client import Outcome
+from sweeps.engine.store import Artifact, TrialInputs
+from sweeps.run.proposals import Proposal
+from sweeps.run.trial_job import TrialJob
+from sweeps.search.optuna_sampler import Search
+from sweeps.search.searches import Searches
+from sweeps.studies.fc.published import all_published
 
 TABLE_3 = all_published()["cifar10"]
 
@@ -39,7 +39,7 @@ def explore(sweep, judge, trials=None, classes=10, at_once=100, stop=None):
         found = judge(settings := sweep.settings(point))
         if not isinstance(found, Outcome):
             found = Outcome(metrics={"screened_val_error" if screening else "val_error": found})
-        order, earlier = Order(settings, Origin(data), screening), trials.get(canonical(point))
+        order, earlier = TrialJob(settings, TrialInputs(data), screening), trials.get(canonical(point))
         trials[canonical(point)] = Proposal(order, point, sweep.search_of(point), 0, earlier).trial(found)
         searches.tell(point, found)
         stop = stop and stop - 1

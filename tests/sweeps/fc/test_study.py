@@ -8,14 +8,14 @@ import pytest
 from scipy import stats
 
 from hdcnn_core.errors import InputError
-from sweeps.fc import published
-from sweeps.fc.report import fc_report
-from sweeps.home import Home
-from sweeps.run import SweepRun
+from sweeps.config.sweep_file import load_sweep
+from sweeps.engine.execute import BUILDERS
+from sweeps.engine.home import Home
+from sweeps.run.sweep_run import SweepRun
+from sweeps.sources.data import open_subsets
 from sweeps.stages import learning, specs
-from sweeps.stages.data import open_subsets
-from sweeps.stages.execute import BUILDERS
-from sweeps.sweep_file import load_sweep
+from sweeps.studies.fc import published
+from sweeps.studies.fc.report import fc_report
 from tests.samples import pictures, write_parquet
 from tests.sweeps.inline import built, manifests, mlflow_runs, run_inline, small
 
@@ -135,7 +135,7 @@ def test_published_figures_stand_only_beside_the_papers_setting_and_names_stay_t
     assert "<img" not in page
 
     run = SweepRun(reduced, open_subsets(reduced, Home.open(tmp_path)), Home.open(tmp_path / "home"))
-    [trial] = run.conclusion.trials
+    [trial] = run.finalizer.trials
 
     def figures(*overrides):
         settings = load_sweep("fc-table3", [*full, *overrides]).settings({})

@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 from scipy import stats
 
-from sweeps.fc.estimates import Noise
-from sweeps.fc.pairs import DataSet, Pair
-from sweeps.fc.published import all_published
-from sweeps.fc.verdicts import findings
+from sweeps.studies.fc.estimates import Noise
+from sweeps.studies.fc.pairs import DataSet, Pair
+from sweeps.studies.fc.published import all_published
+from sweeps.studies.fc.verdicts import findings
 
 DEEPER, WIDER = DataSet(10, 5000, 500, 500, "deeper"), DataSet(100, 5000, 500, 500, "wider")
 HEADS = [(), (128,), (1024,), (4096, 1024)]

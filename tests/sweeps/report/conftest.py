@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from sweeps.home import Home
+from sweeps.engine.home import Home
 from sweeps.report.contests import contests_of
-from sweeps.stored import StoredSweep
+from sweeps.results.stored import StoredSweep
 from tests.samples import pictures, write_parquet
 from tests.sweeps.inline import run_inline, small
 

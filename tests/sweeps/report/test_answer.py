@@ -4,7 +4,7 @@ import pytest
 from sweeps.report.compute import spending
 from sweeps.report.effects import effects
 from sweeps.report.verdict import verdict
-from sweeps.selection.models import Model
+from sweeps.studies.hdcnn.candidates import Candidate
 from tests.sweeps.inline import manifests, run_inline, small
 from tests.sweeps.report.conftest import contest_of, opened
 
@@ -16,7 +16,7 @@ def stored(finished):
 
 def with_errors(stored, monkeypatch, hdcnn, base, flat, more_seeds=()):
     """The sweep's contest, had these been the test errors. Of further seeds, the HD-CNN's are given."""
-    monkeypatch.setattr(Model, "guesses", lambda model, split: None)
+    monkeypatch.setattr(Candidate, "guesses", lambda model, split: None)
     trials = [trial.model_copy(deep=True) for trial in stored.trials if flat or not trial.record.control]
     for record in (trial.record for trial in trials if trial.record.final):
         record.final.metrics |= {"test_error": flat if record.control else hdcnn, "base_test_error": base}

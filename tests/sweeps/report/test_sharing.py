@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from bs4 import BeautifulSoup
 
-from sweeps.home import Home
+from sweeps.engine.home import Home
 from sweeps.report import write_report
-from sweeps.tracking_store import open_client
+from sweeps.tracking.store import open_client
 from tests.servers import postgres, team_server
 from tests.sweeps.inline import run_inline, small
 

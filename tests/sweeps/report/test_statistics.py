@@ -8,7 +8,7 @@ from scipy.stats import ttest_1samp
 
 from sweeps.report.axes import Axis
 from sweeps.report.importance import shares
-from sweeps.selection.intervals import Difference
+from sweeps.results.intervals import Difference
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ from bs4 import BeautifulSoup
 from sklearn.metrics import balanced_accuracy_score
 
 from ray_jobs import cli
-from ray_jobs.closing import print_results
-from ray_jobs.ui import _trials_view
-from sweeps.home import Home
+from ray_jobs.cli.summary import print_results
+from ray_jobs.cli.ui import _trials_view
+from sweeps.engine.home import Home
 from sweeps.report.contests import contests_of
-from sweeps.selection.intervals import Difference, class_weights
-from sweeps.stored import StoredSweep
+from sweeps.results.intervals import Difference, class_weights
+from sweeps.results.stored import StoredSweep
 from tests.samples import encode, write_parquet
 from tests.sweeps.inline import mlflow_runs, run_inline, small
 

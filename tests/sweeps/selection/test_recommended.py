@@ -8,20 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hdcnn_core.deploy import load
-from ray_jobs.closing import print_results
-from sweeps.asking import Outcome
-from sweeps.export import export
-from sweeps.home import Home
-from sweeps.records import Record, Trial
-from sweeps.selection.choice import choose
-from sweeps.selection.evidence import Evidence
-from sweeps.selection.models import Model
-from sweeps.settings import SearchSettings, Settings
-from sweeps.sources import Sources
-from sweeps.status import status
-from sweeps.store import Artifact
-from sweeps.stored import StoredSweep
-from sweeps.trial import run_final
+from ray_jobs.cli.summary import print_results
+from sweeps.commands.export import export
+from sweeps.commands.status import status
+from sweeps.config.settings import SearchSettings, Settings
+from sweeps.engine.home import Home
+from sweeps.engine.stage_client import Outcome
+from sweeps.engine.store import Artifact
+from sweeps.results.records import Record, Trial
+from sweeps.results.stored import StoredSweep
+from sweeps.results.stored_outputs import StoredOutputs
+from sweeps.sources.prepared import Sources
+from sweeps.studies.hdcnn.candidates import Candidate
+from sweeps.studies.hdcnn.choice import choose
+from sweeps.studies.hdcnn.evaluation import run_final
 from tests.sweeps.deploy.test_export import stored_test_split
 from tests.sweeps.inline import InlineRunner, built, mlflow_runs, run_inline, small
 
@@ -120,7 +120,7 @@ ROW = st.tuples(st.booleans(), st.booleans(), *[st.integers(1, 60)] * 3)
 @given(st.lists(ROW, min_size=1, max_size=6), st.integers(1, 60), st.sampled_from(["val_error", "flops"]))
 def test_the_choice_meets_the_limits_and_no_flat_net_beats_it_all_round(tmp_path_factory, rows, most, first):
     data = Artifact(key="data-1-0", spec={}, inputs={}, result={"splits": {"validation": 200}})
-    evidence = Evidence(
+    evidence = StoredOutputs(
         Home.open(tmp_path_factory.mktemp("empty")).store(), Sources({Settings().data: data}, {})
     )
 
@@ -132,7 +132,7 @@ def test_the_choice_meets_the_limits_and_no_flat_net_beats_it_all_round(tmp_path
         record = Record(
             trial=number, settings=settings, data_digest="", started=0, finished=0, outcome=outcome, **named
         )
-        return Model(Trial(point={}, settings=settings, record=record), evidence)
+        return Candidate(Trial(point={}, settings=settings, record=record), evidence)
 
     def figures(model):
         return np.array([model.metric(name) for name in ("val_error", "flops", "model_bytes")])

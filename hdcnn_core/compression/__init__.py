@@ -1,0 +1,1 @@
+"""Product quantisation and int8 storage of fine components."""

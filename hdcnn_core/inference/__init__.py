@@ -1,0 +1,1 @@
+"""Runs a trained model, and measures its error and cost."""

@@ -1,0 +1,1 @@
+"""The base net, its heads and components, and the class hierarchy."""

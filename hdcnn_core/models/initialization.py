@@ -1,0 +1,47 @@
+"""Makes a new base net ready for its first step."""
+
+from collections.abc import Iterable, Mapping
+
+import torch
+from torch import Tensor, nn
+
+from hdcnn_core.backbones.foreign import MEAN, STD
+from hdcnn_core.models.heads import head_matrices
+from hdcnn_core.models.nets import BaseNet, matrix_layers
+from hdcnn_core.models.whitening import PatchWhitening
+from hdcnn_core.training.batches import Images
+from hdcnn_core.training.schedule import Init
+
+WHITENING_PIXELS = 2**21
+
+
+@torch.no_grad()
+def initialize(
+    net: BaseNet,
+    images: Images,
+    init: Init,
+    pretrained: Mapping[str, Tensor],
+    standardize: bool,
+) -> None:
+    new = head_matrices(net) if pretrained else matrix_layers(net).values()
+    initialize_layers([*new, net.rear.classifier], init)
+    if standardize:
+        statistics = (pretrained[MEAN], pretrained[STD]) if MEAN in pretrained else images.statistics()
+        net.normalize.mean, net.normalize.std = statistics
+    for module in net.modules():
+        if isinstance(module, PatchWhitening):
+            sample = images.sample(max(1, WHITENING_PIXELS // images.area))
+            module.fit(net.normalize(sample.centres()))
+
+
+@torch.no_grad()
+def initialize_layers(layers: Iterable[nn.Conv2d | nn.Linear], init: Init) -> None:
+    if init is None:
+        return
+    for layer in layers:
+        if isinstance(init, str):
+            nn.init.kaiming_normal_(layer.weight)
+        else:
+            layer.weight.normal_(std=init)
+        if layer.bias is not None:
+            layer.bias.zero_()

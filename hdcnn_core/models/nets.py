@@ -1,0 +1,152 @@
+"""The building block net, cut into shared layers and a component."""
+
+import copy
+import itertools
+import pkgutil
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from hdcnn_core.backbones import Architecture, backbone_of
+from hdcnn_core.errors import InfeasibleError
+from hdcnn_core.models.heads import hidden_layers
+
+
+class Normalize(nn.Module):
+    """Pixel bytes to zero mean and unit variance. As a layer, it is stored with the weights."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(3))
+        self.register_buffer("std", torch.ones(3))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return (pixels - self.mean.view(3, 1, 1)) / self.std.view(3, 1, 1)
+
+
+class Component(nn.Module):
+    """Rear layers: the shared layers' features to logits (N, classes)."""
+
+    def __init__(self, body: nn.Sequential, classifier: nn.Linear) -> None:
+        super().__init__()
+        self.body = body
+        self.classifier = classifier
+
+    def forward(self, features: Tensor) -> Tensor:
+        hidden = self.body(features)
+        # bf16 logits have three digits, which would tie classes that are not tied.
+        with torch.autocast(hidden.device.type, enabled=False):
+            logits: Tensor = self.classifier(hidden.float())
+        return logits
+
+    def narrowed(self, classes: Sequence[int]) -> Component:
+        """A copy that tells only these classes apart, and starts from what this one knows of them."""
+        twin = copy.deepcopy(self)
+        twin.classifier.weight = nn.Parameter(self.classifier.weight.detach()[list(classes)])
+        twin.classifier.bias = nn.Parameter(self.classifier.bias.detach()[list(classes)])
+        twin.classifier.out_features = len(classes)
+        return twin
+
+
+class BaseNet(nn.Module):
+    """A flat classifier: pixels (N, 3, *size) to logits. Its `rear` is the coarse component."""
+
+    def __init__(self, architecture: Architecture, classes: int, size: Sequence[int], **options: Any) -> None:
+        """`options` go to the backbone's function."""
+        super().__init__()
+        backbone = backbone_of(architecture.backbone)
+        blocks = pkgutil.resolve_name(f"hdcnn_core.backbones.{backbone.blocks}")(architecture, **options)
+        self._own_cut = backbone.shared or len(blocks) - max(1, len(blocks) // 4)
+        layers = nn.Sequential(*itertools.chain(*blocks))
+        features, head = _width(layers, size), architecture.head
+        self.depth = len(matrix_layers(layers))
+        """The backbone's convolutions and linear layers."""
+        self._layer_names = [
+            *(backbone.layers or (f"layer{n + 1}" for n in range(self.depth))),
+            *(f"head{n + 1}" for n in range(len(head))),
+        ]
+        self._cuts = [0, *itertools.accumulate([*map(len, blocks), *[1] * len(head)])]
+        layers.extend(hidden_layers(features, head, architecture.head_dropout))
+        self.normalize = Normalize()
+        self.trunk = nn.Sequential()
+        self.rear = Component(layers, nn.Linear([features, *head][-1], classes))
+        self.cut(None)
+
+    @property
+    def blocks(self) -> int:
+        """The backbone's, and one for each layer of the head."""
+        return len(self._cuts) - 1
+
+    def cut(self, shared: int | None) -> None:
+        """Make the first `shared` blocks the trunk; null is the backbone's own cut. No output changes."""
+        shared = self._own_cut if shared is None else shared
+        if shared > self.blocks:
+            raise InfeasibleError(f"model.shared: {shared} is above this backbone's {self.blocks} blocks")
+        layers, at = [*self.trunk, *self.rear.body], self._cuts[shared]
+        self.trunk, self.rear.body = nn.Sequential(*layers[:at]), nn.Sequential(*layers[at:])
+
+    def rear_layers(self) -> dict[str, str]:
+        """For each of the `matrix_layers` after the cut, the user's name for it and its path in `rear`."""
+        names = self._layer_names[len(matrix_layers(self.trunk)) :]
+        return dict(zip(names, matrix_layers(self.rear), strict=True))
+
+    def shared(self, pixels: Tensor) -> Tensor:
+        features: Tensor = self.trunk(self.normalize(pixels))
+        return features
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        logits: Tensor = self.rear(self.shared(pixels))
+        return logits
+
+
+@torch.no_grad()
+def _width(layers: nn.Module, size: Sequence[int]) -> int:
+    try:
+        features = layers.eval()(torch.zeros(1, 3, *size))
+    except (RuntimeError, AssertionError) as error:
+        raise InfeasibleError(f"data.size: this backbone cannot take {size[1]}×{size[0]} ({error})") from None
+    layers.train()
+    return int(features.shape[1])
+
+
+def classifiers(module: nn.Module) -> list[nn.Linear]:
+    return [part.classifier for part in module.modules() if isinstance(part, Component)]
+
+
+def matrix_layers(module: nn.Module) -> dict[str, nn.Conv2d | nn.Linear]:
+    """The convolutions and hidden linear layers, by path. A component's classifier is not among them."""
+    last = classifiers(module)
+    return {
+        path: layer
+        for path, layer in module.named_modules()
+        if isinstance(layer, nn.Conv2d | nn.Linear) and layer not in last
+    }
+
+
+def count_parameters(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+@torch.no_grad()
+def count_flops(module: nn.Module, one_input: Tensor) -> int:
+    """Count the operations of convolutions, matrix products and attention, at two per multiply-add.
+
+    The module must be in evaluation mode. Attention runs as plain matrix products, since torch counts
+    its fused kernels on some devices and not on others.
+    """
+    from torch.utils.flop_counter import FlopCounterMode  # it loads Triton, which predicting does not need
+
+    fast_path = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+            module(one_input)
+    finally:
+        torch.backends.mha.set_fastpath_enabled(fast_path)
+    return int(counter.get_total_flops())

@@ -1,0 +1,1 @@
+"""Batches, augmentation, optimisers and the training loop."""

@@ -1,0 +1,254 @@
+"""Images that are kept as bytes, and are cropped and varied a batch at a time."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from hdcnn_core.backbones import Backbone
+from hdcnn_core.backbones.layers import resized
+from hdcnn_core.errors import InfeasibleError
+from hdcnn_core.training.pixels import Pixels, batches_of
+from hdcnn_core.training.schedule import Augmentation
+
+EVALUATION_PIXELS = {"cpu": 2**16, "cuda": 2**21}
+"""Pixels a forward pass: what stays in a CPU's cache, and what fills a GPU."""
+
+SLICED_PIXELS = 2**14
+"""On a CPU, a crop this large is quicker to copy by itself than to gather with the others."""
+
+Views = list[Tensor]
+"""Some images as a test sees them: for each size of view, a tensor (n, views, 3, h, w)."""
+Viewing = int | tuple[float, ...]
+"""A number of crops, or the scales of dense testing.
+
+An odd number of crops has no mirror images among them, and neither have scales that are written negative.
+"""
+
+
+@dataclass(frozen=True)
+class Window:
+    """A crop's size, and how far it may move from the centre; each (vertical, horizontal)."""
+
+    size: tuple[int, ...]
+    reach: tuple[int, ...]
+
+    @classmethod
+    def of(cls, backbone: Backbone, image_size: Sequence[int]) -> Self:
+        if min(image_size) < backbone.min_size:
+            raise InfeasibleError(
+                f"data.size: this backbone needs at least {backbone.min_size} pixels a side"
+            )
+        return cls(*backbone.window(image_size))
+
+
+@dataclass
+class DataPosition:
+    """How far a shuffled stream has come. With its generator's state, the stream can go on from there."""
+
+    epoch: int = 0
+    batches: int = 0
+    """Of that epoch."""
+    opening: Tensor = field(default_factory=Tensor)
+    """The generator's state as that epoch began."""
+    latest: Tensor = field(default_factory=Tensor)
+
+
+@dataclass(frozen=True)
+class _Dice:
+    """Draws on the CPU, for a whole batch, so that neither the device nor the `share` changes a draw."""
+
+    generator: torch.Generator
+    batch_size: int
+    share: slice
+    device: torch.device
+
+    def below(self, limit: int) -> Tensor:
+        return self.sent(torch.randint(limit, (self.batch_size, 1), generator=self.generator)[self.share])
+
+    def uniform(self, columns: int) -> Tensor:
+        return self.sent(torch.rand(self.batch_size, columns, generator=self.generator)[self.share])
+
+    def sent(self, values: Tensor) -> Tensor:
+        """A plain copy would wait for all the work that the GPU has been given."""
+        return values.to(self.device, non_blocking=True)
+
+
+@dataclass(frozen=True)
+class Images:
+    """Some `rows` (n) of a data set's `pixels` (N, H, W, 3), with their `labels` (n). Copies no pixel."""
+
+    pixels: Pixels
+    rows: Tensor
+    labels: Tensor
+    window: Window
+    preprocess: Callable[[Tensor], Tensor] = lambda images: images
+    """Applied to whole images (n, H, W, 3), before any crop."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def area(self) -> int:
+        return math.prod(self.pixels.shape[1:3])
+
+    def run(self, start: int, stop: int) -> Self:
+        return replace(self, rows=self.rows[start:stop], labels=self.labels[start:stop])
+
+    def of_classes(self, classes: Sequence[int]) -> Self:
+        """The images of these ascending classes, labelled by position among them."""
+        wanted = self.labels.new_tensor(classes)
+        keep = torch.isin(self.labels, wanted)
+        return replace(self, rows=self.rows[keep], labels=torch.searchsorted(wanted, self.labels[keep]))
+
+    def sample(self, count: int) -> Self:
+        """At most `count` of the images, evenly spread, since a split is ordered by class."""
+        stride = math.ceil(len(self) / count)
+        return replace(self, rows=self.rows[::stride], labels=self.labels[::stride])
+
+    def statistics(self) -> tuple[Tensor, Tensor]:
+        """Mean and standard deviation of each channel."""
+        moments = self.rows.new_zeros(2, 3, dtype=torch.float64)
+        for images in batches_of(self.pixels, self.rows, self._batch_size(math.prod(self.window.size))):
+            values = images.view(-1, 3).double()
+            moments += torch.stack([values.sum(0), values.square().sum(0)])
+        mean, square = moments / (len(self) * self.area)
+        return mean.float(), (square - mean**2).clamp(min=1).sqrt().float()
+
+    def shuffled(
+        self,
+        batch_size: int,
+        mirror: bool,
+        variation: Augmentation,
+        generator: torch.Generator,
+        bookmark: DataPosition | None = None,
+        share: range | None = None,
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Augmented (pixels, labels), epoch after epoch. A last batch is filled up from the first.
+
+        The stream starts at the `bookmark`, and keeps that up to date. With a `share`, it gives only
+        those places of each batch, and reads no other image.
+        """
+        mark, share = bookmark or DataPosition(), share or range(batch_size)
+        dice = _Dice(generator, batch_size, slice(share.start, share.stop), self.pixels.device)
+        count = math.ceil(len(self) / batch_size) * batch_size
+        side = torch.randint(2, (len(self),), generator=generator) if variation.alternate else None
+        for epoch in itertools.count(mark.epoch):
+            if done := mark.batches:
+                generator.set_state(mark.opening)
+            mark.epoch, mark.opening = epoch, generator.get_state()
+            order = torch.randperm(len(self), generator=generator)[torch.arange(count) % len(self)]
+            down, right = (torch.randint(-r, r + 1, (count,), generator=generator) for r in self.window.reach)
+            flip = torch.randint(1 + mirror, (count,), generator=generator)
+            if mirror and side is not None:
+                flip = (side[order] + epoch) % 2
+            plan = torch.stack([order, down, right, flip]).view(4, -1, batch_size)[:, done:, dice.share]
+            plan = plan.to(dice.device)
+            if done:
+                generator.set_state(mark.latest)
+            wholes = self._whole(self.rows[plan[0].flatten()], len(share))
+            for batch, whole in zip(plan.unbind(1), wholes, strict=True) if plan.numel() else ():
+                if variation.vertical:
+                    whole = torch.where(dice.below(2).view(-1, 1, 1, 1).bool(), whole.flip(1), whole)
+                if variation.scale > 1 or variation.rotate:
+                    crops = self._warped(whole, batch[3], variation, dice)
+                else:
+                    crops = self._crop(whole, torch.arange(len(share), device=plan.device), batch[1:])
+                crops = _cut_out(crops, variation.cutout, dice)
+                mark.batches, mark.latest = mark.batches + 1, generator.get_state()
+                yield crops, self.labels[batch[0]]
+            mark.batches = 0
+
+    def views(self, viewing: Viewing) -> Iterator[Views]:
+        """Batches, in order.
+
+        Crops are the centre and the corners, each followed by its mirror image. Dense testing sees the
+        whole image and its mirror image at each scale. `Viewing` says how to leave the mirror images out.
+        """
+        if isinstance(viewing, int):
+            down, right = self.window.reach
+            places = [(0, 0), (-down, -right), (-down, right), (down, -right), (down, right)]
+            flips = (0,) if viewing % 2 else (0, 1)
+            moves = self.rows.new_tensor([(*place, flip) for place in places for flip in flips][:viewing]).T
+            for whole in self._whole(self.rows, self._batch_size(viewing * math.prod(self.window.size))):
+                each = torch.arange(len(whole), device=whole.device).repeat_interleave(viewing)
+                crops = self._crop(whole, each, moves.repeat(1, len(whole)))
+                yield [crops.unflatten(0, (len(whole), viewing))]
+        else:
+            sizes = [tuple(round(side * abs(scale)) for side in self.pixels.shape[1:3]) for scale in viewing]
+            count = 2 if viewing[0] > 0 else 1
+            for whole in self._whole(self.rows, self._batch_size(count * max(map(math.prod, sizes)))):
+                seen = torch.stack([whole, whole.flip(2)][:count], dim=1).flatten(0, 1).permute(0, 3, 1, 2)
+                yield [resized(seen, size).unflatten(0, (len(whole), count)) for size in sizes]
+
+    def centres(self) -> Tensor:
+        """All the centre crops (n, 3, h, w)."""
+        return torch.cat([views[0][:, 0] for views in self.views(1)])
+
+    def _whole(self, rows: Tensor, batch_size: int) -> Iterator[Tensor]:
+        return map(self.preprocess, batches_of(self.pixels, rows, batch_size))
+
+    def _batch_size(self, pixels_an_image: int) -> int:
+        return max(1, EVALUATION_PIXELS[self.pixels.device.type] // pixels_an_image)
+
+    def _crop(self, whole: Tensor, rows: Tensor, moves: Tensor) -> Tensor:
+        """One gather does the crop, the mirror and the edge padding, and gives channels-last (n, 3, h, w)."""
+        down, right, flip = moves[:, :, None]
+        ys, xs = (
+            (torch.arange(size, device=rows.device) + (side - size) // 2 + move).clamp(0, side - 1)
+            for side, size, move in zip(whole.shape[1:3], self.window.size, (down, right), strict=True)
+        )
+        if (
+            whole.is_cpu
+            and ys.shape[1] * xs.shape[1] >= SLICED_PIXELS
+            and ys.diff().all()
+            and xs.diff().all()
+        ):
+            crops = whole.new_empty(len(rows), *self.window.size, 3)  # none reaches past an edge
+            places = torch.stack([rows, ys[:, 0], xs[:, 0], flip[:, 0]], dim=1).tolist()
+            for crop, (row, y, x, mirrored) in zip(crops, places, strict=True):
+                part = whole[row, y : y + ys.shape[1], x : x + xs.shape[1]]
+                crop.copy_(part.flip(1) if mirrored else part)
+            return crops.permute(0, 3, 1, 2)
+        xs = torch.where(flip.bool(), xs.flip(1), xs)
+        return whole[rows[:, None, None], ys[:, :, None], xs[:, None, :]].permute(0, 3, 1, 2)
+
+    def _warped(self, whole: Tensor, flip: Tensor, variation: Augmentation, dice: _Dice) -> Tensor:
+        """A random crop of each image once it is enlarged and turned, without making that image."""
+        draws = dice.uniform(3)
+        # Each is (horizontal, vertical), as grids are.
+        side, size, reach = dice.sent(
+            torch.tensor([whole.shape[1:3], self.window.size, self.window.reach]).flip(1).float()
+        )
+        span = size / (1 + (variation.scale - 1) * draws[:, :1])
+        shift = (2 * draws[:, 1:] - 1) * (2 * reach + size - span)
+        span[:, 0] *= 1 - 2 * flip
+        axes = span.diag_embed()
+        if variation.rotate:
+            angle = (2 * dice.uniform(1) - 1) * math.radians(variation.rotate)
+            turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], dim=1).view(-1, 2, 2)
+            axes = turn @ axes
+        theta = torch.cat([axes, shift[:, :, None]], dim=2) / side[:, None]
+        grid = nn.functional.affine_grid(theta, [len(whole), 3, *self.window.size], align_corners=False)
+        images = whole.permute(0, 3, 1, 2).float()
+        crops = nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+        return crops.contiguous(memory_format=torch.channels_last)
+
+
+def _cut_out(crops: Tensor, part: float, dice: _Dice) -> Tensor:
+    """The square takes its crop's mean colour."""
+    if not (length := round(part * min(crops.shape[2:]))):
+        return crops
+
+    def band(side: int) -> Tensor:
+        offsets = torch.arange(side, device=dice.device) - dice.below(side - length + 1)
+        return (offsets >= 0) & (offsets < length)
+
+    ys, xs = map(band, crops.shape[2:])
+    pixels = crops.permute(0, 2, 3, 1).float()
+    blank = (ys[:, :, None] & xs[:, None, :])[..., None]
+    return torch.where(blank, pixels.mean(dim=(1, 2), keepdim=True), pixels).permute(0, 3, 1, 2)

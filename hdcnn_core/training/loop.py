@@ -1,0 +1,106 @@
+"""The one training loop."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from hdcnn_core.device import Compute
+from hdcnn_core.errors import DivergedError
+from hdcnn_core.training.batches import DataPosition, Images
+from hdcnn_core.training.checkpoint import Checkpointer, TrainingState
+from hdcnn_core.training.optimizers import make_optimizers, set_rate
+from hdcnn_core.training.schedule import Augmentation, Schedule
+from hdcnn_core.training.steps import Loss, Replayed, plain_step, shared_loss
+
+Progress = Callable[[int, int], None]
+"""Told the images done and the images in all."""
+
+STEPS_BETWEEN_CHECKS = 100
+"""Looking at the loss makes a GPU wait, so it is done this rarely, and at each epoch's end."""
+
+
+def supervised(
+    nets: Iterable[nn.Module], schedule: Schedule, frozen: Callable[[Tensor], Tensor] | None = None
+) -> Loss:
+    """The schedule's loss, summed over `nets`, on what any `frozen` layers make of the images."""
+
+    def of(logits: Tensor, labels: Tensor) -> Tensor:
+        if schedule.loss == "hinge":
+            return nn.functional.multi_margin_loss(logits, labels)
+        return nn.functional.cross_entropy(logits, labels, label_smoothing=schedule.label_smoothing)
+
+    def loss(pixels: Tensor, labels: Tensor) -> Tensor:
+        with torch.no_grad():
+            inputs = frozen(pixels) if frozen else pixels
+        return torch.stack([of(net(inputs), labels) for net in nets]).sum()
+
+    return loss
+
+
+def train(
+    module: nn.Module,
+    loss: Loss,
+    images: Images,
+    schedule: Schedule,
+    compute: Compute,
+    *,
+    mirror: bool,
+    seed: int,
+    variation: Augmentation = Augmentation(),  # noqa: B008  # it is frozen
+    progress: Progress = lambda done, total: None,
+    checkpointer: Checkpointer | None = None,
+    static: bool = False,
+) -> Iterator[float]:
+    """Lower the `loss` by changing `module`. Yields each epoch's mean, with the module in evaluation mode.
+
+    With a `checkpointer` it resumes an interrupted call, and yields only the remaining epochs.
+    A `static` loss runs the same operations on every batch. A team splits each batch, so that, but for
+    batch norm and dropout, its steps are those of one process.
+    """
+    process_group, batch_size = compute.process_group, min(schedule.batch_size, len(images))
+    # Batch norm needs two images. Where they do not go round, every member takes the whole batch.
+    split = batch_size >= 2 * process_group.size
+    share = process_group.share(batch_size) if split else range(batch_size)
+    per_epoch, steps = schedule.steps_an_epoch(len(images)), schedule.steps(len(images))
+    optimizers = make_optimizers(module, schedule, compute.dtype)
+    state = TrainingState(module, optimizers, DataPosition(), torch.zeros((), device=compute.device))
+    if checkpointer:
+        state.restore(checkpointer)
+    mark, total = state.bookmark, state.loss
+    done = mark.epoch * per_epoch + mark.batches
+    batches = images.shuffled(batch_size, mirror, variation, torch.Generator().manual_seed(seed), mark, share)
+    if process_group.size > 1:
+        loss = shared_loss(module, loss, len(share) * process_group.size / batch_size if split else 1)
+    take_step = plain_step(loss, optimizers, compute)
+    if static and process_group.size == 1 and compute.device.type == "cuda":
+        take_step = Replayed(take_step)
+
+    def note(step: int) -> None:
+        if checkpointer and step < steps and checkpointer.due():
+            state.save(checkpointer)
+        progress(step * batch_size, steps * batch_size)
+
+    for start in range(mark.epoch * per_epoch, steps, per_epoch):
+        module.train()
+        end = min(start + per_epoch, steps)
+        for step in range(max(start, done) + 1, end + 1):
+            if process_group.size > 1:  # per-rank dropout, with no random state to checkpoint
+                torch.manual_seed(hash((seed, step, process_group.rank)))
+            set_rate(optimizers, schedule.rate((step - 0.5) / steps))
+            total += take_step(*next(batches))
+            if step % STEPS_BETWEEN_CHECKS == 0:
+                require_finite(total, f"the loss by step {step}")
+            process_group.led(partial(note, step))
+        process_group.follow(module.buffers())
+        require_finite(total, f"the loss by step {end}")
+        module.eval()
+        yield total.item() / (end - start)
+        total.zero_()
+
+
+def require_finite(values: Tensor, what: str) -> Tensor:
+    if not values.isfinite().all():
+        raise DivergedError(f"{what} is NaN or infinite; lower the learning rate")
+    return values

@@ -1,0 +1,66 @@
+"""How long and how hard to train, and on what variations of the images. It can be read without torch."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+WARM_UP = 0.1
+
+Init = float | Literal["he"] | None
+"""A Gaussian's standard deviation, or He's rule. Null leaves torch's own."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: float
+    iterations: int | None
+    """Takes the place of `epochs`."""
+    batch_size: int
+    lr: float
+    weight_decay: float
+    optimizer: Literal["muon", "sgd"] = "muon"
+    decay_at: tuple[float, ...] | None = None
+    """After each of these parts of the steps the rate falls by `decay_factor`. Null: one cycle."""
+    label_smoothing: float = 0
+    classifier_boost: float = 1
+    """Multiplies the rate of the head and classifier, which on pretrained layers have far more to learn."""
+    decay_factor: float = 0.1
+    nesterov: bool = False
+    loss: Literal["cross_entropy", "hinge"] = "cross_entropy"
+    fan_in: int | None = None
+    """A classifier with more inputs than this has its rate lowered in proportion.
+
+    Adam moves every weight by about the rate, so a logit moves by that times its inputs. Batch norm
+    undoes this in a hidden layer.
+    """
+
+    def steps_an_epoch(self, images: int) -> int:
+        return math.ceil(images / self.batch_size)
+
+    def steps(self, images: int) -> int:
+        return self.iterations or math.ceil(self.epochs * self.steps_an_epoch(images))
+
+    def epochs_begun(self, images: int) -> int:
+        return math.ceil(self.steps(images) / self.steps_an_epoch(images))
+
+    def rate(self, at: float) -> float:
+        """The learning rate once this part of the steps is done."""
+        if self.decay_at is None:
+            return self.lr * min(at / WARM_UP, (1 - at) / (1 - WARM_UP))
+        return self.lr * self.decay_factor ** sum(at >= point for point in self.decay_at)
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """What is done to a training image besides shifting and mirroring it."""
+
+    alternate: bool = False
+    """Mirror an image in every other epoch, and not at random (Jordan, 2024)."""
+    scale: float = 1
+    """Scale jitter: each image is enlarged by a factor between 1 and this."""
+    cutout: float = 0
+    """A square with this part of the crop's side is blanked (DeVries and Taylor, 2017)."""
+    rotate: float = 0
+    """Each image is turned by up to this many degrees, either way."""
+    vertical: bool = False
+    """Half of the images are mirrored top to bottom."""

@@ -1,0 +1,89 @@
+"""One step of training, in the three ways in which it runs: plainly, as a CUDA graph, or in a team."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from hdcnn_core.device import Compute
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+"""Of a batch's pixels and labels."""
+Step = Callable[[Tensor, Tensor], Tensor]
+"""Changes the weights, and gives the loss that they had."""
+
+WARM_UP_STEPS = 3
+"""Before a capture, cuDNN must have chosen its algorithms, and the optimisers have made their state."""
+
+
+def plain_step(loss: Loss, optimizers: Sequence[torch.optim.Optimizer], compute: Compute) -> Step:
+    def step(pixels: Tensor, labels: Tensor) -> Tensor:
+        with compute.autocast():
+            value = loss(pixels, labels)
+        value.backward()
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+        return compute.process_group.summed(value) / compute.process_group.size
+
+    return step
+
+
+class Replayed:
+    """A small net's kernels take longer to launch than to run. A graph of its step is one launch.
+
+    It repeats the kernels that it saw once, so the step may take no decision in Python.
+    """
+
+    def __init__(self, step: Step) -> None:
+        self._step, self._calls = step, 0
+        self._graph, self._stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+
+    def __call__(self, pixels: Tensor, labels: Tensor) -> Tensor:
+        self._calls += 1
+        if self._calls <= WARM_UP_STEPS:
+            return self._warm_up(pixels, labels)
+        if self._calls == WARM_UP_STEPS + 1:
+            self._pixels, self._labels = pixels.clone(), labels.clone()
+            # Other threads may be pinning memory for the batches to come.
+            with _tuned(), torch.cuda.graph(self._graph, None, self._stream, "thread_local"):
+                self._loss = self._step(self._pixels, self._labels)
+        self._pixels.copy_(pixels)
+        self._labels.copy_(labels)
+        self._graph.replay()
+        return self._loss
+
+    def _warm_up(self, pixels: Tensor, labels: Tensor) -> Tensor:
+        torch.cuda.synchronize()
+        with _tuned(), torch.cuda.stream(self._stream):
+            loss = self._step(pixels, labels)
+        torch.cuda.synchronize()
+        return loss
+
+
+def _tuned() -> AbstractContextManager[None]:
+    """cuDNN times its algorithms for each new shape, which pays only where shapes repeat."""
+    return torch.backends.cudnn.flags(
+        enabled=True, benchmark=True, allow_tf32=torch.backends.cudnn.allow_tf32
+    )
+
+
+class _Weighted(nn.Module):
+    def __init__(self, module: nn.Module, loss: Loss, weight: float) -> None:
+        super().__init__()
+        self.module = module
+        self.weighted: Loss = lambda *batch: weight * loss(*batch)
+
+    def forward(self, pixels: Tensor, labels: Tensor) -> Tensor:
+        return self.weighted(pixels, labels)
+
+
+def shared_loss(module: nn.Module, loss: Loss, weight: float) -> Loss:
+    """Its gradients are the team's mean. `weight` is this member's images over the mean member's.
+
+    A component may get no image on this member. Looking for that also keeps DDP's buckets fixed, and
+    with them the order of its sums, so a resumed run goes on bit for bit.
+    """
+    return DistributedDataParallel(_Weighted(module, loss, weight), find_unused_parameters=True)

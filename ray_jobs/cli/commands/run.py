@@ -1,0 +1,20 @@
+import os
+from argparse import ArgumentParser, Namespace
+
+from ray_jobs.cli.commands import DONE, FAILED, SOME_FAILED, sweep_arguments
+
+
+def arguments(parser: ArgumentParser) -> None:
+    sweep_arguments(parser)
+
+
+def main(given: Namespace) -> int:
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # or a late call would start a Ray with Ray's own defaults
+    from ray_jobs.running import run
+
+    results = run(given.sweep, given.overrides, home=given.home, quiet=False)
+    if not results.states["complete"]:
+        return FAILED
+    if results.states["failed"]:
+        return SOME_FAILED
+    return FAILED if results.problems else DONE

@@ -1,0 +1,14 @@
+from argparse import ArgumentParser, Namespace
+
+from ray_jobs.cli.commands import DONE
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--port", type=int, default=5000, help="default: %(default)s")
+
+
+def main(given: Namespace) -> int:
+    from ray_jobs.cli.ui import serve
+
+    serve(given.home, given.port)
+    return DONE

@@ -1,0 +1,132 @@
+"""Progress on standard error: redrawn in place on a terminal, and a line now and then anywhere else."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from ray_jobs.cli.description import duration, some
+from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
+from sweeps.config.recipes import RECIPES
+from sweeps.config.search_checks import IN_ROUNDS
+from sweeps.engine.store import stage_of
+from sweeps.formats import phrase
+from sweeps.results.ranking import rank
+from sweeps.run.progress import Progress
+from sweeps.run.sweep_run import SweepRun
+from sweeps.sources.preprocessing import preprocessing_notes
+
+LINE_SECONDS = (5, 60)
+"""The least and the most time between plain lines. It grows with the time that has passed."""
+STAGES_SHOWN = 8
+
+
+class Terminal:
+    def __init__(self, screen: TextIO, quiet: bool) -> None:
+        self._console = Console(file=screen, quiet=quiet, markup=False, highlight=False, emoji=False)
+        self._live = Live(
+            Text("starting the workers"),
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._started, self._next_line = time.monotonic(), 0.0
+        self._awaited = set[Shape]()
+
+    def say(self, line: str) -> None:
+        self._console.print(line, soft_wrap=True)
+
+    def introduce(self, run: SweepRun) -> None:
+        for section, data in run.sources.data.items():
+            splits = ", ".join(
+                f"{count:,} {name.replace('_', '-')}" for name, count in data.result["splits"].items()
+            )
+            size = f" of {data.result['size']}" if "size" in data.result else ""
+            self.say(f"{section.source}: {len(data.result['classes'])} classes; images{size}: {splits}")
+            if notes := preprocessing_notes(list(run.sweep.extremes("augment")), data):
+                self.say(f"{section.source}: {'; '.join(notes)}")
+            if repeats := data.images - sum(data.result["splits"].values()):
+                self.say(
+                    f"{repeats:,} copies of validation or test images are left out of the splits before them"
+                )
+            if shared := data.result.get("groups_across_splits"):
+                self.say(
+                    f"{shared:,} groups lie in several of the source's own splits, which flatters its scores"
+                )
+        for source, files in run.sources.left_out.items():
+            if files:
+                self.say(f"{source}: {len(files):,} file(s) are no part of the data: {some(files, 3)}")
+        outcomes, screens = (
+            (t.record.outcome for t in run.ledger.trials.values()),
+            run.sweep.sampler == "screen",
+        )
+        done = sum(o.stands(run.sweep.search) or (screens and o.screened_out) for o in outcomes)
+        more = " at first" if run.wanted and run.sweep.sampler in IN_ROUNDS else ""
+        self.say(f"{run.wanted} trials to run{more} ({run.sweep.sampler}), {done} already done")
+        if named := [*run.sweep.variants, *run.sweep.controls]:
+            self.say(f"after them, from the best: {', '.join(named)}")
+        if run.sweep.recipes != RECIPES:
+            self.say("this sweep keeps the recipe defaults that it began with; another name gets today's")
+        if run.ledger.apart:
+            self.say(
+                f"{run.ledger.apart} earlier trials have other settings or data: they are kept, and left out"
+            )
+
+    def place(self, shapes: Shapes, capacity: Capacity) -> None:
+        for stage, shape in shapes.by_stage.items():
+            room = f"{count} at a time" if (count := capacity.count(shape)) else "once the cluster has grown"
+            self.say(f"resources.{stage}: {shape}, {room}")
+
+    def await_room(self, shapes: set[Shape]) -> None:
+        for shape in shapes - self._awaited:
+            self.say(f"waiting for the cluster to have room for {shape}")
+        self._awaited = shapes
+
+    def mention_repairs(self, run: SweepRun) -> None:
+        if count := len(run.finalizer.broken):
+            self.say(f"stored files of {count} finished trial(s) are damaged or gone, and will be rebuilt")
+
+    @contextmanager
+    def live(self) -> Iterator[None]:
+        if self._console.is_interactive:
+            self._live.start(refresh=True)
+        try:
+            yield
+        finally:
+            self._live.stop()
+
+    def show(self, run: SweepRun, status: Progress) -> None:
+        elapsed, left = time.monotonic() - self._started, status.seconds_left
+        notes = [f"{run.finished}/{run.wanted}", f"{duration(elapsed)} so far"]
+        notes.append("estimating the time left" if left is None else f"about {duration(left)} left")
+        if not run.sweep.per and (ranked := rank(list(run.ledger.trials.values()), run.sweep.search)):
+            first = run.sweep.search.objectives[0]
+            notes.append(f"best {phrase(first, ranked[0].record.outcome.metrics[first])}")
+        rows = [("trials", run.finished, run.wanted, ", ".join(notes))]
+        for stage in status.running[:STAGES_SHOWN]:
+            note = (
+                f"{stage.done / stage.total:.0%}, {duration(stage.seconds_left)} left"
+                if stage.done
+                else "begun"
+            )
+            rows.append((stage_of(stage.key), stage.done, stage.total, note))
+
+        if self._console.is_interactive:
+            table = Table.grid(padding=(0, 1))
+            table.add_column(min_width=9)
+            for name, done, total, note in rows:
+                table.add_row(name, ProgressBar(total or 1, done, width=12), note)
+            if status.queued:
+                table.add_row("", "", f"{status.queued} more stages queued")
+            self._live.update(table, refresh=True)
+        elif elapsed >= self._next_line:
+            self._next_line = elapsed + min(max(LINE_SECONDS[0], elapsed / 4), LINE_SECONDS[1])
+            self.say(" | ".join(f"{name} {note}" for name, _, _, note in rows))

@@ -1,0 +1,1 @@
+"""Connects to Ray, and checks and sizes the cluster."""

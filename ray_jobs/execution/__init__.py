@@ -1,0 +1,1 @@
+"""Runs trials on Ray Tune, and stages on Ray Train workers."""

@@ -1,0 +1,24 @@
+"""Describes a data set."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from hdcnn_core.data.census import census
+from hdcnn_core.data.grouped import count_groups
+from sweeps.engine.home import Home
+from sweeps.engine.store import Request
+from sweeps.sources.downloads import opened
+from sweeps.stages.specs import CensusSpec
+
+
+def describe(
+    source: str | Path, *, home: str | Path | None = None, group: str | None = None
+) -> dict[str, Any]:
+    """What `hdsweep data --json` prints. The images are read once; the home remembers the answer."""
+    place = Home.open(home)
+    found, store = opened(str(source), place, group), place.store()
+    groups = count_groups(found.groups(group))
+    request = Request(CensusSpec(source_digest=found.digest()))
+    artifact = store.find(request.key) or store.publish(request.artifact(result=asdict(census(found))))
+    return artifact.result | groups | {"left_out": list(found.left_out)}

@@ -1,0 +1,103 @@
+"""Finds the garbage, and frees it in an order that is safe beside a sweep that starts meanwhile.
+
+A sweep adopts a stage by reading its manifest and then pinning it. So manifests go first, after which
+nothing more can be adopted. Files go once any adoption under way has had time to pin, and the pins have
+been read anew.
+"""
+
+import time
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, replace
+from itertools import filterfalse
+from pathlib import Path
+
+from hdcnn_core.errors import InputError
+from sweeps.commands.gc.entries import DIGEST, KEY, Entry, files
+from sweeps.commands.gc.leftovers import leftovers, running_sweeps
+from sweeps.commands.gc.needs import Needs, needs_of_sweeps, understood
+from sweeps.commands.gc.tracked import tracked
+from sweeps.engine.home import Home
+from sweeps.engine.store import Artifact
+
+HOURS = 24.0
+"""Anything newer may belong to a stage that is still being written."""
+ADOPTION_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Garbage:
+    entries: list[Entry]
+    spared: list[Entry]
+    """No sweep refers to them, but they are recent, or a running sweep may be writing them."""
+    hours: float
+    """What counted as recent."""
+    running: list[str]
+    notes: list[str]
+    """What deleted sweeps have left in MLflow that cannot be freed, each with the reason."""
+
+    @property
+    def bytes(self) -> int:
+        return sum(entry.size for entry in self.entries)
+
+
+def gc(*, home: str | Path | None = None, free: bool = False, hours: float = HOURS) -> Garbage:
+    """What `hdsweep gc` would free; or with `free`, what it has freed."""
+    if not hours >= 0:
+        raise InputError(f"--hours: {hours} is not allowed; give 0 or more")
+    found = find(place := Home.open(home), hours)
+    if not free:
+        return found
+    if withdrawn := withdraw(found):
+        time.sleep(ADOPTION_SECONDS)
+    return release(place, found, withdrawn)
+
+
+def find(home: Home, hours: float, condemned: Container[str] = ()) -> Garbage:
+    """`condemned` has the paths that were garbage before their manifests were withdrawn."""
+    in_mlflow = tracked(home)  # first, since it may be slow, and the pins must be fresh
+    if running := running_sweeps(home):
+        hours = max(hours, HOURS)
+    store, cutoff = home.root / "store", time.time() - 3600 * hours
+    # A stage is written in this order too, so whatever refers to a listed file is listed after it.
+    stored = files("files", store / "files", DIGEST)
+    manifests = files("stages", store / "manifests", rf"{KEY}\.json")
+    needed, recent, known = needs_of_sweeps(home), Needs(), Needs()
+    unneeded = []
+    for entry in manifests:
+        if artifact := understood(entry.folder, entry.name, Artifact):
+            known.add(artifact)
+            if artifact.key in needed.keys:
+                needed.add(artifact)
+                continue
+            unneeded.append(entry)
+            if entry.changed > cutoff:
+                recent.add(artifact)
+    unneeded += [entry for entry in stored if entry.name not in needed.digests]
+
+    def is_spared(entry: Entry) -> bool:
+        # A stage that takes days has shards of that age, and no manifest yet.
+        under_way = bool(running) and entry.name not in known.digests and entry.path not in condemned
+        return entry.changed > cutoff or (
+            entry.kind == "files" and (under_way or entry.name in recent.digests)
+        )
+
+    entries = [*unneeded, *leftovers(home), *in_mlflow.entries]
+    free, spared = list(filterfalse(is_spared, entries)), list(filter(is_spared, entries))
+    return Garbage(free, spared, hours, running, in_mlflow.notes)
+
+
+def withdraw(garbage: Garbage) -> list[Entry]:
+    """The first step: remove the manifests."""
+    return _removed(entry for entry in garbage.entries if entry.kind == "stages")
+
+
+def release(home: Home, garbage: Garbage, withdrawn: list[Entry]) -> Garbage:
+    """The second: remove the rest of what was garbage then, and still is."""
+    before = {entry.path for entry in garbage.entries}
+    now = find(home, garbage.hours, before)
+    rest = _removed(entry for entry in now.entries if entry.path in before and entry.kind != "stages")
+    return replace(now, entries=withdrawn + rest)
+
+
+def _removed(entries: Iterable[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry.remove()]

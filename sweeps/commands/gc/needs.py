@@ -1,0 +1,50 @@
+"""The stages and files that the sweeps of a home refer to."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from hdcnn_core.errors import InputError
+from sweeps.commands.gc.entries import KEY, files, folder_names
+from sweeps.engine.files import Folder
+from sweeps.engine.home import Home
+from sweeps.engine.store import Artifact
+from sweeps.results.records import Record
+
+
+@dataclass
+class Needs:
+    keys: set[str] = field(default_factory=set)
+    digests: set[str] = field(default_factory=set)
+
+    def add(self, artifact: Artifact) -> None:
+        self.keys.add(artifact.key)
+        self.digests |= {artifact.digest, *artifact.inputs.values()}
+        self.digests |= {part.digest for part in artifact.parts.values()}
+
+
+def needs_of_sweeps(home: Home) -> Needs:
+    """Every pin and every record counts, whether or not it is part of its sweep as that now stands."""
+    needs, sweeps = Needs(), home.root / "sweeps"
+    for link in Path(sweeps.path).glob("*") if sweeps.is_local else ():
+        if not link.exists():
+            raise InputError(f"{link}: links to nothing, so what it needs is unknown; restore or remove it")
+    for name in folder_names(sweeps):
+        for pin in files("", sweeps / name / "pins", rf"{KEY}\.json"):
+            if artifact := understood(pin.folder, pin.name, Artifact):
+                needs.add(artifact)
+        for trial in files("", sweeps / name / "trials", r"\d+\.json"):
+            if record := understood(trial.folder, trial.name, Record):
+                needs.keys |= record.stages
+    return needs
+
+
+def understood[M: BaseModel](folder: Folder, name: str, model: type[M]) -> M | None:
+    try:
+        return folder.load(name, model)
+    except InputError:
+        raise InputError(
+            f"{folder}/{name}: is damaged, or comes from a newer release, so what it needs is unknown; "
+            "upgrade, or delete this file"
+        ) from None

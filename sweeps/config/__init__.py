@@ -1,0 +1,1 @@
+"""The sweep file: settings, search space, recipes and validation."""

@@ -1,0 +1,22 @@
+"""The home as a sweep would find it, in a form that cannot be changed."""
+
+import math
+
+from sweeps.engine.files import Folder
+from sweeps.engine.home import Home
+
+
+class _Dry(Folder):
+    def write(self, name: str, content: bytes) -> None:
+        """Nothing is kept."""
+
+    def delete(self, name: str) -> None:
+        """Nothing is lost."""
+
+    def room(self) -> float:
+        return math.inf
+
+
+def dry(home: Home) -> Home:
+    """Its stores follow a sweep's pins, and add none."""
+    return Home(_Dry(home.root.system, home.root.path), home.path)

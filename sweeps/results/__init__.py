@@ -1,0 +1,1 @@
+"""Trial records, and the rankings and tables that are derived from them."""

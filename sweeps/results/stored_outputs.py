@@ -1,0 +1,82 @@
+"""Reads what a sweep's stages stored."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
+from typing import Any
+
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from hdcnn_core.data.shards import Arrays
+from hdcnn_core.errors import InputError
+from sweeps.engine.shards import PIECES, pieces
+from sweeps.engine.store import Artifact, Store
+from sweeps.results.records import Trial
+from sweeps.results.seeds import Split
+from sweeps.sources.prepared import Sources
+
+SPLIT_NAMES: dict[Split, str] = {"val": "validation", "test": "test"}
+READERS = 16
+"""On S3, each manifest is a round trip."""
+
+
+class Lost(Exception):
+    """A stored file is gone or damaged. The reader does without what it held."""
+
+
+class StoredOutputs:
+    def __init__(self, store: Store, sources: Sources) -> None:
+        self.store, self._sources = store, sources
+        self.data_arrays = lru_cache(maxsize=1)(self.arrays)
+        self._labels = cache(self._read_labels)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Forget all that is known by a stage's key. What is known by its content stays."""
+        self.is_whole = True
+        """Whether all that was asked for has been found."""
+        self.base_errors: dict[Hashable, float | None] = {}
+        """The errors of base nets that no record has, as far as they have been counted."""
+        self._find = cache(self._sound)
+
+    def data(self, trial: Trial) -> Artifact:
+        return self._sources.data[trial.settings.data]
+
+    def stage(self, key: str) -> Artifact:
+        if not (found := self._find(key)):
+            raise self.lost()
+        return found
+
+    def stages(self, keys: Iterable[str]) -> list[Artifact]:
+        """Those that are stored, which one that failed or was stopped early is not."""
+        with ThreadPoolExecutor(1 if self.store.root.is_local else READERS) as threads:
+            return list(filter(None, threads.map(self._find, keys)))
+
+    def arrays(self, digest: str) -> Arrays:
+        try:
+            return safetensors.numpy.load(self.store.read(digest))
+        except OSError as error:
+            raise self.lost() from error
+
+    def in_pieces(self, artifact: Artifact) -> Iterator[Arrays]:
+        stored = self.arrays(artifact.digest)
+        return map(self.arrays, pieces(stored[PIECES])) if PIECES in stored else iter([stored])
+
+    def labels(self, trial: Trial, split: Split) -> NDArray[Any]:
+        return self._labels(self.data(trial).digest)[split]
+
+    def lost(self) -> Lost:
+        self.is_whole = False
+        return Lost()
+
+    def _sound(self, key: str) -> Artifact | None:
+        try:
+            return self.store.find(key)
+        except InputError:  # its pin or manifest is damaged
+            self.is_whole = False
+            return None
+
+    def _read_labels(self, digest: str) -> dict[Split, NDArray[Any]]:
+        data = self.data_arrays(digest)
+        return {split: data["labels"][data[name]] for split, name in SPLIT_NAMES.items()}

@@ -1,0 +1,1 @@
+"""One run of a sweep: its trials, its finalists and its progress."""

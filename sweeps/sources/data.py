@@ -1,0 +1,157 @@
+"""The data stage. It runs in the driver, so that bad data is refused before anything else starts."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import safetensors.numpy
+
+from hdcnn_core.data.grouped import count_groups
+from hdcnn_core.data.prepare import Options, Prepared, choose_classes, prepare_subset, subset_digest
+from hdcnn_core.data.source import Source
+from hdcnn_core.data.splits import SPLITS
+from hdcnn_core.errors import InputError
+from sweeps.config.last_run import last_run
+from sweeps.config.recipes import stored_recipes
+from sweeps.config.settings import Data
+from sweeps.config.space import HEAD, Heads
+from sweeps.config.sweep import Sweep
+from sweeps.engine.home import Home
+from sweeps.engine.shards import DraftShardWriter
+from sweeps.engine.store import Artifact, Request, Store
+from sweeps.sources.downloads import opened
+from sweeps.sources.old_data import has_same_images
+from sweeps.stages.specs import DataSpec
+from sweeps.studies.hdcnn.given_groups import check_groups
+
+
+@dataclass(frozen=True)
+class Subset:
+    """A data set whose classes are known, and whose images have not been read."""
+
+    data: Data
+    source: Source
+    classes: tuple[int, ...]
+    last_used: tuple[Artifact, ...] = ()
+    """The data stages of the sweep's last run."""
+
+    @property
+    def names(self) -> list[str]:
+        return [self.source.classes[index] for index in self.classes]
+
+    @property
+    def options(self) -> Options:
+        return Options(**self.data.model_dump(exclude={"source", "classes"}))
+
+    @cached_property
+    def spec(self) -> DataSpec:
+        return DataSpec(
+            source_digest=subset_digest(self.source, self.classes, self.options),
+            classes=self.classes,
+            data_version=self.data.version,
+            **self.data.model_dump(include={"per_class", "size", "group", "resize"}),
+        )
+
+    def request(self) -> Request:
+        return Request(self.spec)
+
+    def prepared(self, store: Store) -> tuple[Artifact, bool]:
+        """The stored splits, and whether they had to be built."""
+        if stored := self.stored(store):
+            return stored, False
+        shelf = DraftShardWriter(store)
+        try:
+            artifact, content = self.build(shelf)
+            shelf.commit()
+        finally:
+            shelf.clear()
+        return store.publish(artifact, content), True
+
+    def stored(self, store: Store) -> Artifact | None:
+        """Return the stage if it is stored. One that was keyed by file names is pinned under today's key."""
+        request = self.request()
+        pin = f"{request.key}.json"
+        # Before any other sweep's, which may hold the same images in another order.
+        if self.data.version == 1 and not store.pins.size(pin) and (old := self._stored_by_names(store)):
+            store.pins.save(
+                pin, pinned := request.artifact(**old.model_dump(exclude={"key", "spec", "inputs"}))
+            )
+            return pinned
+        return store.find(request.key)
+
+    def build(self, shelf: DraftShardWriter) -> tuple[Artifact, bytes]:
+        """Decode the images, and return the stage's manifest and file."""
+        started = time.perf_counter()
+        prepared = prepare_subset(self.source, self.classes, shelf, self.options)
+        artifact = self.request().artifact(
+            result=self._result(prepared),
+            images=len(prepared.arrays["labels"]),
+            seconds=time.perf_counter() - started,
+            parts=shelf.parts(),
+        )
+        return artifact, safetensors.numpy.save(prepared.arrays | shelf.listing())
+
+    def _result(self, prepared: Prepared) -> dict[str, Any]:
+        arrays, fitting, pairs = prepared
+        names, group = self.names, self.data.group
+        choices = {
+            "whole": fitting.whole,
+            "levels": fitting.levels and list(fitting.levels),
+            "mirrored_pairs": {flip: [names[label] for label in pair] for flip, pair in pairs.items()},
+        }
+        return {
+            "classes": names,
+            "splits": {split: len(arrays[split]) for split in SPLITS},
+            "mirror": self.source.mirror and "horizontal" not in pairs,
+            "size": "{}×{}".format(*fitting.size),
+            **{name: choice for name, choice in choices.items() if choice},
+            **(count_groups(self.source.groups(group)) if group else {}),
+        }
+
+    def _stored_by_names(self, store: Store) -> Artifact | None:
+        def with_digest(digest: str) -> str:
+            return Request(self.spec.model_copy(update={"source_digest": digest})).key
+
+        by_stamps = with_digest(self.source.stamp_digest())
+        for last in self.last_used:
+            if (
+                "data_version" not in last.spec
+                and last.key == with_digest(last.spec["source_digest"]) != by_stamps
+                and (found := store.find(last.key))
+                and has_same_images(found, store, self.source, self.classes, self.options)
+            ):
+                return found
+        return store.find(by_stamps)
+
+
+def open_subsets(sweep: Sweep, home: Home) -> list[Subset]:
+    """A K that no data set can serve is a mistake; one that only some can serve is infeasible elsewhere."""
+    kept = home.kept(sweep.name)
+    sweep = replace(sweep, recipes=stored_recipes(kept) or sweep.recipes)
+    last_used = tuple(artifact for _, artifact in last.data) if (last := last_run(kept)) else ()
+    sections = sweep.data_sets()
+    sources = {
+        key: opened(key[0], home, key[1]) for key in dict.fromkeys((d.source, d.group) for d in sections)
+    }
+    subsets = [
+        Subset(data, source, tuple(choose_classes(source.classes, data.classes)), last_used)
+        for data in sections
+        for source in [sources[data.source, data.group]]
+    ]
+    classes = max(len(subset.classes) for subset in subsets)
+    if isinstance(sweep.space.dimensions.get(HEAD), Heads) and sweep.search.max_width < classes:
+        raise InputError(
+            f"search.max_width: {sweep.search.max_width} is below the {classes} classes of the data, "
+            f"where the widths start; use {classes} or more, or list the heads in space.{HEAD}"
+        )
+    known = [name for subset in subsets for name in subset.source.classes]
+    for hierarchy in filter(None, (settings.hierarchy for settings in sweep.extremes("hierarchy"))):
+        if not hierarchy.groups and classes < hierarchy.K:
+            raise InputError(
+                f"hierarchy.K: {hierarchy.K} is above the {classes} classes of the data; "
+                f"use {classes} or less"
+            )
+        for subset in subsets:
+            check_groups(hierarchy, subset.names, known)
+    return subsets

@@ -1,0 +1,1 @@
+"""What the built-in stages use to estimate their time and size."""

@@ -1,0 +1,165 @@
+"""What a sweep found for each pair of a backbone and a data set, in the terms of the paper."""
+
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Self
+
+from sweeps.config.objectives import error_kind
+from sweeps.config.settings import Data, Head, Settings
+from sweeps.config.sweep import Sweep
+from sweeps.dotted import brief, flatten, within
+from sweeps.engine.store import Artifact
+from sweeps.results.ranking import by_search, finalists, rank
+from sweeps.results.records import Trial
+from sweeps.results.seeds import Split, seed_errors
+from sweeps.results.stored_outputs import StoredOutputs
+from sweeps.studies.fc.estimates import Estimate, Noise
+from sweeps.studies.hdcnn.candidates import Candidate
+
+DEPTH_RATIO = 1.5
+"""A deeper data set has at least this many times the images a class of a wider one."""
+
+
+@dataclass(frozen=True, order=True)
+class DataSet:
+    classes: int
+    train: int
+    """The images that the nets were trained on."""
+    validation: int
+    test: int
+    name: str
+    digest: str = ""
+
+    @classmethod
+    def of(cls, settings: Settings, data: Artifact) -> Self:
+        sizes, classes = data.result["splits"], len(data.result["classes"])
+        train = sizes["fit"] + sizes["held_out"] * settings.base.held_out
+        return cls(classes, train, sizes["validation"], sizes["test"], _data_name(settings.data), data.digest)
+
+    @property
+    def per_class(self) -> float:
+        return self.train / self.classes
+
+    def is_deeper_than(self, other: DataSet) -> bool:
+        return self.classes < other.classes and self.per_class >= DEPTH_RATIO * other.per_class
+
+
+@dataclass(frozen=True)
+class Pair:
+    net: str
+    layers: int
+    data: DataSet
+    best: Head
+    errors: Mapping[Head, Estimate]
+    """On validation, of the heads that were trained in full."""
+    test: Estimate | None
+    """Of the best."""
+    condition: str = ""
+    """What else divides the searches. Only pairs that agree in it are compared."""
+    noise: Noise | None = None
+    trials: Mapping[Head, Trial] = field(default_factory=dict)
+    """Every head that was tried, with its best trial."""
+    variants: Collection[Trial] = ()
+
+    @property
+    def screened(self) -> dict[Head, float]:
+        found = ((head, trial.record.screened) for head, trial in self.trials.items())
+        return {head: it.metrics["screened_val_error"] for head, it in found if it and it.metrics}
+
+    def loss(self, head: Head) -> Estimate:
+        """How much worse than the best it is."""
+        return Estimate(0) if head == self.best else self.errors[head] - self.errors[self.best]
+
+    @property
+    def smallest(self) -> Head:
+        """The head with the fewest neurons among those that are within noise of the best."""
+        return min(
+            (head for head in self.errors if self.loss(head).sign <= 0), key=lambda h: (sum(h), len(h))
+        )
+
+    def loss_within(self, neurons: int) -> Estimate:
+        """What it costs to allow no more neurons than this."""
+        if sum(self.best) <= neurons:
+            return Estimate(0)
+        return min(
+            (self.loss(head) for head in self.errors if sum(head) <= neurons), key=lambda loss: loss.value
+        )
+
+
+def pairs_of(sweep: Sweep, trials: Collection[Trial], evidence: StoredOutputs) -> list[Pair]:
+    """One for each net and data set of each search, if it has a best trial. Better pairs come first."""
+    searched = [trial for trial in trials if not trial.record.variant]
+    chosen, seeds = finalists(searched, sweep.search), sweep.search.seeds
+    variants = by_search(trial for trial in trials if trial.record.variant)
+    everything, kind = _by_pair(searched), error_kind(sweep.search)
+
+    def errors(trial: Trial, split: Split) -> list[float]:
+        return seed_errors(trial.record, split, seeds, kind)
+
+    def noise(best: Trial, split: Split) -> Noise:
+        alike = [trial for trial in chosen if trial.record.data_digest == best.record.data_digest]
+        return Noise.of(
+            (errors(trial, split) for trial in alike or [best]),
+            Candidate(best, evidence, kind).effective_images(split),
+        )
+
+    pairs = []
+    for key, ranked in _by_pair(rank(searched, sweep.search)).items():
+        best = ranked[0]
+        dataset, tested = DataSet.of(best.settings, evidence.data(best)), errors(best, "test")
+        on_validation = noise(best, "val")
+        complete = {trial.settings.model.head: trial for trial in reversed(ranked)}
+        net, condition = _labels(sweep, best)
+        pair = Pair(
+            net=net,
+            layers=int(best.record.outcome.metrics["backbone_layers"]),
+            data=dataset,
+            best=best.settings.model.head,
+            errors={head: on_validation.mean(errors(trial, "val")) for head, trial in complete.items()},
+            test=noise(best, "test").mean(tested) if tested else None,
+            condition=condition,
+            noise=on_validation,
+            trials={trial.settings.model.head: trial for trial in everything[key]} | complete,
+            variants=variants.pop(best.search, ()),
+        )
+        pairs.append(pair)
+    return pairs
+
+
+def _by_pair(trials: Iterable[Trial]) -> dict[Hashable, list[Trial]]:
+    found: dict[Hashable, list[Trial]] = {}
+    for trial in trials:
+        model = trial.settings.model
+        found.setdefault((trial.search, trial.record.data_digest, model.backbone, model.width), []).append(
+            trial
+        )
+    return found
+
+
+def _data_name(data: Data) -> str:
+    name, classes = PurePath(data.source).name or data.source, data.classes
+    parts = {
+        f"{classes} classes" if isinstance(classes, int) else _some(classes or ()): classes,
+        f"{data.per_class} a class": data.per_class,
+        f"{data.size} px": data.size,
+    }
+    subset = ", ".join(filter(parts.get, parts))
+    return f"{name} ({subset})" if subset else name
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+
+
+def _labels(sweep: Sweep, trial: Trial) -> tuple[str, str]:
+    """The net's name, and what else but the data sets its search apart."""
+    model = trial.settings.model
+    values = flatten({name: trial.point[name] for name in sweep.per if not within(name, "data")})
+    said = {name: f"{name}={brief(value)}" for name, value in values.items() if name not in _IN_THE_NAME}
+    net = [model.backbone, *[f"×{model.width:g}"] * (model.width != 1)]
+    net += [said.pop(name) for name in list(said) if within(name, "model")]
+    return " ".join(net), " ".join(said.values())
+
+
+_IN_THE_NAME = ("model.backbone", "model.width")

@@ -1,0 +1,1 @@
+"""The HD-CNN study."""

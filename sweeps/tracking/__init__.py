@@ -1,0 +1,1 @@
+"""Mirrors the trial records into MLflow."""
