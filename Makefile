@@ -14,7 +14,7 @@ CIFAR100 ?= cifar100
 BENCH_HOME ?= $(CACHE)/bench
 BENCHES := bench-grid bench-training_loop bench-trials bench-commands bench-model
 
-.PHONY: quickstart test lint servers bench $(BENCHES) check-gpu
+.PHONY: quickstart test test-fast lint servers bench $(BENCHES) check-gpu
 .NOTPARALLEL:
 
 quickstart: .venv/installed
@@ -22,6 +22,9 @@ quickstart: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest
+
+test-fast: .venv/installed-dev
+	$(BIN)/pytest -m "not slow"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
