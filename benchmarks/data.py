@@ -42,15 +42,15 @@ def streamed_epoch(digest, crop, home):
     from hdcnn_core.device import Compute
     from hdcnn_core.models.nets import Normalize
     from hdcnn_core.training import pixels
-    from hdcnn_core.training.batches import Images, Window
+    from hdcnn_core.training.batches import CropWindow, Images
     from hdcnn_core.training.schedule import Augmentation
     from sweeps.engine.context import WorkerCache
 
     pixels.RESIDENT_CPU_BYTES = 0  # these sets would fit
     bench = WorkerCache(home.store("bench"), Compute(torch.device("cpu"), torch.float32))
     labels, streamed = bench.data(digest)["labels"], bench.pixels(digest)
-    window = Window((crop, crop), ((streamed.shape[1] - crop) // 2,) * 2)
-    batches = Images(streamed, torch.arange(len(labels)), labels, window).shuffled(
+    window = CropWindow((crop, crop), ((streamed.shape[1] - crop) // 2,) * 2)
+    batches = Images(streamed, torch.arange(len(labels)), labels, window).training_batches(
         BATCH, True, Augmentation(), torch.Generator()
     )
     normalize, started = Normalize(), time.perf_counter()

@@ -22,15 +22,15 @@ from hdcnn_core.data import open_source
 from hdcnn_core.data.prepare import prepare
 from hdcnn_core.device import Compute
 from hdcnn_core.inference import metrics
+from hdcnn_core.inference.fusion import fused
 from hdcnn_core.inference.gate import Gate
 from hdcnn_core.inference.hdcnn import HDCNN
-from hdcnn_core.models.freezing import frozen
 from hdcnn_core.models.initialization import initialize
 from hdcnn_core.models.nets import BaseNet
 from hdcnn_core.models.whitening import ZCA
-from hdcnn_core.training.batches import Images, Window
-from hdcnn_core.training.finetuning import Complete
-from hdcnn_core.training.loop import supervised, train
+from hdcnn_core.training.batches import CropWindow, Images
+from hdcnn_core.training.finetuning import FinetuningLoss
+from hdcnn_core.training.loop import supervised_loss, train
 from hdcnn_core.training.schedule import Augmentation, Schedule
 
 CPU = Compute(torch.device("cpu"), torch.float32)
@@ -46,7 +46,7 @@ def splits_of(source, backbone, device):
         shelf = SimpleNamespace(room=lambda: float("inf"), clear=lambda: None)
         arrays = prepare(found, range(len(found.classes)), shelf)
     data = {name: torch.tensor(array, device=device) for name, array in arrays.items()}
-    window = Window.of(BACKBONES[backbone], data["images"].shape[1:3])
+    window = CropWindow.of(BACKBONES[backbone], data["images"].shape[1:3])
 
     def images(*splits):
         rows = torch.cat([data[split] for split in splits])
@@ -60,26 +60,26 @@ def stages(compute, start):
     images = splits_of("digits", "tiny", compute.device)
     fit, validation = images("fit"), images("validation")
     base = compute.place(copy.deepcopy(start))
-    fine = {k: base.rear.narrowed(group) for k, group in enumerate(GROUPS)}
+    fine = {k: base.rear.for_classes(group) for k, group in enumerate(GROUPS)}
 
     def learned(module, loss, data, optimizer="sgd", **options):
         before = torch.cat([weight.detach().flatten() for weight in module.parameters()])
         schedule = Schedule(1, 8, 256, lr=0.01, weight_decay=0.01, optimizer=optimizer)
-        loss = loss or supervised([module], schedule, options.pop("frozen", None))
+        loss = loss or supervised_loss([module], schedule, options.pop("frozen", None))
         list(train(module, loss, data, schedule, compute, mirror=True, seed=0, **options))
         return torch.cat([weight.detach().flatten() for weight in module.parameters()]) - before
 
     yield "zca", ZCA.fit([fit.pixels])(validation.pixels)
-    yield "base, SGD", learned(copy.deepcopy(base), None, fit, variation=VARIED, static=True)
-    yield "base, Muon", learned(copy.deepcopy(base), None, fit, "muon", variation=VARIED, static=True)
+    yield "base, SGD", learned(copy.deepcopy(base), None, fit, augmentation=VARIED, static=True)
+    yield "base, Muon", learned(copy.deepcopy(base), None, fit, "muon", augmentation=VARIED, static=True)
     group = fit.of_classes(GROUPS[0])
-    with frozen(base.trunk):
+    with fused(base.trunk):
         change = learned(
-            copy.deepcopy(fine[0]), None, group, frozen=base.shared, variation=VARIED, static=True
+            copy.deepcopy(fine[0]), None, group, frozen=base.shared, augmentation=VARIED, static=True
         )
     yield "fine", change
-    complete = copy.deepcopy(Complete(base, fine, GROUPS, fit.labels.bincount(), 20))
-    yield "finetune", learned(complete, complete, fit, variation=VARIED)
+    complete = copy.deepcopy(FinetuningLoss(base, fine, GROUPS, fit.labels.bincount(), 20))
+    yield "finetune", learned(complete, complete, fit, augmentation=VARIED)
     model = HDCNN(base, fine, compute)
     yield "confusion", metrics.confusion(model.outputs(validation.views(1))[0], validation.labels)[1]
     yield "outputs, 10 views", torch.cat(model.outputs(validation.views(10)), dim=1)
@@ -102,7 +102,7 @@ def agrees_with_the_cpu(best):
     start = CPU.place(BaseNet(Architecture("tiny", True, 0), 10, fit.window.size))
     initialize(start, fit, None, {}, standardize=True)
     schedule = Schedule(2, None, 128, 0.016, 0.1, label_smoothing=0.2)
-    list(train(start, supervised([start], schedule), fit, schedule, CPU, mirror=False, seed=0))
+    list(train(start, supervised_loss([start], schedule), fit, schedule, CPU, mirror=False, seed=0))
     torch.backends.cudnn.allow_tf32 = False  # or float32 would have ten bits in its convolutions
     expected, agrees = dict(stages(CPU, start)), True
     for dtype in (torch.float32, best.dtype):
@@ -124,7 +124,7 @@ def cifar100(source, compute, epochs):
         initialize(net, fit, None, {}, standardize=True)
         schedule = Schedule(epochs, None, 256, 0.02, 0.1, label_smoothing=0.2)
         options = {"mirror": True, "seed": seed, "variation": Augmentation(alternate=True, cutout=0.25)}
-        list(train(net, supervised([net], schedule), fit, schedule, compute, static=True, **options))
+        list(train(net, supervised_loss([net], schedule), fit, schedule, compute, static=True, **options))
         line = f"CIFAR-100, seed {seed}: {time.perf_counter() - started:.1f} s of training"
         for split in ("validation", "test"):
             [found] = HDCNN(net, {}, compute).outputs(images(split).views(1))

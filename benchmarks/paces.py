@@ -14,12 +14,12 @@ from stages import quantisation
 from torch.utils.data import DataLoader
 
 from hdcnn_core.backbones import BACKBONES, Architecture
+from hdcnn_core.inference.fusion import fused
 from hdcnn_core.inference.hdcnn import HDCNN
-from hdcnn_core.models.freezing import frozen
 from hdcnn_core.models.nets import BaseNet
-from hdcnn_core.training.batches import Images, Window
-from hdcnn_core.training.finetuning import Complete
-from hdcnn_core.training.loop import supervised, train
+from hdcnn_core.training.batches import CropWindow, Images
+from hdcnn_core.training.finetuning import FinetuningLoss
+from hdcnn_core.training.loop import supervised_loss, train
 from hdcnn_core.training.schedule import Schedule
 
 CLASSES, SIDE, K = 100, 32, 9
@@ -29,7 +29,7 @@ GROUPS = [[label for label in range(CLASSES) if (label - k) % K < 4] for k in ra
 class Paces:
     def __init__(self, compute, count):
         torch.manual_seed(0)
-        self.compute, window = compute, Window.of(BACKBONES["nin"], (SIDE, SIDE))
+        self.compute, window = compute, CropWindow.of(BACKBONES["nin"], (SIDE, SIDE))
         pixels = torch.randint(256, (count, SIDE, SIDE, 3), dtype=torch.uint8)
         labels = torch.randint(CLASSES, (count,))
         self.pictures = partial(Pictures, pixels.numpy(), labels.numpy(), window.size)
@@ -52,13 +52,15 @@ class Paces:
 
     def fine(self):
         component, schedule = copy.deepcopy(self.base.rear), schedule_of(4)
-        with frozen(self.base.trunk):
-            self._train(component, supervised([component], schedule, self.base.shared), schedule, static=True)
+        with fused(self.base.trunk):
+            self._train(
+                component, supervised_loss([component], schedule, self.base.shared), schedule, static=True
+            )
 
     def finetune(self, plainly=False):
         """Plainly, every component runs on every image, in the same loop and precision."""
         counts = torch.ones(CLASSES, device=self.compute.device)
-        model = Complete(copy.deepcopy(self.base), components_of(self.base), GROUPS, counts, 20)
+        model = FinetuningLoss(copy.deepcopy(self.base), components_of(self.base), GROUPS, counts, 20)
         self._train(model, partial(every_component, model, GROUPS) if plainly else model, schedule_of(1))
 
     @torch.no_grad()
@@ -83,4 +85,4 @@ def schedule_of(count):
 
 
 def components_of(base):
-    return {k: base.rear.narrowed(group) for k, group in enumerate(GROUPS)}
+    return {k: base.rear.for_classes(group) for k, group in enumerate(GROUPS)}

@@ -25,7 +25,7 @@ from hdcnn_core.inference.gating import mix
 from hdcnn_core.models import hierarchy
 from hdcnn_core.models.nets import BaseNet, matrix_layers
 from hdcnn_core.training.calibration import calibrate
-from hdcnn_core.training.optimizers import make_optimizers, set_rate
+from hdcnn_core.training.optimizers import make_optimizers, set_lr
 
 
 class Pictures(Dataset):
@@ -70,7 +70,7 @@ def epochs(net, pictures, schedule, device="cpu", frozen=lambda pixels: pixels):
                 if len(batch[1]) == 1:  # batch norm needs two
                     continue
                 pixels, labels = (part.to(device, non_blocking=True) for part in batch)
-                set_rate(optimizers, schedule.rate(next(steps) / schedule.steps(len(pictures))))
+                set_lr(optimizers, schedule.rate(next(steps) / schedule.steps(len(pictures))))
                 with torch.no_grad():
                     inputs = frozen(pixels)
                 loss = nn.functional.cross_entropy(
@@ -140,7 +140,7 @@ class Pipeline:
 
     def component(self, group, schedule):
         with self._timed("fine", len(pictures := self.training_images(group))):
-            component = self.base.rear.narrowed(group)
+            component = self.base.rear.for_classes(group)
             list(epochs(component, pictures, schedule, frozen=self.base.shared))
         return component
 

@@ -18,7 +18,7 @@ from hdcnn_core.deploy.package import Package
 from hdcnn_core.deploy.predictor import Predictor
 from hdcnn_core.device import Compute
 from hdcnn_core.inference.gating import mix
-from hdcnn_core.training.batches import Images, Window
+from hdcnn_core.training.batches import CropWindow, Images
 from hdcnn_core.training.pixels import batches_of
 from sweeps.engine.context import WorkerCache
 from sweeps.engine.home import Home
@@ -45,7 +45,7 @@ class Plain:
     @torch.no_grad()
     def probabilities(self, pixels):
         rows = torch.arange(len(pixels), device=self.compute.device)
-        window = Window(self.seen.crop, self.seen.reach)
+        window = CropWindow(self.seen.crop, self.seen.reach)
         images = Images(pixels.to(rows.device), rows, rows, window, self.whitening)
         sizes = [torch.cat(parts) for parts in zip(*images.views(self.seen.views), strict=True)]
         return sum(self._mixed(model, gate, sizes) for model, gate in self.members).cpu()

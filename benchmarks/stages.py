@@ -18,15 +18,17 @@ from hdcnn_core.deploy.loading import load_member
 from hdcnn_core.deploy.package import Package
 from hdcnn_core.device import Compute
 from hdcnn_core.models.nets import matrix_layers
-from hdcnn_core.training.finetuning import Complete
+from hdcnn_core.training.finetuning import FinetuningLoss
 
 BATCH = 256
 
 
 def finetuning(name, base, groups, crop, compute, rounds):
     classes = base.rear.classifier.out_features
-    fine = {k: base.rear.narrowed(group) for k, group in enumerate(groups)}
-    model = compute.place(Complete(base, fine, groups, torch.ones(classes), 20)).train().requires_grad_()
+    fine = {k: base.rear.for_classes(group) for k, group in enumerate(groups)}
+    model = (
+        compute.place(FinetuningLoss(base, fine, groups, torch.ones(classes), 20)).train().requires_grad_()
+    )
     pixels = torch.randint(256, (BATCH, *crop, 3), device=compute.device).permute(0, 3, 1, 2)
     labels = torch.randint(classes, (BATCH,), device=compute.device)
 

@@ -15,8 +15,8 @@ from side_by_side import spread
 from hdcnn_core.backbones import BACKBONES, Architecture
 from hdcnn_core.device import Compute
 from hdcnn_core.models.nets import BaseNet
-from hdcnn_core.training.batches import Images, Window
-from hdcnn_core.training.loop import supervised, train
+from hdcnn_core.training.batches import CropWindow, Images
+from hdcnn_core.training.loop import supervised_loss, train
 from hdcnn_core.training.schedule import Schedule
 
 CLASSES, SIDE = 100, 32
@@ -32,7 +32,7 @@ def tuned_epochs(net, pixels, labels, window, compute):
     images = Images(pixels, torch.arange(len(labels), device=compute.device), labels, window)
     return train(
         compute.place(net),
-        supervised([net], SCHEDULE),
+        supervised_loss([net], SCHEDULE),
         images,
         SCHEDULE,
         compute,
@@ -46,7 +46,7 @@ def images_a_second(loop, backbone, count):
     """Speed does not depend on what the images show, so they are noise of CIFAR-100's shape."""
     random = np.random.default_rng(0)
     pixels = random.integers(256, size=(count, SIDE, SIDE, 3), dtype=np.uint8)
-    window = Window.of(BACKBONES[backbone], (SIDE, SIDE))
+    window = CropWindow.of(BACKBONES[backbone], (SIDE, SIDE))
     net = BaseNet(Architecture(backbone, batch_norm=True, dropout=0), CLASSES, window.size)
     losses = loop(net, pixels, random.integers(CLASSES, size=count), window, Compute.best())
     next(losses)

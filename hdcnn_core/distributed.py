@@ -16,14 +16,14 @@ class ProcessGroup:
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
-    def share(self, count: int) -> range:
+    def local_range(self, count: int) -> range:
         """This member's run of `count` things. None is left out or repeated, and the leader has some."""
         return range(*(-(-count * rank // self.size) for rank in (self.rank, self.rank + 1)))
 
-    def each[T](self, work: Callable[[], T]) -> list[T]:
+    def run_on_all[T](self, work: Callable[[], T]) -> list[T]:
         """What the `work` gave each member. Should it raise for one, it raises for all."""
         if self.size == 1:
             return [work()]
@@ -38,19 +38,19 @@ class ProcessGroup:
                 raise result
         return found
 
-    def led[T](self, work: Callable[[], T]) -> T:
+    def run_on_main[T](self, work: Callable[[], T]) -> T:
         """The leader alone does the `work`, and all learn what came of it."""
-        return self.each(work if self.leads else lambda: None)[0]  # type: ignore[return-value]
+        return self.run_on_all(work if self.is_main else lambda: None)[0]  # type: ignore[return-value]
 
-    def joined(self, count: int, work: Callable[[range], Sequence[Tensor]]) -> list[Tensor]:
+    def gather_rows(self, count: int, work: Callable[[range], Sequence[Tensor]]) -> list[Tensor]:
         """Tensors with `count` rows, of which `work` gives this member's. Several give them on the CPU."""
-        rows = self.share(count)
+        rows = self.local_range(count)
         if self.size == 1:
             return list(work(rows))
-        parts = self.each(lambda: [tensor.cpu() for tensor in work(rows)] if rows else [])
+        parts = self.run_on_all(lambda: [tensor.cpu() for tensor in work(rows)] if rows else [])
         return [torch.cat(column) for column in zip(*filter(None, parts), strict=True)]
 
-    def summed(self, values: Tensor) -> Tensor:
+    def sum(self, values: Tensor) -> Tensor:
         """Over the members. No gradient passes."""
         if self.size == 1:
             return values.detach()
@@ -62,9 +62,9 @@ class ProcessGroup:
         own = rows.mean(dim=0)
         if self.size == 1:
             return own
-        return own - own.detach() + self.summed(rows.sum(dim=0)) / self.summed(own.new_tensor(len(rows)))
+        return own - own.detach() + self.sum(rows.sum(dim=0)) / self.sum(own.new_tensor(len(rows)))
 
-    def follow(self, tensors: Iterable[Tensor]) -> None:
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
         """Give these the leader's values."""
         for tensor in tensors if self.size > 1 else ():
             distributed.broadcast(tensor, 0)

@@ -7,10 +7,10 @@ import torch
 from hdcnn_core.backbones import Architecture
 from hdcnn_core.device import Compute
 from hdcnn_core.models.nets import BaseNet
-from hdcnn_core.training.batches import Images, Window
+from hdcnn_core.training.batches import CropWindow, Images
 
 FLOAT32 = Compute(torch.device("cpu"), torch.float32)
-WHOLE = Window((8, 8), (0, 0))
+WHOLE = CropWindow((8, 8), (0, 0))
 
 
 def net(backbone="tiny", classes=6, size=(8, 8), batch_norm=True, dropout=0, width=1):

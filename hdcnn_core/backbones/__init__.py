@@ -73,7 +73,7 @@ BACKBONES = {
     "compact": Backbone("residual:compact", 3, min_size=2),
     "tiny": Backbone("tiny:tiny", 1),
 }
-FOREIGN = Backbone("foreign:blocks")
+EXTERNAL = Backbone("external:blocks")
 
 
 def is_users_own(name: str) -> bool:
@@ -81,4 +81,4 @@ def is_users_own(name: str) -> bool:
 
 
 def backbone_of(name: str) -> Backbone:
-    return BACKBONES.get(name, FOREIGN)
+    return BACKBONES.get(name, EXTERNAL)

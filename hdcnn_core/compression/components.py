@@ -70,7 +70,7 @@ def _check(matrix: Tensor, codes: Codes, field: str, layer: str, shared_centres:
 
 def load_component(base: BaseNet, state: Mapping[str, Tensor]) -> Component:
     """From its state, compressed or not. A compressed weight exists only while the component runs."""
-    component = base.rear.narrowed(range(len(state["classifier.bias"])))
+    component = base.rear.for_classes(range(len(state["classifier.bias"])))
     component.load_state_dict({name: state.get(name, old) for name, old in component.state_dict().items()})
     for path, layer in matrix_layers(component).items():
         if (weight := f"{path}.weight") not in state:

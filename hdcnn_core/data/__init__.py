@@ -4,16 +4,16 @@ import hashlib
 import posixpath
 from pathlib import Path
 
-from hdcnn_core.data.archives import ARCHIVE, unpacked
-from hdcnn_core.data.arrays import Digits, published_arrays
-from hdcnn_core.data.crc import Crc
-from hdcnn_core.data.files import Place, Tree, locate, tree_of
-from hdcnn_core.data.folders import class_folders
-from hdcnn_core.data.imagenet import ilsvrc, tiny_imagenet
-from hdcnn_core.data.parquet import Parquet
-from hdcnn_core.data.parquet_files import find_splits
+from hdcnn_core.data.readers.arrays import Digits, published_arrays
+from hdcnn_core.data.readers.crc import Crc
+from hdcnn_core.data.readers.folders import class_folders
+from hdcnn_core.data.readers.imagenet import ilsvrc, tiny_imagenet
+from hdcnn_core.data.readers.parquet import Parquet
+from hdcnn_core.data.readers.parquet_files import find_splits
+from hdcnn_core.data.readers.table import TABLE, Table
 from hdcnn_core.data.source import Group, Source
-from hdcnn_core.data.table import TABLE, Table
+from hdcnn_core.data.storage.archives import ARCHIVE, unpacked
+from hdcnn_core.data.storage.files import Place, Tree, locate, tree_of
 from hdcnn_core.errors import InputError
 
 

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from hdcnn_core.data.choose_transform import spread_over_classes
 from hdcnn_core.data.source import Indices
-from hdcnn_core.data.survey import spread_over_classes
 
 Floats = NDArray[np.float32]
 Table = NDArray[np.float64]

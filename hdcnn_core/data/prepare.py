@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdcnn_core.data import mirroring
-from hdcnn_core.data.decoding import each_image
-from hdcnn_core.data.fitting import Fitting, OtherSizeError
-from hdcnn_core.data.listed import Listed
+from hdcnn_core.data.choose_transform import Resize, choose_transform
+from hdcnn_core.data.images.parallel import map_images
+from hdcnn_core.data.images.transform import ImageTransform, OtherSizeError
+from hdcnn_core.data.readers.file_list import FileListSource
 from hdcnn_core.data.shards import Arrays, ShardWriter, kept
 from hdcnn_core.data.source import OWN_SPLITS, Group, Indices, Source
-from hdcnn_core.data.splits import carved, check_counts, make_splits
-from hdcnn_core.data.survey import Resize, choose_fitting
+from hdcnn_core.data.splits import check_counts, make_splits, missing_splits
 from hdcnn_core.errors import InputError, suggestion
 
 
@@ -34,7 +34,7 @@ class Options:
 class Prepared(NamedTuple):
     arrays: Arrays
     """The images as `kept` gives them, their `labels` (N), and the rows of each of the four splits."""
-    fitting: Fitting
+    transform: ImageTransform
     mirrored_pairs: dict[str, tuple[int, int]]
     """For each flip that turns a class into another, two such classes."""
 
@@ -75,32 +75,34 @@ def prepare_subset(source: Source, classes: Sequence[int], shelf: ShardWriter, o
     rows = choose_rows(source, classes, options)
     labels = np.searchsorted(classes, np.concatenate([all_labels[split][rows[split]] for split in rows]))
     given, names = positions(rows), [source.classes[index] for index in classes]
-    check_counts(np.bincount(labels[given["train"]], minlength=len(names)).tolist(), names, carved(rows))
+    check_counts(
+        np.bincount(labels[given["train"]], minlength=len(names)).tolist(), names, missing_splits(rows)
+    )
     checked = mirroring.sample(labels[given["train"]]) if options.version > 1 and source.mirror else set()
     thumbnails: dict[int, NDArray[np.uint8]] = {}
 
-    def decoded(fitting: Fitting, exact: bool) -> Iterator[NDArray[np.uint8]]:
+    def decoded(transform: ImageTransform, exact: bool) -> Iterator[NDArray[np.uint8]]:
         pictures = (picture for split in rows for picture in source.pictures(split, rows[split]))
-        work = partial(fitting.pixels, exact=exact)
-        for row, pixels in enumerate(each_image(pictures, work, result_bytes=fitting.bytes)):
+        work = partial(transform.pixels, exact=exact)
+        for row, pixels in enumerate(map_images(pictures, work, result_bytes=transform.bytes)):
             if row in checked:
                 thumbnails[row] = mirroring.thumbnail(pixels)
             yield pixels
 
-    def stored(fitting: Fitting, exact: bool) -> tuple[Fitting, Arrays, list[bytes]]:
-        return fitting, *kept(decoded(fitting, exact), (len(labels), *fitting.size[::-1], 3), shelf)
+    def stored(transform: ImageTransform, exact: bool) -> tuple[ImageTransform, Arrays, list[bytes]]:
+        return transform, *kept(decoded(transform, exact), (len(labels), *transform.size[::-1], 3), shelf)
 
-    scaled, unscaled = choose_fitting(source, rows["train"], options.size, options.resize, options.version)
+    scaled, unscaled = choose_transform(source, rows["train"], options.size, options.resize, options.version)
     found = None
     with contextlib.suppress(OtherSizeError):
         found = stored(unscaled, exact=True) if unscaled else None
-    fitting, images, hashes = found or stored(scaled, exact=False)
+    transform, images, hashes = found or stored(scaled, exact=False)
     splits = make_splits(
         hashes, labels, names, given, [groups["train"][row] for row in rows["train"]] if groups else None
     )
     trained = sorted(checked.intersection([*splits["fit"].tolist(), *splits["held_out"].tolist()]))
     pairs = mirroring.mirrored_pairs([thumbnails[row] for row in trained], labels[trained]) if trained else {}
-    return Prepared({**images, "labels": labels, **splits}, fitting, pairs)
+    return Prepared({**images, "labels": labels, **splits}, transform, pairs)
 
 
 def choose_rows(source: Source, classes: Sequence[int], options: Options) -> dict[str, Indices]:
@@ -111,7 +113,7 @@ def choose_rows(source: Source, classes: Sequence[int], options: Options) -> dic
         raise InputError("data.classes: these classes have no training image; choose others")
     if options.per_class is None:
         return rows
-    if options.version > 1 and isinstance(source, Listed):
+    if options.version > 1 and isinstance(source, FileListSource):
         return rows | {"train": source.sample(train, options.per_class)}
     shuffled = np.random.default_rng(0).permutation(len(labels["train"]))
     return rows | {
@@ -121,7 +123,7 @@ def choose_rows(source: Source, classes: Sequence[int], options: Options) -> dic
 
 def subset_digest(source: Source, classes: Sequence[int], options: Options) -> str:
     """Return the source's digest. Where each image is a file, only those of the subset are read for it."""
-    if isinstance(source, Listed):
+    if isinstance(source, FileListSource):
         return source.digest(choose_rows(source, classes, options), options.group)
     return source.digest()
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from hdcnn_core.data.grouped import carve_groups
+from hdcnn_core.data.group_splits import carve_groups
 from hdcnn_core.data.source import Indices
 from hdcnn_core.errors import InputError
 
@@ -40,7 +40,7 @@ def make_splits(
     if set(own) == {"validation"}:
         own = {"test": own["validation"]}
     splits = {split: [row for rows in copies.values() for row in rows] for split, copies in own.items()}
-    wanted, by_class = carved(own), _by_class(train, labels, len(classes))
+    wanted, by_class = missing_splits(own), _by_class(train, labels, len(classes))
     check_counts(list(map(len, by_class)), classes, wanted)
     if groups:
         shares = {"fit": 1 - CARVED_SHARE * len(wanted)} | dict.fromkeys(wanted, CARVED_SHARE)
@@ -50,7 +50,7 @@ def make_splits(
     return {split: np.array(splits[split], np.int64) for split in SPLITS}
 
 
-def carved(own: Collection[str]) -> list[str]:
+def missing_splits(own: Collection[str]) -> list[str]:
     """The splits that a source with these of its own needs carved. Where it has just one, that is test."""
     return ["test", "validation", "held_out"][len({*own} - {"train"}) :]
 

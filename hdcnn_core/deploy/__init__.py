@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from hdcnn_core.data.decoding import Unreadable
+from hdcnn_core.data.images.parallel import Unreadable
 from hdcnn_core.deploy.inputs import pictures_in
 from hdcnn_core.deploy.package import Package
 from hdcnn_core.paths import user_path

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
 from hdcnn_core.backbones import Architecture
-from hdcnn_core.data.fitting import Fitting
+from hdcnn_core.data.images.transform import ImageTransform
 from hdcnn_core.errors import InputError
 from hdcnn_core.inference.gate import Gate
 
@@ -38,14 +38,14 @@ class Preprocessing:
     reach: tuple[int, ...]
     """How far a corner crop lies from the central one."""
     views: int | tuple[float, ...]
-    """A number of crops, or the scales of dense testing: see `batches.Viewing`."""
+    """A number of crops, or the scales of dense testing: see `batches.ViewSpec`."""
     whole: bool = False
     levels: tuple[int, int] | None = None
     reduce_large: bool = False
 
     @property
-    def fitting(self) -> Fitting:
-        return Fitting((self.size[1], self.size[0]), self.whole, self.levels, self.reduce_large)
+    def transform(self) -> ImageTransform:
+        return ImageTransform((self.size[1], self.size[0]), self.whole, self.levels, self.reduce_large)
 
 
 @dataclass(frozen=True)

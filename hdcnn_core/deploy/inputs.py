@@ -9,10 +9,10 @@ from typing import NoReturn
 
 from PIL.Image import Image
 
-from hdcnn_core.data.files import File, is_clutter
-from hdcnn_core.data.folders import may_be_image
 from hdcnn_core.data.images import open_image
+from hdcnn_core.data.readers.folders import may_be_image
 from hdcnn_core.data.source import Picture
+from hdcnn_core.data.storage.files import File, is_clutter
 from hdcnn_core.paths import user_path
 
 HEADER_BYTES = 2**20

@@ -14,7 +14,7 @@ from hdcnn_core.device import Compute
 from hdcnn_core.inference.gate import Gate
 from hdcnn_core.inference.gating import mix
 from hdcnn_core.inference.hdcnn import HDCNN
-from hdcnn_core.training.batches import Images, Window
+from hdcnn_core.training.batches import CropWindow, Images
 
 FLOAT32 = Compute(torch.device("cpu"), torch.float32)
 
@@ -43,7 +43,7 @@ class _Views(nn.Module):
         super().__init__()
         numbers = torch.arange(math.prod(seen.size)).view(1, *seen.size, 1).expand(-1, -1, -1, 3)
         dense = None if isinstance(seen.views, int) else seen.views
-        window = Window(seen.size, (0, 0)) if dense else Window(seen.crop, seen.reach)
+        window = CropWindow(seen.size, (0, 0)) if dense else CropWindow(seen.crop, seen.reach)
         images = Images(numbers, first := torch.zeros(1, dtype=torch.int64), first, window)
         scaled = next(images.views(dense)) if dense else []
         [views] = next(images.views(scaled[0].shape[1] if scaled else seen.views))

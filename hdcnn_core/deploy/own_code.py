@@ -17,7 +17,7 @@ from hdcnn_core.user_code import has_digest, is_installed, libraries_used, sourc
 CODE = "code"
 
 
-def gathered(backbone: str, digest: str) -> tuple[dict[str, bytes], set[str]]:
+def collect_source(backbone: str, digest: str) -> tuple[dict[str, bytes], set[str]]:
     """Its source, by path in a model's folder, and the distributions that it needs.
 
     One that is part of an installed distribution is not copied, since that may be more than Python files.

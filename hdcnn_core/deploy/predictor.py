@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hdcnn_core.compression.components import is_compressed
-from hdcnn_core.data.decoding import Unreadable, attempts
+from hdcnn_core.data.images.parallel import Unreadable, try_map_images
 from hdcnn_core.data.source import Picture
 from hdcnn_core.deploy import Precision, Prediction
 from hdcnn_core.deploy.loading import load_member, load_whitening
 from hdcnn_core.deploy.package import Package
 from hdcnn_core.device import Compute
 from hdcnn_core.errors import InputError, suggestion
-from hdcnn_core.models.freezing import freeze
-from hdcnn_core.training.batches import Images, Window
+from hdcnn_core.inference.fusion import fuse
+from hdcnn_core.training.batches import CropWindow, Images
 
 BATCH_IMAGES, BATCH_PIXELS = 1024, 2**24
 """The most that is classified at a time. Each component then gets many images, and memory stays flat."""
@@ -34,7 +34,7 @@ class Predictor:
         for model, _ in self._members:
             decoded = (net for net in model.fine.values() if not is_compressed(net))
             for net in (model.base, *decoded):
-                freeze(net, int8)
+                fuse(net, int8)
 
     @classmethod
     def at(cls, package: Package, precision: Precision | None) -> Self:
@@ -53,15 +53,15 @@ class Predictor:
         if not len(pixels):
             return torch.empty(0, len(self.description.classes))
         rows = torch.arange(len(pixels), device=pixels.device)
-        images = Images(pixels, rows, rows, Window(seen.crop, seen.reach), self._whitening)
+        images = Images(pixels, rows, rows, CropWindow(seen.crop, seen.reach), self._whitening)
         found = [model.predict(images.views(seen.views), gate).probabilities for model, gate in self._members]
         return (sum(found[1:], found[0]) / len(found)).cpu()
 
     def classify(self, pictures: Iterable[Picture]) -> Iterator[Prediction | Unreadable]:
         """An answer for each, in order. They may be of any size, and are fitted as in training."""
-        size, fitting = self.description.preprocessing.size, self.description.preprocessing.fitting
+        size, fitting = self.description.preprocessing.size, self.description.preprocessing.transform
         at_once = min(BATCH_IMAGES, math.ceil(BATCH_PIXELS / math.prod(size)))
-        decoded = attempts(pictures, fitting.pixels, fitting.bytes)
+        decoded = try_map_images(pictures, fitting.pixels, fitting.bytes)
         while batch := list(itertools.islice(decoded, at_once)):
             readable = [pixels for _, pixels in batch if not isinstance(pixels, Unreadable)]
             best = self.probabilities(np.array(readable, np.uint8).reshape(-1, *size, 3)).max(dim=1)

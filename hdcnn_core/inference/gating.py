@@ -18,7 +18,7 @@ class Mixture(NamedTuple):
     """(N, K): whether a fine component ran on an image."""
 
     @classmethod
-    def joined(cls, runs: Iterable[Mixture]) -> Mixture:
+    def concatenate(cls, runs: Iterable[Mixture]) -> Mixture:
         return cls(*map(torch.cat, zip(*runs, strict=True)))
 
 

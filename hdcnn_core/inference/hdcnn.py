@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from hdcnn_core.device import Compute
+from hdcnn_core.inference.fusion import fused
 from hdcnn_core.inference.gate import Gate
 from hdcnn_core.inference.gating import Mixture, mix
-from hdcnn_core.models.freezing import frozen
 from hdcnn_core.models.nets import BaseNet, Component
 from hdcnn_core.training.batches import Views
 from hdcnn_core.training.loop import require_finite
@@ -55,13 +55,13 @@ class HDCNN:
             coarse = self._probabilities(self.base.rear, chunk)
             return mix(coarse, gate, lambda k, rows: self._probabilities(self.fine[k], chunk, rows))
 
-        return Mixture.joined(map(mixed, self._chunks(batches)))
+        return Mixture.concatenate(map(mixed, self._chunks(batches)))
 
     def _chunks(self, batches: Iterable[Views]) -> Iterator[_Chunk]:
         remaining = iter(batches)
         while True:
             pile, room = [], FEATURE_BYTES[self.compute.device.type]
-            with frozen(self.base.trunk):
+            with fused(self.base.trunk):
                 while room > 0 and (views := next(remaining, None)):
                     pile.append([self._features(group) for group in views])
                     room -= sum(features.nbytes for features in pile[-1])
@@ -84,7 +84,7 @@ class HDCNN:
 
         if rows is None:
             rows = torch.arange(len(chunk.features[0]), device=self.compute.device)
-        with torch.no_grad(), self.compute.autocast(), frozen(component):
+        with torch.no_grad(), self.compute.autocast(), fused(component):
             return torch.cat(
                 [
                     torch.stack([mean(features.index_select(0, some)) for features in chunk.features]).mean(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import torch
 from torch import Tensor, nn
 
-from hdcnn_core.backbones.foreign import MEAN, STD
+from hdcnn_core.backbones.external import MEAN, STD
 from hdcnn_core.models.heads import head_matrices
 from hdcnn_core.models.nets import BaseNet, matrix_layers
 from hdcnn_core.models.whitening import PatchWhitening
@@ -31,7 +31,7 @@ def initialize(
     for module in net.modules():
         if isinstance(module, PatchWhitening):
             sample = images.sample(max(1, WHITENING_PIXELS // images.area))
-            module.fit(net.normalize(sample.centres()))
+            module.fit(net.normalize(sample.centre_crops()))
 
 
 @torch.no_grad()

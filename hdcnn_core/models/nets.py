@@ -45,7 +45,7 @@ class Component(nn.Module):
             logits: Tensor = self.classifier(hidden.float())
         return logits
 
-    def narrowed(self, classes: Sequence[int]) -> Component:
+    def for_classes(self, classes: Sequence[int]) -> Component:
         """A copy that tells only these classes apart, and starts from what this one knows of them."""
         twin = copy.deepcopy(self)
         twin.classifier.weight = nn.Parameter(self.classifier.weight.detach()[list(classes)])

@@ -23,7 +23,7 @@ SLICED_PIXELS = 2**14
 
 Views = list[Tensor]
 """Some images as a test sees them: for each size of view, a tensor (n, views, 3, h, w)."""
-Viewing = int | tuple[float, ...]
+ViewSpec = int | tuple[float, ...]
 """A number of crops, or the scales of dense testing.
 
 An odd number of crops has no mirror images among them, and neither have scales that are written negative.
@@ -31,7 +31,7 @@ An odd number of crops has no mirror images among them, and neither have scales 
 
 
 @dataclass(frozen=True)
-class Window:
+class CropWindow:
     """A crop's size, and how far it may move from the centre; each (vertical, horizontal)."""
 
     size: tuple[int, ...]
@@ -85,7 +85,7 @@ class Images:
     pixels: Pixels
     rows: Tensor
     labels: Tensor
-    window: Window
+    window: CropWindow
     preprocess: Callable[[Tensor], Tensor] = lambda images: images
     """Applied to whole images (n, H, W, 3), before any crop."""
 
@@ -96,7 +96,7 @@ class Images:
     def area(self) -> int:
         return math.prod(self.pixels.shape[1:3])
 
-    def run(self, start: int, stop: int) -> Self:
+    def slice(self, start: int, stop: int) -> Self:
         return replace(self, rows=self.rows[start:stop], labels=self.labels[start:stop])
 
     def of_classes(self, classes: Sequence[int]) -> Self:
@@ -119,11 +119,11 @@ class Images:
         mean, square = moments / (len(self) * self.area)
         return mean.float(), (square - mean**2).clamp(min=1).sqrt().float()
 
-    def shuffled(
+    def training_batches(
         self,
         batch_size: int,
         mirror: bool,
-        variation: Augmentation,
+        augmentation: Augmentation,
         generator: torch.Generator,
         bookmark: DataPosition | None = None,
         share: range | None = None,
@@ -136,7 +136,7 @@ class Images:
         mark, share = bookmark or DataPosition(), share or range(batch_size)
         dice = _Dice(generator, batch_size, slice(share.start, share.stop), self.pixels.device)
         count = math.ceil(len(self) / batch_size) * batch_size
-        side = torch.randint(2, (len(self),), generator=generator) if variation.alternate else None
+        side = torch.randint(2, (len(self),), generator=generator) if augmentation.alternate else None
         for epoch in itertools.count(mark.epoch):
             if done := mark.batches:
                 generator.set_state(mark.opening)
@@ -152,22 +152,22 @@ class Images:
                 generator.set_state(mark.latest)
             wholes = self._whole(self.rows[plan[0].flatten()], len(share))
             for batch, whole in zip(plan.unbind(1), wholes, strict=True) if plan.numel() else ():
-                if variation.vertical:
+                if augmentation.vertical:
                     whole = torch.where(dice.below(2).view(-1, 1, 1, 1).bool(), whole.flip(1), whole)
-                if variation.scale > 1 or variation.rotate:
-                    crops = self._warped(whole, batch[3], variation, dice)
+                if augmentation.scale > 1 or augmentation.rotate:
+                    crops = self._warped(whole, batch[3], augmentation, dice)
                 else:
                     crops = self._crop(whole, torch.arange(len(share), device=plan.device), batch[1:])
-                crops = _cut_out(crops, variation.cutout, dice)
+                crops = _cut_out(crops, augmentation.cutout, dice)
                 mark.batches, mark.latest = mark.batches + 1, generator.get_state()
                 yield crops, self.labels[batch[0]]
             mark.batches = 0
 
-    def views(self, viewing: Viewing) -> Iterator[Views]:
+    def views(self, viewing: ViewSpec) -> Iterator[Views]:
         """Batches, in order.
 
         Crops are the centre and the corners, each followed by its mirror image. Dense testing sees the
-        whole image and its mirror image at each scale. `Viewing` says how to leave the mirror images out.
+        whole image and its mirror image at each scale. `ViewSpec` says how to leave the mirror images out.
         """
         if isinstance(viewing, int):
             down, right = self.window.reach
@@ -185,7 +185,7 @@ class Images:
                 seen = torch.stack([whole, whole.flip(2)][:count], dim=1).flatten(0, 1).permute(0, 3, 1, 2)
                 yield [resized(seen, size).unflatten(0, (len(whole), count)) for size in sizes]
 
-    def centres(self) -> Tensor:
+    def centre_crops(self) -> Tensor:
         """All the centre crops (n, 3, h, w)."""
         return torch.cat([views[0][:, 0] for views in self.views(1)])
 
@@ -217,19 +217,19 @@ class Images:
         xs = torch.where(flip.bool(), xs.flip(1), xs)
         return whole[rows[:, None, None], ys[:, :, None], xs[:, None, :]].permute(0, 3, 1, 2)
 
-    def _warped(self, whole: Tensor, flip: Tensor, variation: Augmentation, dice: _Dice) -> Tensor:
+    def _warped(self, whole: Tensor, flip: Tensor, augmentation: Augmentation, dice: _Dice) -> Tensor:
         """A random crop of each image once it is enlarged and turned, without making that image."""
         draws = dice.uniform(3)
         # Each is (horizontal, vertical), as grids are.
         side, size, reach = dice.sent(
             torch.tensor([whole.shape[1:3], self.window.size, self.window.reach]).flip(1).float()
         )
-        span = size / (1 + (variation.scale - 1) * draws[:, :1])
+        span = size / (1 + (augmentation.scale - 1) * draws[:, :1])
         shift = (2 * draws[:, 1:] - 1) * (2 * reach + size - span)
         span[:, 0] *= 1 - 2 * flip
         axes = span.diag_embed()
-        if variation.rotate:
-            angle = (2 * dice.uniform(1) - 1) * math.radians(variation.rotate)
+        if augmentation.rotate:
+            angle = (2 * dice.uniform(1) - 1) * math.radians(augmentation.rotate)
             turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], dim=1).view(-1, 2, 2)
             axes = turn @ axes
         theta = torch.cat([axes, shift[:, :, None]], dim=2) / side[:, None]

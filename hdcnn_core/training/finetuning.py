@@ -10,7 +10,7 @@ from hdcnn_core.distributed import ProcessGroup
 from hdcnn_core.models.nets import BaseNet, Component
 
 
-class Complete(nn.Module):
+class FinetuningLoss(nn.Module):
     """Pixels and labels to the loss E of equation 4."""
 
     member: Tensor

@@ -10,9 +10,9 @@ from hdcnn_core.device import Compute
 from hdcnn_core.errors import DivergedError
 from hdcnn_core.training.batches import DataPosition, Images
 from hdcnn_core.training.checkpoint import Checkpointer, TrainingState
-from hdcnn_core.training.optimizers import make_optimizers, set_rate
+from hdcnn_core.training.optimizers import make_optimizers, set_lr
 from hdcnn_core.training.schedule import Augmentation, Schedule
-from hdcnn_core.training.steps import Loss, Replayed, plain_step, shared_loss
+from hdcnn_core.training.steps import CudaGraphStep, Loss, distributed_loss, eager_step
 
 Progress = Callable[[int, int], None]
 """Told the images done and the images in all."""
@@ -21,7 +21,7 @@ STEPS_BETWEEN_CHECKS = 100
 """Looking at the loss makes a GPU wait, so it is done this rarely, and at each epoch's end."""
 
 
-def supervised(
+def supervised_loss(
     nets: Iterable[nn.Module], schedule: Schedule, frozen: Callable[[Tensor], Tensor] | None = None
 ) -> Loss:
     """The schedule's loss, summed over `nets`, on what any `frozen` layers make of the images."""
@@ -48,7 +48,7 @@ def train(
     *,
     mirror: bool,
     seed: int,
-    variation: Augmentation = Augmentation(),  # noqa: B008  # it is frozen
+    augmentation: Augmentation = Augmentation(),  # noqa: B008  # it is frozen
     progress: Progress = lambda done, total: None,
     checkpointer: Checkpointer | None = None,
     static: bool = False,
@@ -62,20 +62,22 @@ def train(
     process_group, batch_size = compute.process_group, min(schedule.batch_size, len(images))
     # Batch norm needs two images. Where they do not go round, every member takes the whole batch.
     split = batch_size >= 2 * process_group.size
-    share = process_group.share(batch_size) if split else range(batch_size)
-    per_epoch, steps = schedule.steps_an_epoch(len(images)), schedule.steps(len(images))
+    share = process_group.local_range(batch_size) if split else range(batch_size)
+    per_epoch, steps = schedule.steps_per_epoch(len(images)), schedule.steps(len(images))
     optimizers = make_optimizers(module, schedule, compute.dtype)
     state = TrainingState(module, optimizers, DataPosition(), torch.zeros((), device=compute.device))
     if checkpointer:
         state.restore(checkpointer)
     mark, total = state.bookmark, state.loss
     done = mark.epoch * per_epoch + mark.batches
-    batches = images.shuffled(batch_size, mirror, variation, torch.Generator().manual_seed(seed), mark, share)
+    batches = images.training_batches(
+        batch_size, mirror, augmentation, torch.Generator().manual_seed(seed), mark, share
+    )
     if process_group.size > 1:
-        loss = shared_loss(module, loss, len(share) * process_group.size / batch_size if split else 1)
-    take_step = plain_step(loss, optimizers, compute)
+        loss = distributed_loss(module, loss, len(share) * process_group.size / batch_size if split else 1)
+    take_step = eager_step(loss, optimizers, compute)
     if static and process_group.size == 1 and compute.device.type == "cuda":
-        take_step = Replayed(take_step)
+        take_step = CudaGraphStep(take_step)
 
     def note(step: int) -> None:
         if checkpointer and step < steps and checkpointer.due():
@@ -88,12 +90,12 @@ def train(
         for step in range(max(start, done) + 1, end + 1):
             if process_group.size > 1:  # per-rank dropout, with no random state to checkpoint
                 torch.manual_seed(hash((seed, step, process_group.rank)))
-            set_rate(optimizers, schedule.rate((step - 0.5) / steps))
+            set_lr(optimizers, schedule.rate((step - 0.5) / steps))
             total += take_step(*next(batches))
             if step % STEPS_BETWEEN_CHECKS == 0:
                 require_finite(total, f"the loss by step {step}")
-            process_group.led(partial(note, step))
-        process_group.follow(module.buffers())
+            process_group.run_on_main(partial(note, step))
+        process_group.broadcast(module.buffers())
         require_finite(total, f"the loss by step {end}")
         module.eval()
         yield total.item() / (end - start)

@@ -51,7 +51,7 @@ def make_optimizers(module: nn.Module, schedule: Schedule, dtype: torch.dtype) -
     return [Muon(list(kernels), rate(), schedule.weight_decay, dtype), adam] if kernels else [adam]
 
 
-def set_rate(optimizers: list[torch.optim.Optimizer], rate: float) -> None:
+def set_lr(optimizers: list[torch.optim.Optimizer], rate: float) -> None:
     for group in (group for optimizer in optimizers for group in optimizer.param_groups):
         if isinstance(group["lr"], torch.Tensor):
             group["lr"].fill_(rate * group.get("boost", 1))

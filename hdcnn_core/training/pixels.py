@@ -18,7 +18,7 @@ RESIDENT_CPU_BYTES = 4 * 2**30
 
 
 @dataclass(frozen=True)
-class Streamed:
+class ShardedPixels:
     """Any image is one read, so batches are those of a resident set, and so are all results."""
 
     shape: tuple[int, ...]
@@ -74,10 +74,10 @@ class Streamed:
         return self.read(shard, place * size, size, lambda content: zlib.crc32(content) == self.checks[row])
 
 
-Pixels = Tensor | Streamed
+Pixels = Tensor | ShardedPixels
 
 
 def batches_of(pixels: Pixels, rows: Tensor, size: int) -> Iterator[Tensor]:
-    if isinstance(pixels, Streamed):
+    if isinstance(pixels, ShardedPixels):
         return pixels.batches(rows, size)
     return (pixels[some] for some in rows.split(size))

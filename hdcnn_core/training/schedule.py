@@ -34,14 +34,14 @@ class Schedule:
     undoes this in a hidden layer.
     """
 
-    def steps_an_epoch(self, images: int) -> int:
+    def steps_per_epoch(self, images: int) -> int:
         return math.ceil(images / self.batch_size)
 
     def steps(self, images: int) -> int:
-        return self.iterations or math.ceil(self.epochs * self.steps_an_epoch(images))
+        return self.iterations or math.ceil(self.epochs * self.steps_per_epoch(images))
 
-    def epochs_begun(self, images: int) -> int:
-        return math.ceil(self.steps(images) / self.steps_an_epoch(images))
+    def epoch_count(self, images: int) -> int:
+        return math.ceil(self.steps(images) / self.steps_per_epoch(images))
 
     def rate(self, at: float) -> float:
         """The learning rate once this part of the steps is done."""

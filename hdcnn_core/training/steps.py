@@ -18,7 +18,7 @@ WARM_UP_STEPS = 3
 """Before a capture, cuDNN must have chosen its algorithms, and the optimisers have made their state."""
 
 
-def plain_step(loss: Loss, optimizers: Sequence[torch.optim.Optimizer], compute: Compute) -> Step:
+def eager_step(loss: Loss, optimizers: Sequence[torch.optim.Optimizer], compute: Compute) -> Step:
     def step(pixels: Tensor, labels: Tensor) -> Tensor:
         with compute.autocast():
             value = loss(pixels, labels)
@@ -26,12 +26,12 @@ def plain_step(loss: Loss, optimizers: Sequence[torch.optim.Optimizer], compute:
         for optimizer in optimizers:
             optimizer.step()
             optimizer.zero_grad()
-        return compute.process_group.summed(value) / compute.process_group.size
+        return compute.process_group.sum(value) / compute.process_group.size
 
     return step
 
 
-class Replayed:
+class CudaGraphStep:
     """A small net's kernels take longer to launch than to run. A graph of its step is one launch.
 
     It repeats the kernels that it saw once, so the step may take no decision in Python.
@@ -80,7 +80,7 @@ class _Weighted(nn.Module):
         return self.weighted(pixels, labels)
 
 
-def shared_loss(module: nn.Module, loss: Loss, weight: float) -> Loss:
+def distributed_loss(module: nn.Module, loss: Loss, weight: float) -> Loss:
     """Its gradients are the team's mean. `weight` is this member's images over the mean member's.
 
     A component may get no image on this member. Looking for that also keeps DDP's buckets fixed, and

@@ -60,7 +60,7 @@ def _skip_the_last_collection() -> None:
 
     But a user's backbone may count on it to close a file, and without it Triton prints a list of leaks.
     """
-    if sys.modules.keys().isdisjoint(["hdcnn_core.backbones.foreign", "triton"]):
+    if sys.modules.keys().isdisjoint(["hdcnn_core.backbones.external", "triton"]):
         gc.freeze()
 
 

@@ -35,13 +35,13 @@ def join() -> ProcessGroup:
             if ip_address(host).is_loopback:
                 os.environ["NCCL_SOCKET_IFNAME"] = name
     family = socket.AF_INET6 if ip_address(host).version == 6 else socket.AF_INET
-    listener = socket.create_server((host, 0), family=family) if process_group.leads else None
+    listener = socket.create_server((host, 0), family=family) if process_group.is_main else None
     host, port = broadcast_from_rank_zero(listener and listener.getsockname()[:2])
     store = distributed.TCPStore(  # type: ignore[attr-defined]
         host,
         port,
         process_group.size,
-        process_group.leads,
+        process_group.is_main,
         master_listen_fd=listener.detach() if listener else None,
     )
     backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"

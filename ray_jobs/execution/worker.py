@@ -34,12 +34,12 @@ def serve(group: Group) -> None:
             _prove_gpu(group)
         process_group = rendezvous.join()
         bench = WorkerCache(group.store, replace(Compute.best(), process_group=process_group))
-        while request := process_group.led(partial(group.ask, "take")):
+        while request := process_group.run_on_main(partial(group.ask, "take")):
             # A group that died, or another sweep, may have stored it since it was asked for.
-            artifact = process_group.led(partial(group.store.find, request.key)) or _build(
+            artifact = process_group.run_on_main(partial(group.store.find, request.key)) or _build(
                 group, request, bench
             )
-            process_group.led(partial(group.ask, "finish", artifact))
+            process_group.run_on_main(partial(group.ask, "finish", artifact))
     except _Unwanted:
         return
     except Exception as error:
@@ -62,7 +62,7 @@ def _build(group: Group, request: Request, bench: WorkerCache) -> Artifact:
 
     process_group = bench.compute.process_group
     artifact = execute(
-        request, bench, _reporter(group, request.key) if process_group.leads else lambda *_: None, judge
+        request, bench, _reporter(group, request.key) if process_group.is_main else lambda *_: None, judge
     )
     if artifact.state == "failed" and process_group.size > 1:  # the others may be waiting for this one
         raise RuntimeError(artifact.cause)

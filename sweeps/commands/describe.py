@@ -4,8 +4,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from hdcnn_core.data.census import census
-from hdcnn_core.data.grouped import count_groups
+from hdcnn_core.data.group_splits import count_groups
+from hdcnn_core.data.summary import summarize
 from sweeps.engine.home import Home
 from sweeps.engine.store import Request
 from sweeps.sources.downloads import opened
@@ -20,5 +20,5 @@ def describe(
     found, store = opened(str(source), place, group), place.store()
     groups = count_groups(found.groups(group))
     request = Request(CensusSpec(source_digest=found.digest()))
-    artifact = store.find(request.key) or store.publish(request.artifact(result=asdict(census(found))))
+    artifact = store.find(request.key) or store.publish(request.artifact(result=asdict(summarize(found))))
     return artifact.result | groups | {"left_out": list(found.left_out)}

@@ -7,7 +7,7 @@ from typing import Any
 
 from hdcnn_core.backbones import LIBRARIES
 from hdcnn_core.deploy.description import Description, Member
-from hdcnn_core.deploy.own_code import gathered
+from hdcnn_core.deploy.own_code import collect_source
 from hdcnn_core.deploy.package import Package
 from hdcnn_core.errors import InputError
 from hdcnn_core.inference.gate import Gate
@@ -103,7 +103,7 @@ def _package(
 
     backbone, zca = settings.model.backbone, models[0].images.get("zca")
     code, libraries = (
-        gathered(backbone, expected_digest(origin.code, stored.store)) if origin.code else ({}, set())
+        collect_source(backbone, expected_digest(origin.code, stored.store)) if origin.code else ({}, set())
     )
     libraries |= {"torch", *(prefix[:-1] for prefix in LIBRARIES if backbone.startswith(prefix))}
     description = Description(

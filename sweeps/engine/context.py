@@ -15,9 +15,9 @@ from hdcnn_core.device import Compute
 from hdcnn_core.inference.hdcnn import HDCNN
 from hdcnn_core.models.nets import BaseNet, Component
 from hdcnn_core.models.whitening import ZCA
-from hdcnn_core.training.batches import Images, Viewing, Views, Window
+from hdcnn_core.training.batches import CropWindow, Images, Views, ViewSpec
 from hdcnn_core.training.loop import Progress
-from hdcnn_core.training.pixels import Pixels, Streamed
+from hdcnn_core.training.pixels import Pixels, ShardedPixels
 from hdcnn_core.user_code import import_unchanged
 from sweeps.engine.checkpoints import Checkpoints
 from sweeps.engine.shards import PIECES, ShardWriter, pieces
@@ -66,7 +66,7 @@ class WorkerCache:
         if "images" in (data := self.data(digest)):
             return data["images"]
         shards = pieces(data[PIECES])
-        return Streamed(
+        return ShardedPixels(
             tuple(data["shape"].tolist()),
             self.compute.device,
             int(data["a_shard"]),
@@ -111,7 +111,7 @@ class StageContext:
     def images(self, spec: NetSpec, *splits: str) -> Images:
         data = self.tensors("data")
         rows = torch.cat([data[split] for split in splits])
-        window = Window.of(backbone_of(spec.model.backbone), self.pixels.shape[1:3])
+        window = CropWindow.of(backbone_of(spec.model.backbone), self.pixels.shape[1:3])
         images = Images(self.pixels, rows, data["labels"][rows], window)
         return replace(images, preprocess=ZCA(**self.tensors("zca"))) if "zca" in self.digests else images
 
@@ -119,19 +119,19 @@ class StageContext:
         self,
         run: Callable[[Iterator[Views]], Sequence[Tensor]],
         images: Images,
-        viewing: Viewing,
+        viewing: ViewSpec,
         progress: Progress = lambda done, total: None,
     ) -> list[Tensor]:
         """What `run` makes of the views of the images, a row for each. A team shares them out."""
 
         def batches(share: range) -> Iterator[Views]:
             done = 0
-            for views in images.run(share.start, share.stop).views(viewing):
+            for views in images.slice(share.start, share.stop).views(viewing):
                 yield views
                 done += len(views[0])
                 progress(done * len(images) // len(share), len(images))
 
-        found = self.compute.process_group.joined(len(images), lambda share: run(batches(share)))
+        found = self.compute.process_group.gather_rows(len(images), lambda share: run(batches(share)))
         return [tensor.to(self.compute.device) for tensor in found]
 
     def untrained_net(self, spec: NetSpec, **options: Any) -> BaseNet:

@@ -47,7 +47,7 @@ def execute(
 
     Every member of a team calls this. Only the leader stores anything, or gets the real artifact.
     """
-    leads, together = bench.compute.process_group.leads, isinstance(request.spec, SHARED_OUT)
+    leads, together = bench.compute.process_group.is_main, isinstance(request.spec, SHARED_OUT)
     compute = bench.compute if together else replace(bench.compute, process_group=ProcessGroup())
     if not (leads or together):
         return request.artifact()

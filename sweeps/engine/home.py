@@ -9,7 +9,7 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from hdcnn_core.data.files import on_s3
+from hdcnn_core.data.storage.files import on_s3
 from hdcnn_core.errors import InputError
 from hdcnn_core.paths import user_path
 from sweeps.dotted import fingerprint

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdcnn_core.data.decoding import each_image
+from hdcnn_core.data.choose_transform import choose_transform
+from hdcnn_core.data.images.parallel import map_images
 from hdcnn_core.data.prepare import choose_rows, positions
 from hdcnn_core.data.source import Indices
 from hdcnn_core.data.splits import make_splits
-from hdcnn_core.data.survey import choose_fitting
 from sweeps.dotted import fingerprint
 from sweeps.engine.shards import DraftShardWriter
 from sweeps.engine.store import Artifact, File, Request, Store
@@ -89,11 +89,11 @@ def _splits(subset: Subset, rows: dict[str, Indices]) -> tuple[Indices, dict[str
 def _sampled(subset: Subset, rows: Indices) -> tuple[tuple[int, int], float]:
     """Return the shape of the prepared images, and the seconds that each takes."""
     data, (count, most) = subset.data, SAMPLE_IMAGES
-    scaled, unscaled = choose_fitting(subset.source, rows, data.size, data.resize, data.version)
+    scaled, unscaled = choose_transform(subset.source, rows, data.size, data.resize, data.version)
     fitting = unscaled or scaled
     while True:  # on neighbouring rows, since some formats are read in blocks
         started, pictures = time.perf_counter(), subset.source.pictures("train", rows[:count])
-        done = sum(1 for _ in each_image(pictures, fitting.pixels, result_bytes=fitting.bytes))
+        done = sum(1 for _ in map_images(pictures, fitting.pixels, result_bytes=fitting.bytes))
         seconds = time.perf_counter() - started
         if seconds > SAMPLE_SECONDS or count >= min(most, len(rows)):
             return fitting.size[::-1], seconds / done

@@ -33,7 +33,7 @@ def zca(spec: specs.ZCASpec, given: Given) -> StandIn:
 def base(spec: specs.BaseSpec, given: Given) -> StandIn:
     net, images = given.net(spec), given.data.count("fit", *["held_out"] * spec.held_out)
     work, seen = given.training(spec, images)
-    work.append((Pass(net, 1), spec.training.epochs_begun(images) * given.data.count("validation")))
+    work.append((Pass(net, 1), spec.training.epoch_count(images) * given.data.count("validation")))
     return _trained(net.anatomy.whole(given.classes), work, seen)
 
 

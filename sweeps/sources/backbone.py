@@ -66,11 +66,11 @@ def _load(backbone: str, pretrained: bool, file: Path | None) -> tuple[bytes, di
     """Return the pretrained weights as a file, and the fields of `Architecture` that they need."""
     import safetensors.torch  # torch takes seconds, and only such a backbone needs it in the driver
 
-    from hdcnn_core.backbones import foreign
+    from hdcnn_core.backbones import external
 
     try:
-        fields = foreign.architecture_fields(backbone, {})
-        foreign.headless(Architecture(backbone, True, 0, **fields))
+        fields = external.architecture_fields(backbone, {})
+        external.headless(Architecture(backbone, True, 0, **fields))
     except InputError:
         raise
     except Exception as error:
@@ -81,7 +81,7 @@ def _load(backbone: str, pretrained: bool, file: Path | None) -> tuple[bytes, di
     if not pretrained:
         return b"", fields
     try:
-        weights = foreign.pretrained_weights(backbone, file)
+        weights = external.pretrained_weights(backbone, file)
     except InputError:
         raise
     except Exception as error:
@@ -90,7 +90,7 @@ def _load(backbone: str, pretrained: bool, file: Path | None) -> tuple[bytes, di
             "give a .safetensors file of them, or false"
         ) from error
     content = safetensors.torch.save({name: tensor.contiguous().clone() for name, tensor in weights.items()})
-    return content, foreign.architecture_fields(backbone, weights)
+    return content, external.architecture_fields(backbone, weights)
 
 
 def _line(error: Exception) -> str:

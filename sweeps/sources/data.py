@@ -7,7 +7,7 @@ from typing import Any
 
 import safetensors.numpy
 
-from hdcnn_core.data.grouped import count_groups
+from hdcnn_core.data.group_splits import count_groups
 from hdcnn_core.data.prepare import Options, Prepared, choose_classes, prepare_subset, subset_digest
 from hdcnn_core.data.source import Source
 from hdcnn_core.data.splits import SPLITS

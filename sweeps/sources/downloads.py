@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from hdcnn_core.data import open_source
-from hdcnn_core.data.arrays import FASHION_MNIST
+from hdcnn_core.data.readers.arrays import FASHION_MNIST
 from hdcnn_core.data.source import Group, Source
 from hdcnn_core.errors import InputError
 from sweeps.engine.home import Home

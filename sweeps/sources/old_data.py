@@ -13,8 +13,8 @@ import numpy as np
 import safetensors.numpy
 from PIL.Image import Image
 
-from hdcnn_core.data.decoding import Unreadable, attempts
-from hdcnn_core.data.fitting import Fitting
+from hdcnn_core.data.images.parallel import Unreadable, try_map_images
+from hdcnn_core.data.images.transform import ImageTransform
 from hdcnn_core.data.prepare import Options, choose_rows, positions
 from hdcnn_core.data.source import Source
 from hdcnn_core.data.splits import make_splits
@@ -33,7 +33,7 @@ def has_same_images(
     stored = safetensors.numpy.load(store.read(stage.digest))
     shape = stored["shape"].tolist() if "shape" in stored else stored["images"].shape
     checks = stored["checks"].tolist() if "shape" in stored else list(map(zlib.crc32, stored["images"]))
-    fitting = Fitting((shape[2], shape[1]))
+    fitting = ImageTransform((shape[2], shape[1]))
 
     def digests(image: Image) -> tuple[int, bytes]:
         pixels = fitting.pixels(image).tobytes()
@@ -48,7 +48,7 @@ def has_same_images(
             defaultdict[tuple[int, int], list[tuple[int, bytes]]](list),
         )
         pictures = chain(source.pictures(split, rows[split]), source.pictures(split, others))
-        decoded = zip(candidates.tolist(), attempts(pictures, digests), strict=True)
+        decoded = zip(candidates.tolist(), try_map_images(pictures, digests), strict=True)
         for place in places:
             same = found[classes[stored["labels"][place]], checks[place]]
             while not same:

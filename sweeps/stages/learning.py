@@ -9,16 +9,16 @@ from torch import Tensor, nn
 from hdcnn_core.backbones import BACKBONES
 from hdcnn_core.compression import components as compression
 from hdcnn_core.inference import metrics
+from hdcnn_core.inference.fusion import fused
 from hdcnn_core.inference.hdcnn import HDCNN
-from hdcnn_core.models.freezing import frozen
 from hdcnn_core.models.heads import hidden_layers
 from hdcnn_core.models.initialization import initialize, initialize_layers
 from hdcnn_core.models.nets import Component, count_flops, count_parameters
 from hdcnn_core.models.whitening import ZCA
 from hdcnn_core.training.batches import Images
 from hdcnn_core.training.calibration import calibrate
-from hdcnn_core.training.finetuning import Complete
-from hdcnn_core.training.loop import require_finite, supervised, train
+from hdcnn_core.training.finetuning import FinetuningLoss
+from hdcnn_core.training.loop import require_finite, supervised_loss, train
 from hdcnn_core.training.pixels import batches_of
 from hdcnn_core.training.steps import Loss
 from sweeps.engine.context import StageContext, StageOutput, Tensors
@@ -38,18 +38,18 @@ def base(spec: specs.BaseSpec, inputs: StageContext) -> StageOutput:
     net = inputs.untrained_net(spec, **{"weights": weights} if weights else {})
     initialize(net, images, spec.init, weights, standardize="zca" not in inputs.digests)
     flat = HDCNN(net, {}, inputs.compute)
-    curves, epochs = inputs.checkpoints.curves, spec.training.epochs_begun(len(images))
-    for epoch in _epochs(net, supervised([net], spec.training), images, spec, inputs):
+    curves, epochs = inputs.checkpoints.curves, spec.training.epoch_count(len(images))
+    for epoch in _epochs(net, supervised_loss([net], spec.training), images, spec, inputs):
         [probabilities] = inputs.evaluated(flat.outputs, validation, 1)
         curves.setdefault("val_error", []).append(metrics.errors(probabilities, validation.labels)["error"])
-        if not inputs.compute.process_group.led(lambda: inputs.judge(curves["val_error"], epochs)):
+        if not inputs.compute.process_group.run_on_main(lambda: inputs.judge(curves["val_error"], epochs)):
             return StageOutput(
                 {}, {"epochs": epochs}, curves, stopped=f"stopped after epoch {epoch} of {epochs}"
             )
     if (spec.training.label_smoothing or spec.training.loss == "hinge") and not spec.held_out:
         held_out = inputs.images(spec, "held_out")
         calibrate(net.rear.classifier, inputs.evaluated(flat.outputs, held_out, 1)[0], held_out.labels)
-    return _trained(net, images.sample(1).centres(), curves)
+    return _trained(net, images.sample(1).centre_crops(), curves)
 
 
 def depth(spec: specs.DepthSpec, inputs: StageContext) -> StageOutput:
@@ -66,8 +66,8 @@ def screen(spec: specs.ScreenSpec, inputs: StageContext) -> StageOutput:
     for number, head in enumerate(spec.heads):
         hidden = nn.Sequential(*hidden_layers(width, head, spec.head_dropout))
         rivals[number] = inputs.compute.place(Component(hidden, nn.Linear([width, *head][-1], classes)))
-    loss = supervised(rivals.values(), spec.training, frozen=trunk.shared)
-    with frozen(trunk.trunk):
+    loss = supervised_loss(rivals.values(), spec.training, frozen=trunk.shared)
+    with fused(trunk.trunk):
         curves = _train(nn.ModuleList(rivals.values()), loss, images, spec, inputs)
     _, *found = inputs.evaluated(HDCNN(trunk, rivals, inputs.compute).outputs, validation, 1)
     errors = [metrics.errors(probabilities, validation.labels)["error"] for probabilities in found]
@@ -102,21 +102,23 @@ def groups(spec: specs.HierarchySpec, inputs: StageContext) -> StageOutput:
 def fine(spec: specs.FineSpec, inputs: StageContext) -> StageOutput:
     images = inputs.images(spec, "fit", "held_out").of_classes(spec.classes)
     net = inputs.base(spec)
-    component = net.rear.narrowed(spec.classes)
+    component = net.rear.for_classes(spec.classes)
     torch.manual_seed(spec.seed)
     if not spec.warm_classifier:
         component.classifier.reset_parameters()
         initialize_layers([component.classifier], spec.init)
-    loss = supervised([component], spec.training, frozen=net.shared)
-    with frozen(net.trunk):
+    loss = supervised_loss([component], spec.training, frozen=net.shared)
+    with fused(net.trunk):
         curves = _train(component, loss, images, spec, inputs)
-    return _trained(component, net.shared(images.sample(1).centres()).detach(), curves)
+    return _trained(component, net.shared(images.sample(1).centre_crops()).detach(), curves)
 
 
 def finetune(spec: specs.FinetuneSpec, inputs: StageContext) -> StageOutput:
     images, model = inputs.images(spec, "fit", "held_out"), inputs.hdcnn(spec, resident=True)
     net, components, counts = model.base, model.fine, images.labels.bincount()
-    complete = Complete(net, components, spec.groups, counts, spec.consistency, inputs.compute.process_group)
+    complete = FinetuningLoss(
+        net, components, spec.groups, counts, spec.consistency, inputs.compute.process_group
+    )
     torch.manual_seed(spec.seed)
     curves = _train(complete, complete, images, spec, inputs)
     net.cut(None)
@@ -163,12 +165,12 @@ def _epochs(
         spec.training,
         inputs.compute,
         mirror=spec.flip,
-        variation=spec.variation,
+        augmentation=spec.variation,
         seed=spec.seed,
         progress=inputs.progress,
         checkpointer=inputs.checkpoints,
         # Code from elsewhere may branch, and fine-tuning picks images for each component.
-        static=spec.model.backbone in BACKBONES and not isinstance(module, Complete),
+        static=spec.model.backbone in BACKBONES and not isinstance(module, FinetuningLoss),
     ):
         (losses := inputs.checkpoints.curves.setdefault("train_loss", [])).append(mean)
         yield len(losses)

@@ -9,7 +9,7 @@ from hdcnn_core.errors import InfeasibleError
 from hdcnn_core.inference import metrics
 from hdcnn_core.inference.gating import Mixture, mix
 from hdcnn_core.models.nets import BaseNet, count_flops
-from hdcnn_core.training.batches import Images, Viewing
+from hdcnn_core.training.batches import Images, ViewSpec
 from sweeps.engine.context import StageContext, StageOutput, Tensors, as_file
 from sweeps.stages import specs
 
@@ -27,13 +27,15 @@ def outputs(spec: specs.OutputsSpec, inputs: StageContext) -> StageOutput:
         def progress(done: int, _: int) -> None:
             inputs.progress(start + done, len(validation))
 
-        found = inputs.evaluated(model.outputs, validation.run(start, start + at_once), spec.views, progress)
+        found = inputs.evaluated(
+            model.outputs, validation.slice(start, start + at_once), spec.views, progress
+        )
         return dict(zip(["coarse", *map(str, model.fine)], found, strict=True))
 
     if len(validation) <= at_once:
         return StageOutput(piece(0), dense)
     for tensors in map(piece, range(0, len(validation), at_once)):
-        if inputs.compute.process_group.leads:
+        if inputs.compute.process_group.is_main:
             inputs.shelf.put(as_file(tensors))
     return StageOutput(
         {name: torch.from_numpy(array) for name, array in inputs.shelf.listing().items()}, dense
@@ -44,7 +46,10 @@ def score(spec: specs.ScoreSpec, inputs: StageContext) -> StageOutput:
     def mixed(stored: Tensors) -> Mixture:
         return mix(stored["coarse"], spec.gate, lambda k, rows: stored[str(k)][rows])
 
-    mixture, labels = Mixture.joined(map(mixed, inputs.in_pieces("outputs"))), inputs.labels("validation")
+    mixture, labels = (
+        Mixture.concatenate(map(mixed, inputs.in_pieces("outputs"))),
+        inputs.labels("validation"),
+    )
     inputs.progress(len(labels), len(labels))
     share_run = [count / len(labels) for count in mixture.executed.sum(dim=0).tolist()]
     return _scored("val", mixture, labels, spec.keep, share_run=share_run)
@@ -67,16 +72,16 @@ def average(spec: specs.AverageSpec, inputs: StageContext) -> StageOutput:
 
 @torch.no_grad()
 def flops(spec: specs.FlopsSpec, inputs: StageContext) -> StageOutput:
-    model, pixels = inputs.hdcnn(spec), inputs.images(spec, "fit").sample(1).centres()
+    model, pixels = inputs.hdcnn(spec), inputs.images(spec, "fit").sample(1).centre_crops()
     features = model.base.shared(pixels)
     counts = {str(k): count_flops(model.fine[k], features.clone()) for k in model.fine}
     return StageOutput(result={"base": count_flops(model.base, pixels), **counts})
 
 
 @torch.no_grad()
-def _dense_costs(net: BaseNet, image: Images, scales: Viewing) -> dict[str, float]:
+def _dense_costs(net: BaseNet, image: Images, scales: ViewSpec) -> dict[str, float]:
     """In crops, for the base net and its rear. They are counted, since some nets resize what they get."""
-    seen = [*(views[0] for views in next(image.views(scales))), image.centres()]
+    seen = [*(views[0] for views in next(image.views(scales))), image.centre_crops()]
     try:
         counted = {"base": [count_flops(net, pixels) for pixels in seen]}
     except (RuntimeError, AssertionError) as error:

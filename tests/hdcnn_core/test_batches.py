@@ -9,19 +9,19 @@ from hypothesis import strategies as st
 
 from hdcnn_core.errors import InfeasibleError
 from hdcnn_core.models.whitening import ZCA, PatchWhitening
-from hdcnn_core.training.batches import Images, Window
+from hdcnn_core.training.batches import CropWindow, Images
 from hdcnn_core.training.schedule import Augmentation
 from tests.nets import images, seeded
 
 
 def first_batch(data, size, mirror=False, **variation):
-    return next(data.shuffled(size, mirror, Augmentation(**variation), seeded()))[0]
+    return next(data.training_batches(size, mirror, Augmentation(**variation), seeded()))[0]
 
 
 @given(st.integers(2, 70), st.integers(2, 64))
 def test_an_epoch_shows_every_image_with_its_label_in_full_batches(count, batch_size):
     data = images(count)
-    stream = data.shuffled(batch_size, False, Augmentation(), seeded())
+    stream = data.training_batches(batch_size, False, Augmentation(), seeded())
     batches = list(itertools.islice(stream, math.ceil(count / batch_size)))
     assert {len(labels) for _, labels in batches} == {batch_size}
 
@@ -34,7 +34,7 @@ def test_an_epoch_shows_every_image_with_its_label_in_full_batches(count, batch_
 
 @pytest.mark.parametrize("mirror", [False, True])
 def test_augmentation_gives_exactly_the_shifts_of_the_edge_padded_image(mirror):
-    data = images(1, Window((8, 8), (1, 1)))
+    data = images(1, CropWindow((8, 8), (1, 1)))
     padded = torch.nn.functional.pad(data.pixels.permute(0, 3, 1, 2).float(), (1,) * 4, "replicate")[0].byte()
     expected = [padded[:, y : y + 8, x : x + 8] for y in range(3) for x in range(3)]
     expected += [crop.flip(2) for crop in expected if mirror]
@@ -45,21 +45,21 @@ def test_augmentation_gives_exactly_the_shifts_of_the_edge_padded_image(mirror):
 
 @pytest.mark.parametrize("reach", [(1, 2), (2, 2)])
 def test_copying_large_crops_gives_what_gathering_them_gives(monkeypatch, reach):
-    data = images(9, Window((6, 4), reach))
+    data = images(9, CropWindow((6, 4), reach))
     gathered = first_batch(data, 50, mirror=True), next(data.views(10))[0]
     monkeypatch.setattr("hdcnn_core.training.batches.SLICED_PIXELS", 0)
     torch.testing.assert_close((first_batch(data, 50, mirror=True), next(data.views(10))[0]), gathered)
 
 
 def test_alternating_shows_each_image_both_ways_in_two_epochs():
-    stream = images(20).shuffled(20, True, Augmentation(alternate=True), seeded())
+    stream = images(20).training_batches(20, True, Augmentation(alternate=True), seeded())
     assert len({crop.numpy().tobytes() for _ in range(2) for crop in next(stream)[0]}) == 40
 
 
 def test_scale_jitter_covers_its_range_and_stays_inside_the_image():
     ys, xs = torch.meshgrid(torch.arange(32), torch.arange(64), indexing="ij")
     ramps = torch.stack([ys, xs, xs], dim=2)[None].byte()
-    data = Images(ramps, torch.zeros(1).long(), torch.zeros(1).long(), Window((28, 56), (2, 4)))
+    data = Images(ramps, torch.zeros(1).long(), torch.zeros(1).long(), CropWindow((28, 56), (2, 4)))
     crops = first_batch(data, 500, mirror=True, scale=2)
     down, across = crops[:, 0, 1:-1, 0].diff(), crops[:, 1, 0, 1:-1].diff()
     # An even slope means that no pixel came from past the edge.
@@ -74,7 +74,7 @@ def test_scale_jitter_covers_its_range_and_stays_inside_the_image():
 def test_rotation_covers_its_range_and_keeps_angles_on_an_oblong_image():
     ys, xs = torch.meshgrid(torch.arange(32), torch.arange(64), indexing="ij")
     ramps = torch.stack([ys, xs, xs], dim=2)[None].byte()
-    data = Images(ramps, torch.zeros(1).long(), torch.zeros(1).long(), Window((32, 64), (0, 0)))
+    data = Images(ramps, torch.zeros(1).long(), torch.zeros(1).long(), CropWindow((32, 64), (0, 0)))
     crops = first_batch(data, 500, rotate=15)[:, :2]
     down, across = crops[..., 17, 32] - crops[..., 16, 32], crops[..., 16, 33] - crops[..., 16, 32]
     torch.testing.assert_close(down, across.flip(1) * torch.tensor([1, -1]), atol=1e-3, rtol=0)
@@ -99,7 +99,7 @@ def test_cutout_blanks_one_square():
 
 
 def test_ten_views_are_the_centre_and_corners_and_their_mirrors():
-    data = images(3, Window((6, 6), (1, 1)))
+    data = images(3, CropWindow((6, 6), (1, 1)))
     whole = data.pixels.permute(0, 3, 1, 2)
     crops = [whole[..., y : y + 6, x : x + 6] for y, x in [(1, 1), (0, 0), (0, 2), (2, 0), (2, 2)]]
     expected = torch.stack([view for crop in crops for view in (crop, crop.flip(3))], dim=1)
@@ -109,7 +109,7 @@ def test_ten_views_are_the_centre_and_corners_and_their_mirrors():
 
 
 def test_dense_views_are_the_whole_image_and_its_mirror_at_each_scale():
-    data = images(3, Window((6, 6), (1, 1)))
+    data = images(3, CropWindow((6, 6), (1, 1)))
     [[same, larger]] = data.views((1.0, 1.5))
     whole = data.pixels.permute(0, 3, 1, 2).float()
     torch.testing.assert_close(same, torch.stack([whole, whole.flip(3)], dim=1))
@@ -125,7 +125,7 @@ def test_statistics_are_of_the_chosen_rows_only():
 
 
 def test_zca_is_its_equation_ignores_contrast_and_comes_before_the_crop():
-    data = images(500, Window((6, 6), (1, 1)))
+    data = images(500, CropWindow((6, 6), (1, 1)))
     zca = ZCA.fit(data.pixels.split(128))
     rows = data.pixels.flatten(1).double()
     rows -= rows.mean(1, keepdim=True)
@@ -133,7 +133,7 @@ def test_zca_is_its_equation_ignores_contrast_and_comes_before_the_crop():
     axes, variances, _ = torch.linalg.svd(rows.T.cov(correction=0))
     expected = ((rows - rows.mean(0)) @ axes / (variances + 0.1).sqrt() @ axes.T).float().view(-1, 8, 8, 3)
     torch.testing.assert_close(zca(data.pixels / 2 + 9), expected, atol=1e-3, rtol=0)
-    centres = replace(data, preprocess=zca).centres()
+    centres = replace(data, preprocess=zca).centre_crops()
     torch.testing.assert_close(centres, expected.permute(0, 3, 1, 2)[..., 1:7, 1:7], atol=1e-3, rtol=0)
     assert zca(torch.zeros(1, 8, 8, 3)).isfinite().all()
     with pytest.raises(InfeasibleError, match="64×64"):

@@ -17,7 +17,7 @@ def base():
 
 def trained(base, change=0.1):
     """The state of a component that has moved a little from where it began."""
-    state = base.rear.narrowed([1, 2, 4]).state_dict()
+    state = base.rear.for_classes([1, 2, 4]).state_dict()
     return {
         name: t + change * t.std() * torch.randn_like(t) if t.ndim > 1 else t for name, t in state.items()
     }

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from hdcnn_core.data import decoding
+from hdcnn_core.data.images import parallel
 from hdcnn_core.deploy import Prediction, Unreadable, load, predict, predictor, table
 from hdcnn_core.deploy.inputs import pictures_in
 from hdcnn_core.errors import InputError
@@ -81,7 +81,7 @@ def test_a_folder_gives_what_a_data_set_would_count_in_order(models):
 
 def test_memory_does_not_grow_with_the_number_of_images(models, monkeypatch):
     monkeypatch.setattr(predictor, "BATCH_IMAGES", 64)
-    monkeypatch.setattr(decoding, "THREADS", 1)
+    monkeypatch.setattr(parallel, "THREADS", 1)
     model = load(models / "resnet20")
 
     def peak(count):

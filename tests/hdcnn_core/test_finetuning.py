@@ -2,7 +2,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hdcnn_core.training.finetuning import Complete
+from hdcnn_core.training.finetuning import FinetuningLoss
 from tests.nets import net, seeded
 
 GROUPS = [[0, 1, 2], [2, 3], [4], [1, 4, 5]]
@@ -13,7 +13,7 @@ def complete(consistency, groups=GROUPS):
     torch.manual_seed(0)
     base = net()
     fine = {k: net(classes=len(group)).rear for k, group in enumerate(groups) if len(group) > 1}
-    return Complete(base, fine, groups, COUNTS, consistency).train()
+    return FinetuningLoss(base, fine, groups, COUNTS, consistency).train()
 
 
 def equation_4(model, pixels, labels):

@@ -5,7 +5,7 @@ from torch import nn
 from hdcnn_core.backbones import Architecture
 from hdcnn_core.models.heads import head_matrices
 from hdcnn_core.models.nets import BaseNet, count_parameters
-from hdcnn_core.training.loop import supervised, train
+from hdcnn_core.training.loop import supervised_loss, train
 from hdcnn_core.training.optimizers import make_optimizers
 from hdcnn_core.training.schedule import Schedule
 from tests.nets import FLOAT32, images, seeded
@@ -46,9 +46,9 @@ def test_the_hinge_loss_is_weston_and_watkins_and_trains():
     logits, labels = torch.randn(20, 5, generator=seeded()), torch.arange(20) % 5
     schedule = Schedule(1, 30, 16, 0.02, 0, loss="hinge", label_smoothing=0.2)
     shortfalls = (1 + logits - logits.gather(1, labels[:, None])).clamp(min=0).sum(dim=1) - 1
-    assert supervised([nn.Identity()], schedule)(logits, labels) == pytest.approx(shortfalls.mean() / 5)
+    assert supervised_loss([nn.Identity()], schedule)(logits, labels) == pytest.approx(shortfalls.mean() / 5)
     net = headed((16,))
     losses = list(
-        train(net, supervised([net], schedule), images(48), schedule, FLOAT32, mirror=False, seed=0)
+        train(net, supervised_loss([net], schedule), images(48), schedule, FLOAT32, mirror=False, seed=0)
     )
     assert losses[-1] < losses[0] / 2

@@ -6,11 +6,11 @@ import torch
 import torchvision
 from torch import nn
 
-from hdcnn_core.backbones import BACKBONES, Architecture, foreign
+from hdcnn_core.backbones import BACKBONES, Architecture, external
 from hdcnn_core.backbones.cutting import End, cut_into_blocks
 from hdcnn_core.errors import InfeasibleError
 from hdcnn_core.models.nets import count_flops, count_parameters, matrix_layers
-from hdcnn_core.training.batches import Window
+from hdcnn_core.training.batches import CropWindow
 from tests.nets import net, seeded
 
 
@@ -32,7 +32,7 @@ def shapes_only():
 def test_the_hd_cnn_papers_nets_have_its_sizes(
     name, classes, side, crop, params, shared_params, shared_flops
 ):
-    assert Window.of(BACKBONES[name], (side, side)).size == (crop, crop)
+    assert CropWindow.of(BACKBONES[name], (side, side)).size == (crop, crop)
     base, image = net(name, classes, (crop, crop), batch_norm=False).eval(), torch.zeros(1, 3, crop, crop)
     trunk, rear = count_flops(base.trunk, image), count_flops(base.rear.body, base.trunk(image))
     if name == "imagenet_nin":  # the original classifies at each of the last 6×6 places, and then averages
@@ -77,14 +77,14 @@ def test_a_layers_name_finds_its_matrix(name, layer, shape):
 def test_every_backbone_takes_any_size_from_its_smallest(name):
     backbone = BACKBONES[name]
     for size in [(backbone.min_size,) * 2, (backbone.min_size + 1, backbone.min_size + 13), (64, 64)]:
-        window = Window.of(backbone, size)
+        window = CropWindow.of(backbone, size)
         pixels = torch.zeros(2, 3, *window.size, dtype=torch.uint8)
         assert net(name, 7, window.size, width=0.05)(pixels).shape == (2, 7)
 
 
 def test_too_small_an_image_is_infeasible():
     with pytest.raises(InfeasibleError, match=r"data\.size"):
-        Window.of(BACKBONES["nin"], (4, 4))
+        CropWindow.of(BACKBONES["nin"], (4, 4))
     with pytest.raises(InfeasibleError, match=r"data\.size"):
         net("timm/test_vit", size=(8, 8))
 
@@ -97,7 +97,7 @@ def test_at_every_cut_a_component_starts_as_the_base_net_on_its_classes(name):
     with pytest.raises(InfeasibleError, match=r"model\.shared"):  # noqa: PT012
         for shared in range(99):
             base.cut(shared)
-            component = base.rear.narrowed([1, 4])
+            component = base.rear.for_classes([1, 4])
             torch.testing.assert_close(component(base.shared(pixels)), expected)
             assert not {p.data_ptr() for p in component.parameters()} & {
                 p.data_ptr() for p in base.parameters()
@@ -129,7 +129,7 @@ def test_a_librarys_net_is_cut_into_blocks_that_compute_its_features(name, side,
     classifier = [layer for layer in whole.modules() if isinstance(layer, nn.Linear)][-1]
     classifier.register_forward_pre_hook(lambda _, inputs: features.extend(inputs))
     whole.eval()(pixels)
-    found = foreign.blocks(Architecture(name, True, 0), dict(whole.state_dict()))
+    found = external.blocks(Architecture(name, True, 0), dict(whole.state_dict()))
     torch.testing.assert_close(joined(found).eval()(pixels), features[0])
     assert (len(found), count_parameters(joined(found))) == (
         count,

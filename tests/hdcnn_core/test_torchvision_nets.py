@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import save_file
 from torchvision import models
 
-from hdcnn_core.backbones import Architecture, foreign, torchvision_nets
+from hdcnn_core.backbones import Architecture, external, torchvision_nets
 from hdcnn_core.models.nets import BaseNet, count_parameters
 from tests.nets import seeded
 
@@ -27,12 +27,12 @@ def published(name, folder, monkeypatch):
 def test_a_pretrained_inception_net_gives_torchvisions_features(name, tmp_path, monkeypatch):
     theirs, backbone = published(name, tmp_path, monkeypatch), f"torchvision/{name}"
     save_file(theirs.state_dict(), file := tmp_path / "weights.safetensors")
-    weights = foreign.pretrained_weights(backbone, None)
-    torch.testing.assert_close(foreign.pretrained_weights(backbone, file), weights)
+    weights = external.pretrained_weights(backbone, None)
+    torch.testing.assert_close(external.pretrained_weights(backbone, file), weights)
 
-    architecture = Architecture(backbone, True, 0, **foreign.architecture_fields(backbone, weights))
+    architecture = Architecture(backbone, True, 0, **external.architecture_fields(backbone, weights))
     ours = BaseNet(architecture, 2, (80, 80), weights=weights).eval()
-    ours.normalize.mean, ours.normalize.std = weights[foreign.MEAN], weights[foreign.STD]
+    ours.normalize.mean, ours.normalize.std = weights[external.MEAN], weights[external.STD]
     pixels = torch.randint(256, (2, 3, 80, 80), generator=seeded(), dtype=torch.uint8)
     transform = models.get_model_weights(name).DEFAULT.transforms(crop_size=80, resize_size=80)
     theirs.fc, theirs.AuxLogits = torch.nn.Identity(), None
@@ -46,7 +46,7 @@ def test_a_pretrained_inception_net_gives_torchvisions_features(name, tmp_path, 
 @pytest.mark.parametrize("name", torchvision_nets.INCEPTIONS)
 def test_from_scratch_the_input_is_not_rescaled_and_small_images_train(name):
     backbone = f"torchvision/{name}"
-    architecture = Architecture(backbone, True, 0, **foreign.architecture_fields(backbone, {}))
+    architecture = Architecture(backbone, True, 0, **external.architecture_fields(backbone, {}))
     assert not architecture.transform_input
     net = BaseNet(architecture, 2, (80, 80))
     net(torch.rand(2, 3, 80, 80, generator=seeded())).sum().backward()
@@ -58,7 +58,7 @@ def test_a_vit_is_built_for_the_image_size_of_its_weights(weights):
     name, [size, _] = weights[:8].lower(), models.get_weight(weights).meta["min_size"]
     with torch.device("meta"):
         theirs = models.get_model(name, image_size=size).state_dict()
-        fields = foreign.architecture_fields(backbone := f"torchvision/{name}", theirs)
-        ours = foreign.headless(Architecture(backbone, True, 0, **fields))
+        fields = external.architecture_fields(backbone := f"torchvision/{name}", theirs)
+        ours = external.headless(Architecture(backbone, True, 0, **fields))
     assert ours.image_size == size != 224
     assert all(tensor.shape == theirs[key].shape for key, tensor in ours.state_dict().items())

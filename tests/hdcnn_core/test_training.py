@@ -6,7 +6,7 @@ import torch
 from hdcnn_core.device import Compute
 from hdcnn_core.errors import DivergedError
 from hdcnn_core.training.calibration import calibrate
-from hdcnn_core.training.loop import supervised, train
+from hdcnn_core.training.loop import supervised_loss, train
 from hdcnn_core.training.muon import Muon
 from hdcnn_core.training.schedule import Schedule
 from tests.nets import FLOAT32, images, net, seeded
@@ -20,7 +20,7 @@ def new_net(compute):
 
 
 def losses(module, data, schedule, compute=FLOAT32, frozen=None, **options):
-    loss = supervised([module], schedule, frozen)
+    loss = supervised_loss([module], schedule, frozen)
     return list(train(module, loss, data, schedule, compute, mirror=True, seed=0, **options))
 
 
@@ -42,7 +42,7 @@ def test_65_images_train_at_batch_64(compute, optimizer):
 
 def test_training_a_component_leaves_the_shared_layers_and_their_statistics_alone():
     base = new_net(FLOAT32).eval()
-    before, component = copy.deepcopy(base.state_dict()), base.rear.narrowed([0, 1])
+    before, component = copy.deepcopy(base.state_dict()), base.rear.for_classes([0, 1])
     losses(component, images(30).of_classes([0, 1]), Schedule(1, 3, 8, 0.01, 0), frozen=base.shared)
     torch.testing.assert_close(base.state_dict(), before, rtol=0, atol=0)
     assert not torch.equal(component.body[0][0].weight, base.rear.body[0][0].weight)

@@ -42,7 +42,7 @@ def started(sweep, home):
 def test_a_trial_on_a_gpu_learns_what_it_does_on_a_cpu(name, tmp_path, monkeypatch):
     if name == "streamed":
         monkeypatch.setattr(shards, "ONE_FILE_BYTES", 0)
-        monkeypatch.setattr(pixels.Streamed, "resident_if_it_fits", lambda self: self)
+        monkeypatch.setattr(pixels.ShardedPixels, "resident_if_it_fits", lambda self: self)
     sweep, found = small(**LONGER | TRIALS.get(name, {})), []
     for compute in (FLOAT32, Compute.best())[name == "foreign" :]:  # which would take a CPU minutes
         store, origin = started(sweep, tmp_path / compute.device.type)

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load
 
-from hdcnn_core.data import digests, shards
+from hdcnn_core.data import shards
 from hdcnn_core.data.prepare import choose_rows
+from hdcnn_core.data.storage import digests
 from sweeps.commands.gc.collector import gc
 from sweeps.config import recipes
 from sweeps.engine.home import Home

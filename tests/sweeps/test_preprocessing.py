@@ -11,7 +11,7 @@ import torch
 from hdcnn_core.deploy import load, predict
 from hdcnn_core.deploy.onnx_graph import Graph
 from hdcnn_core.deploy.package import Package
-from hdcnn_core.training.batches import Images, Window
+from hdcnn_core.training.batches import CropWindow, Images
 from sweeps.commands.export import export
 from sweeps.engine.home import Home
 from sweeps.engine.store import Artifact, TrialInputs
@@ -114,7 +114,7 @@ def test_training_flips_only_where_that_is_safe_or_asked_for(unsafe, flip, expec
 def test_scoring_sees_no_mirror_image_unless_training_does_or_the_sweep_is_old(views, count):
     sweep, origin = small(score={"views": views}), TrialInputs(data_with("horizontal"))
     rising = torch.arange(8).expand(1, 3, 8, 8).permute(0, 2, 3, 1)
-    images = Images(rising, first := torch.tensor([0]), first, Window((6, 6), (1, 1)))
+    images = Images(rising, first := torch.tensor([0]), first, CropWindow((6, 6), (1, 1)))
     [[seen]] = images.views(scoring_views(sweep.settings({}), origin))
     assert seen.shape[1] == count
     assert (seen.diff() > 0).all()

@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 from hdcnn_core.data import shards
 from hdcnn_core.errors import InputError
 from hdcnn_core.training import pixels
-from hdcnn_core.training.pixels import Streamed
+from hdcnn_core.training.pixels import ShardedPixels
 from sweeps.engine import checkpoints
 from sweeps.engine.execute import execute
 from sweeps.engine.home import Home
@@ -56,7 +56,7 @@ def test_shards_give_the_same_nets_whether_they_fit_or_are_streamed(tmp_path, mo
     assert (errors(run_inline(small(**VARIED), tmp_path)), weights(tmp_path)) == plain[:2]
     [data] = manifests(tmp_path, "data")
     held = InlineRunner(Home.open(tmp_path).store("small")).bench.pixels(data.digest)
-    assert (len(data.parts), isinstance(held, Streamed)) == (6, not room)
+    assert (len(data.parts), isinstance(held, ShardedPixels)) == (6, not room)
 
 
 @pytest.mark.usefixtures("sharded")

@@ -155,6 +155,6 @@ def test_they_diverge_together(built):
 
 @given(st.integers(1, 200), st.integers(1, 9))
 def test_the_shares_are_every_image_once(count, size):
-    shares = [ProcessGroup(rank, size).share(count) for rank in range(size)]
+    shares = [ProcessGroup(rank, size).local_range(count) for rank in range(size)]
     assert [row for share in shares for row in share] == list(range(count))
     assert len(shares[0]) == max(map(len, shares)) <= min(map(len, shares)) + 1

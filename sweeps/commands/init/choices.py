@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from hdcnn_core.backbones import Architecture
+from hdcnn_core.data.choose_transform import VERY_LONG, sampled_sizes
 from hdcnn_core.data.source import Source
-from hdcnn_core.data.splits import carved, check_counts
-from hdcnn_core.data.survey import VERY_LONG, sampled_sizes
+from hdcnn_core.data.splits import check_counts, missing_splits
 from hdcnn_core.device import Compute
 from sweeps.stages.estimates.net_profile import anatomy
 from sweeps.studies.hdcnn.evaluation import TRAINING_PASSES
@@ -62,9 +62,11 @@ def survey(source: Source) -> Survey:
     """It decodes only a sample."""
     labels = source.labels()
     found = np.bincount(labels["train"], minlength=len(source.classes)).tolist()
-    counts = {name: n for name, n in zip(source.classes, found, strict=True) if n > len(carved(labels))}
+    counts = {
+        name: n for name, n in zip(source.classes, found, strict=True) if n > len(missing_splits(labels))
+    }
     if len(counts) < 2:
-        check_counts(found, source.classes, carved(labels))
+        check_counts(found, source.classes, missing_splits(labels))
     sizes = sampled_sizes(source, np.arange(len(labels["train"])), strict=True)
     sides = [
         math.isqrt(math.prod(size)) if max(size) > VERY_LONG * min(size) else min(size) for size in sizes

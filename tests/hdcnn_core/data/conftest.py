@@ -1,7 +1,7 @@
 import pytest
 
 from hdcnn_core.data import open_source
-from hdcnn_core.data.census import census
+from hdcnn_core.data.summary import summarize
 
 
 @pytest.fixture
@@ -11,4 +11,4 @@ def source(tmp_path):
 
 @pytest.fixture
 def read(source):
-    return lambda path: census(source(path))
+    return lambda path: summarize(source(path))

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hdcnn_core.data import archives
 from hdcnn_core.data.prepare import prepare
+from hdcnn_core.data.storage import archives
 from hdcnn_core.errors import InputError
 from tests.samples import CLASSES, Roomy, class_folders, encode, tar, write_data_set, write_files, zipped
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hdcnn_core.data.depth import histogram, to_8_bits
-from hdcnn_core.data.levels import Sample, choose_levels, quantiles
+from hdcnn_core.data.images.depth import histogram, to_8_bits
+from hdcnn_core.data.images.levels import Sample, choose_levels, quantiles
 
 SPOT, COLUMN, EDGE, MOST = np.s_[:4, :4], np.s_[:, 0], np.s_[:, -6:], np.s_[:, :-8]
 

@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 from scipy.io import savemat
 
-from hdcnn_core.data import arrays
 from hdcnn_core.data.prepare import prepare
+from hdcnn_core.data.readers import arrays
 from hdcnn_core.data.splits import SPLITS
 from hdcnn_core.errors import InputError
 from tests.samples import Roomy, encode, pictures, tar, write_files

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from hdcnn_core.deploy import load
-from hdcnn_core.deploy.own_code import gathered
+from hdcnn_core.deploy.own_code import collect_source
 from hdcnn_core.deploy.package import Package
 from hdcnn_core.errors import InputError
 from hdcnn_core.user_code import source_digest
@@ -64,5 +64,5 @@ def test_an_export_does_not_take_the_users_own_source_for_its_copy(exported, tmp
 
 
 def test_an_installed_backbone_is_named_and_not_copied():
-    copied, libraries = gathered(backbone := "safetensors.torch:load", source_digest(backbone))
+    copied, libraries = collect_source(backbone := "safetensors.torch:load", source_digest(backbone))
     assert (copied, {"safetensors", "torch"} - libraries) == ({}, set())

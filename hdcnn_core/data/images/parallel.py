@@ -26,12 +26,12 @@ class Unreadable(NamedTuple):
         return f"{self.name} holds no readable image ({self.cause})"
 
 
-def each_image[T](
+def map_images[T](
     pictures: Iterable[Picture], work: Callable[[Image], T], strict: bool = True, result_bytes: int = 1
 ) -> Iterator[T]:
     """What `work` makes of each, in order. At the end, all that could not be read are refused at once."""
     faults: dict[str, str] = {}
-    for name, result in attempts(pictures, work, result_bytes):
+    for name, result in try_map_images(pictures, work, result_bytes):
         if isinstance(result, Unreadable):
             faults[name] = f"data.source: {result}; replace or remove it"
         else:
@@ -40,7 +40,7 @@ def each_image[T](
         raise InputError("\n".join(sorted(faults.values())))
 
 
-def attempts[T](
+def try_map_images[T](
     pictures: Iterable[Picture], work: Callable[[Image], T], result_bytes: int = 1
 ) -> Iterator[tuple[str, T | Unreadable]]:
     """Yield each picture's name, in order, with what `work` makes of it. It reads a few chunks ahead.

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hdcnn_core.data import fitting, images
-from hdcnn_core.data.fitting import Fitting
-from hdcnn_core.data.images import decode, open_image
-from hdcnn_core.data.memory import Budget
+from hdcnn_core.data import images
+from hdcnn_core.data.images import decode, open_image, transform
+from hdcnn_core.data.images.memory import Budget
+from hdcnn_core.data.images.transform import ImageTransform
 from hdcnn_core.data.prepare import Options, prepare_subset
 from tests.deep_images import png, tiff
 from tests.samples import Roomy, encode, write_files
@@ -66,7 +66,7 @@ def test_every_kind_of_16_bit_image_keeps_its_low_byte(kind, channels, monkeypat
     if channels > colours:
         expected[0, 0] = 255
     encoded = WRITERS[kind](values)
-    np.testing.assert_equal(Fitting((7, 5), levels=(1000, 1255)).pixels(open_image(encoded)), expected)
+    np.testing.assert_equal(ImageTransform((7, 5), levels=(1000, 1255)).pixels(open_image(encoded)), expected)
     assert (np.asarray(decode(encoded))[1:] == values[1:, :, :colours] >> 8).all()
 
 
@@ -74,7 +74,7 @@ def test_every_kind_of_16_bit_image_keeps_its_low_byte(kind, channels, monkeypat
 def test_a_signed_16_bit_tiff_is_offset_by_32768(kind):
     [values] = noise(1, shape=(5, 7, 1))
     encoded = WRITERS[kind](values.astype(np.int16) - 100)
-    found = Fitting((7, 5), levels=(32668, 32923)).pixels(open_image(encoded))
+    found = ImageTransform((7, 5), levels=(32668, 32923)).pixels(open_image(encoded))
     np.testing.assert_equal(found, values.repeat(3, axis=2))
 
 
@@ -102,7 +102,7 @@ def test_the_range_ignores_hot_pixels_a_saturated_image_and_the_test_split(prepa
 
 def test_a_set_that_fills_the_range_keeps_its_high_bytes(prepared):
     new, old = (prepared(noise(20, 3000, 50000), version=version) for version in (2, 1))
-    assert new.fitting.levels is None
+    assert new.transform.levels is None
     np.testing.assert_equal(new.arrays, old.arrays)
 
 
@@ -115,7 +115,7 @@ def test_8_bit_images_among_12_bit_ones_stay_as_they_are(prepared):
 
 def test_dark_images_look_the_same_in_8_and_16_bits(prepared):
     dark = noise(40, 0, 60)
-    assert prepared([*dark[:20], *dark[20:].astype(np.uint16) * 257]).fitting.levels is None
+    assert prepared([*dark[:20], *dark[20:].astype(np.uint16) * 257]).transform.levels is None
 
 
 def test_images_that_differ_only_in_their_low_bytes_are_not_copies(tmp_path, read):
@@ -150,19 +150,19 @@ def test_long_images_are_kept_whole_and_photos_are_cropped(prepared, shapes, opt
 
 
 def test_long_test_images_do_not_decide(prepared):
-    assert not prepared(noise(10), noise(30, shape=(16, 96))).fitting.whole
+    assert not prepared(noise(10), noise(30, shape=(16, 96))).transform.whole
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF"])
 @pytest.mark.parametrize("orientation", [1, 6])
 def test_a_large_image_is_reduced_and_looks_the_same(format, orientation, monkeypatch):
-    monkeypatch.setattr(fitting, "LARGE_PIXELS", 1000)
+    monkeypatch.setattr(transform, "LARGE_PIXELS", 1000)
     monkeypatch.setattr(images, "BAND_PIXELS", 10_000)
     (exif := Image.Exif())[images.ORIENTATION] = orientation
     smooth = Image.fromarray(noise(1, shape=(4, 6, 3))[0]).resize((1601, 1101))
     encoded = encode(smooth, format, exif=exif)
-    exact = Fitting((8, 8)).pixels(open_image(encoded))
-    reduced = Fitting((8, 8), reduce_large=True).pixels(image := open_image(encoded))
+    exact = ImageTransform((8, 8)).pixels(open_image(encoded))
+    reduced = ImageTransform((8, 8), reduce_large=True).pixels(image := open_image(encoded))
     assert np.abs(exact.astype(int) - reduced).max() <= 8
     assert (max(image.size) == 801) == (format == "JPEG")
 
@@ -188,12 +188,12 @@ def test_threads_never_hold_more_than_the_budget_but_for_one_large_request():
 PEAK = """
 import os, re, sys
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-from hdcnn_core.data import decoding
-from hdcnn_core.data.fitting import Fitting
+from hdcnn_core.data.images import parallel
+from hdcnn_core.data.images.transform import ImageTransform
 from hdcnn_core.deploy.inputs import pictures_in
-assert decoding.THREADS == 1
-decoding.THREADS, decoding.CHUNK = 4, 1
-list(decoding.each_image(pictures_in(sys.argv[1:]), Fitting((8, 8), reduce_large=True).pixels))
+assert parallel.THREADS == 1
+parallel.THREADS, parallel.CHUNK = 4, 1
+list(parallel.map_images(pictures_in(sys.argv[1:]), ImageTransform((8, 8), reduce_large=True).pixels))
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 

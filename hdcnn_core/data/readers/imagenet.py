@@ -6,9 +6,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from hdcnn_core.data.archives import unpacked
-from hdcnn_core.data.files import File, Tree
-from hdcnn_core.data.listed import Entry, Listed
+from hdcnn_core.data.readers.file_list import Entry, FileListSource
+from hdcnn_core.data.storage.archives import unpacked
+from hdcnn_core.data.storage.files import File, Tree
 from hdcnn_core.errors import InputError
 from hdcnn_core.text import as_text
 
@@ -17,7 +17,7 @@ VALIDATION = re.compile(r"ILSVRC2012_val_(?P<number>\d{8})\.jpeg$", re.IGNORECAS
 PACKED = re.compile(r"(^|/)(ILSVRC2012_(img_train|img_val|devkit_t12)|n\d{8})\.tar(\.gz)?$")
 
 
-def tiny_imagenet(tree: Tree) -> Listed | None:
+def tiny_imagenet(tree: Tree) -> FileListSource | None:
     if not ((listing := _named(tree, "val_annotations.txt")) and (entries := _training(tree))):
         return None
     answers = _first_two_columns(listing)
@@ -29,10 +29,12 @@ def tiny_imagenet(tree: Tree) -> Listed | None:
     words = _first_two_columns(glossary) if (glossary := _named(tree, "words.txt")) else {}
     names = {e.label: words.get(e.label, e.label).partition(",")[0] for e in entries}
     uses = Counter(names.values())
-    return Listed(entries, tree, {id_: name + f" ({id_})" * (uses[name] > 1) for id_, name in names.items()})
+    return FileListSource(
+        entries, tree, {id_: name + f" ({id_})" * (uses[name] > 1) for id_, name in names.items()}
+    )
 
 
-def ilsvrc(tree: Tree, cache: Path) -> Listed | None:
+def ilsvrc(tree: Tree, cache: Path) -> FileListSource | None:
     """Null too where it has been sorted into class folders, which need no special reading."""
     folders = {posixpath.basename(posixpath.dirname(path)) for path in tree if TRAINING.search(path)}
     flat = folders and any(VALIDATION.search(p) and folders.isdisjoint(p.split("/")) for p in tree)
@@ -49,7 +51,7 @@ def ilsvrc(tree: Tree, cache: Path) -> Listed | None:
         if not 0 < number <= len(answers):
             raise InputError(f"data.source: the devkit has no label for {tree[path].name}; fetch it again")
         entries.append(Entry("validation", answers[number - 1], path, tree[path]))
-    return Listed(entries, tree)
+    return FileListSource(entries, tree)
 
 
 def _training(tree: Tree) -> list[Entry]:

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL.Image import Image
 
-from hdcnn_core.data import depth
-from hdcnn_core.data.decoding import each_image
-from hdcnn_core.data.images import bands, memory_for, rendered
+from hdcnn_core.data.images import bands, depth, memory_for, rendered
+from hdcnn_core.data.images.parallel import map_images
 from hdcnn_core.data.source import OWN_SPLITS, Source
 
 DEEP = 50
@@ -18,7 +17,7 @@ DEEP = 50
 
 
 @dataclass(frozen=True)
-class Census:
+class DataSummary:
     classes: list[str]
     splits: dict[str, int]
     """As the source has them."""
@@ -39,16 +38,16 @@ class Census:
     """Distinct images that have more than one label."""
 
 
-def census(source: Source) -> Census:
+def summarize(source: Source) -> DataSummary:
     labels = {split: found[split] for found in [source.labels()] for split in OWN_SPLITS if split in found}
     pictures = (p for split, some in labels.items() for p in source.pictures(split, np.arange(len(some))))
-    identities = list(each_image(pictures, _identity))
+    identities = list(map_images(pictures, _identity))
     places = ((split, source.classes[label]) for split, some in labels.items() for label in some)
     rows = sorted((*place, content) for place, (_, content) in zip(places, identities, strict=True))
     in_splits = Counter(content for _, content in {(split, content) for split, _, content in rows})
     in_classes = Counter(content for _, content in {(name, content) for _, name, content in rows})
     a_class = len(labels["train"]) / len(source.classes)
-    return Census(
+    return DataSummary(
         classes=source.classes,
         splits={split: len(some) for split, some in labels.items()},
         digest=hashlib.sha256(json.dumps([sorted(source.classes), rows]).encode()).hexdigest(),

@@ -8,10 +8,10 @@ from typing import IO
 
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from hdcnn_core.data import depth
-from hdcnn_core.data.files import File
-from hdcnn_core.data.memory import FILE_BYTES, PIXEL_BYTES
-from hdcnn_core.data.tiff import GreyAlphaTiff
+from hdcnn_core.data.images import depth
+from hdcnn_core.data.images.memory import FILE_BYTES, PIXEL_BYTES
+from hdcnn_core.data.images.tiff import GreyAlphaTiff
+from hdcnn_core.data.storage.files import File
 
 FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif")

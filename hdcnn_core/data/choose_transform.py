@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
-from hdcnn_core.data import depth
-from hdcnn_core.data.decoding import Unreadable, attempts, each_image
-from hdcnn_core.data.fitting import Fitting
-from hdcnn_core.data.images import bands, memory_for, rendered, upright_size
-from hdcnn_core.data.levels import Sample, choose_levels, quantiles
+from hdcnn_core.data.images import bands, depth, memory_for, rendered, upright_size
+from hdcnn_core.data.images.levels import Sample, choose_levels, quantiles
+from hdcnn_core.data.images.parallel import Unreadable, map_images, try_map_images
+from hdcnn_core.data.images.transform import ImageTransform
 from hdcnn_core.data.source import Indices, Source
 
 Resize = Literal["crop", "whole"] | None
@@ -36,33 +35,33 @@ VERY_LONG = 2.5
 """Up to this ratio of sides, which covers photos, images become square, as some backbones need."""
 
 
-def choose_fitting(
+def choose_transform(
     source: Source, rows: Indices, size: int | None, resize: Resize, version: int
-) -> tuple[Fitting, Fitting | None]:
-    """Return the fitting for these training rows, and one to try first if they seem to have one size."""
-    fitting = Fitting((size or 1, size or 1), resize == "whole", reduce_large=version > 1)
+) -> tuple[ImageTransform, ImageTransform | None]:
+    """Return the transform for these training rows, and one to try first if they seem to have one size."""
+    transform = ImageTransform((size or 1, size or 1), resize == "whole", reduce_large=version > 1)
     if version > 1 or not resize:
         labels = source.labels()["train"][rows]
         taken = spread_over_classes(labels, max(MIN_PER_CLASS, SURVEYED // len(np.unique(labels))))
         headers = [
             (1.0, False) if isinstance(header, Unreadable) else header  # decoding refuses it later
-            for _, header in attempts(source.pictures("train", rows[taken]), _header)
+            for _, header in try_map_images(source.pictures("train", rows[taken]), _header)
         ]
         ratios, deep = map(np.array, zip(*headers, strict=True))
         if not resize:
-            fitting = replace(fitting, whole=_many_are_long(ratios > LONG, labels[taken]))
+            transform = replace(transform, whole=_many_are_long(ratios > LONG, labels[taken]))
         if version > 1 and deep.any():
-            fitting = replace(fitting, levels=_levels(source, rows[taken], labels[taken]))
+            transform = replace(transform, levels=_levels(source, rows[taken], labels[taken]))
     if size:
-        return fitting, None
+        return transform, None
     sizes = sampled_sizes(source, rows) or [(1, 1)]
     is_uniform = len(set(sizes)) == 1 and min(sizes[0]) <= MAX_SIDE
     side = min(USUAL_SIDE, statistics.median_low(map(min, sizes)))
     shape = _usual_shape(sizes)
     scaled = replace(
-        fitting, size=shape if fitting.whole and max(shape) > VERY_LONG * min(shape) else (side, side)
+        transform, size=shape if transform.whole and max(shape) > VERY_LONG * min(shape) else (side, side)
     )
-    return scaled, replace(fitting, size=sizes[0]) if is_uniform else None
+    return scaled, replace(transform, size=sizes[0]) if is_uniform else None
 
 
 def sampled_sizes(source: Source, rows: Indices, strict: bool = False) -> list[Size]:
@@ -72,7 +71,7 @@ def sampled_sizes(source: Source, rows: Indices, strict: bool = False) -> list[S
         with memory_for(image):
             return upright_size(image)
 
-    return list(each_image(source.pictures("train", rows[:: -(-len(rows) // SAMPLED)]), measure, strict))
+    return list(map_images(source.pictures("train", rows[:: -(-len(rows) // SAMPLED)]), measure, strict))
 
 
 def spread_over_classes(labels: Indices, per_class: int) -> Indices:
@@ -107,7 +106,9 @@ def _usual_shape(sizes: Sequence[Size]) -> Size:
 def _levels(source: Source, rows: Indices, labels: Indices) -> depth.Levels | None:
     deep: list[Sample] = []
     shallow: list[Sample] = []
-    for label, (_, found) in zip(labels, attempts(source.pictures("train", rows), _quantiles), strict=True):
+    for label, (_, found) in zip(
+        labels, try_map_images(source.pictures("train", rows), _quantiles), strict=True
+    ):
         if not isinstance(found, Unreadable):
             is_deep, values = found
             if values.size:  # a wholly transparent image has none

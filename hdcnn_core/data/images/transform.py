@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from hdcnn_core.data.depth import Levels
 from hdcnn_core.data.images import memory_for, rendered
+from hdcnn_core.data.images.depth import Levels
 
 LARGE_PIXELS = 2**25
 OVERSAMPLING, MIN_REDUCED = 3, 512
@@ -19,7 +19,7 @@ class OtherSizeError(Exception):
 
 
 @dataclass(frozen=True)
-class Fitting:
+class ImageTransform:
     size: tuple[int, int]
     """(width, height)."""
     whole: bool = False

@@ -4,9 +4,9 @@ import posixpath
 import re
 from collections import defaultdict
 
-from hdcnn_core.data.files import File, Tree
 from hdcnn_core.data.images import SUFFIXES
 from hdcnn_core.data.source import SPLIT_NAMES
+from hdcnn_core.data.storage.files import File, Tree
 from hdcnn_core.errors import InputError
 
 SHARD = re.compile(r"(?P<split>[a-z]+)(-(?P<index>\d+)(-of-(?P<count>\d+).*)?)?\.parquet", re.IGNORECASE)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hdcnn_core.data.depth import Levels
+from hdcnn_core.data.images.depth import Levels
 
 QUANTILES = 256
 MIN_OVERLAP = 0.5

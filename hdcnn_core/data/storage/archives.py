@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from hdcnn_core.data.files import File, Tree, tree_of
+from hdcnn_core.data.storage.files import File, Tree, tree_of
 from hdcnn_core.errors import InputError
 
 ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)

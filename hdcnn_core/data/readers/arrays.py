@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from hdcnn_core.data.files import File, Tree
 from hdcnn_core.data.source import Indices, Picture, Source
+from hdcnn_core.data.storage.files import File, Tree
 from hdcnn_core.errors import InputError
 
 Splits = dict[str, tuple[NDArray[np.uint8], Indices]]

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdcnn_core.data.digests import file_digests
-from hdcnn_core.data.files import File, Tree
 from hdcnn_core.data.images import open_file
 from hdcnn_core.data.source import OWN_SPLITS, Group, Indices, Picture, Source
+from hdcnn_core.data.storage.digests import file_digests
+from hdcnn_core.data.storage.files import File, Tree
 from hdcnn_core.errors import InputError, suggestion
 
 
@@ -25,7 +25,7 @@ class Entry(NamedTuple):
     """The rest of what a table says about it."""
 
 
-class Listed(Source):
+class FileListSource(Source):
     def __init__(
         self, entries: Iterable[Entry], beside: Tree, names: Mapping[str, str] | None = None
     ) -> None:

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hdcnn_core.data.columns import label_column, only_column
-from hdcnn_core.data.digests import file_digests
-from hdcnn_core.data.files import File
 from hdcnn_core.data.images import open_image
+from hdcnn_core.data.readers.columns import label_column, only_column
 from hdcnn_core.data.source import Group, Indices, Picture, Source
+from hdcnn_core.data.storage.digests import file_digests
+from hdcnn_core.data.storage.files import File
 from hdcnn_core.errors import InputError, suggestion
 
 LABEL_NAMES = ("label", "labels", "fine_label")

@@ -28,7 +28,7 @@ LEVELS = 254
 """One short of a byte's, since a scale in bf16 may be a little too large."""
 
 
-def freeze(net: nn.Module, int8: bool = False) -> list[nn.Module]:
+def fuse(net: nn.Module, int8: bool = False) -> list[nn.Module]:
     """Gives a quicker `forward` to the layers that can have one, and returns them.
 
     Each keeps its weights and still works alone, since a net from elsewhere may use it so.
@@ -40,7 +40,7 @@ def freeze(net: nn.Module, int8: bool = False) -> list[nn.Module]:
     quicker: dict[nn.Module, Step] = {}
     for layer in net.modules():
         if (kind := _kind(layer)) is nn.Sequential:
-            quicker[layer] = _Chain(list(_fused(list(layer._modules.values()), int8)))
+            quicker[layer] = _Chain(list(_fused_steps(list(layer._modules.values()), int8)))
         elif kind is nn.Conv2d:
             quicker[layer] = _Convolution(layer, int8)
         elif kind is nn.Linear:
@@ -51,9 +51,9 @@ def freeze(net: nn.Module, int8: bool = False) -> list[nn.Module]:
 
 
 @contextmanager
-def frozen(net: nn.Module) -> Iterator[None]:
+def fused(net: nn.Module) -> Iterator[None]:
     """In this block the net must be in evaluation mode, and be neither changed nor copied."""
-    changed = freeze(net)
+    changed = fuse(net)
     try:
         yield
     finally:
@@ -72,7 +72,7 @@ def _kind(layer: Any) -> type | None:
     return None if kind is nn.BatchNorm2d and layer.running_mean is None else kind
 
 
-def _fused(layers: list[Any], int8: bool) -> Iterator[Step]:
+def _fused_steps(layers: list[Any], int8: bool) -> Iterator[Step]:
     def next_of(*kinds: type) -> Any:
         return layers.pop(0) if layers and _kind(layers[0]) in kinds else None
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from hdcnn_core.data.decoding import THREADS
-from hdcnn_core.data.files import File
-from hdcnn_core.data.memory import FILE_BYTES
+from hdcnn_core.data.images.memory import FILE_BYTES
+from hdcnn_core.data.images.parallel import THREADS
+from hdcnn_core.data.storage.files import File
 
 KEY_BYTES, RECORD_BYTES = 16, 48
 """The cache is a run of records: a hash of a file's name, size and stamp, and then its digest."""

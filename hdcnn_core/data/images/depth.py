@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
-from hdcnn_core.data.tiff import GreyAlphaTiff, byte_order, decode_plane, is_planar, is_signed_16
+from hdcnn_core.data.images.tiff import GreyAlphaTiff, byte_order, decode_plane, is_planar, is_signed_16
 
 Box = tuple[int, int, int, int]
 Levels = tuple[int, int]

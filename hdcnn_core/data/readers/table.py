@@ -7,11 +7,11 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from hdcnn_core.data.columns import label_column
-from hdcnn_core.data.files import File, Place
 from hdcnn_core.data.images import SUFFIXES
-from hdcnn_core.data.listed import Entry, Listed
+from hdcnn_core.data.readers.columns import label_column
+from hdcnn_core.data.readers.file_list import Entry, FileListSource
 from hdcnn_core.data.source import SPLIT_NAMES, Group, split_named
+from hdcnn_core.data.storage.files import File, Place
 from hdcnn_core.errors import InputError, suggestion
 from hdcnn_core.text import as_text
 
@@ -32,7 +32,7 @@ Row = tuple[int, list[str]]
 """A line's number, and its cells."""
 
 
-class Table(Listed):
+class Table(FileListSource):
     """Relative paths start from the table's folder."""
 
     def __init__(self, table: File, place: Place, folder: str, group: Group) -> None:

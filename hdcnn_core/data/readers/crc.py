@@ -10,10 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from PIL import Image
 
-from hdcnn_core.data.digests import file_digests
-from hdcnn_core.data.files import File, Tree
 from hdcnn_core.data.images import decode
 from hdcnn_core.data.source import Group, Indices, Picture, Source
+from hdcnn_core.data.storage.digests import file_digests
+from hdcnn_core.data.storage.files import File, Tree
 from hdcnn_core.errors import InputError
 
 CLASSES = ("epithelial", "fibroblast", "inflammatory", "others")

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 from hdcnn_core.device import Compute
+from hdcnn_core.inference.fusion import fuse, fused
 from hdcnn_core.inference.hdcnn import HDCNN
-from hdcnn_core.models.freezing import freeze, frozen
 from tests.nets import FLOAT32, net, seeded
 
 PRECISIONS = {torch.float32: 1e-3, torch.bfloat16: 0.03}
@@ -52,7 +52,7 @@ def test_freezing_changes_only_the_rounding_and_is_undone(backbone, dtype):
             return base.shared(crops).float(), base(crops)
 
     before = results()
-    with frozen(base):
+    with fused(base):
         for found, expected in zip(results(), before, strict=True):
             assert (found - expected).norm() < PRECISIONS[dtype] * expected.norm()
     assert all(map(torch.equal, results(), before, strict=True))
@@ -105,7 +105,7 @@ def test_any_stack_and_any_part_of_it_gives_what_it_gave(runs):
     stack = unsettled(nn.Sequential(*(make() for first, rest in runs for make in (first, *rest))))
     inputs = torch.randn(3, 4, 9, 9)
     with torch.no_grad():
-        with frozen(stack):
+        with fused(stack):
             found = stack(inputs), stack[:1](inputs)
         torch.testing.assert_close(found, (stack(inputs), stack[:1](inputs)), rtol=1e-3, atol=1e-4)
 
@@ -132,7 +132,7 @@ def test_a_users_net_may_use_its_layers_in_any_way(dtype):
     unusual, images = Unusual().eval(), torch.randn(3, 4, 9, 9)
     with Compute(images.device, dtype).autocast():
         before = unusual(images)
-        assert set(freeze(unusual)) == {unusual.plain, unusual.stack, unusual.stack[0], unusual.linear}
+        assert set(fuse(unusual)) == {unusual.plain, unusual.stack, unusual.stack[0], unusual.linear}
         assert (unusual(images) - before).norm() < PRECISIONS[dtype] * before.norm()
 
 
@@ -154,9 +154,9 @@ def test_int8_is_close_and_does_not_depend_on_the_batch(backbone, dtype):
     base, crops = base_and_crops(backbone, compute := Compute(torch.device("cpu"), dtype), width=0.5)
     base.cut(2)
     with torch.no_grad(), compute.autocast():
-        with frozen(base):
+        with fused(base):
             before = base.shared(crops).float()
-        freeze(base, int8=True)
+        fuse(base, int8=True)
         after, alone = base.shared(crops).float(), base.shared(crops[:1]).float()
     assert (after - before).norm() < 0.02 * before.norm()
     assert torch.equal(after, before) == (backbone == "compact")  # SiLU gives negative numbers

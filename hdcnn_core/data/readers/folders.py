@@ -4,10 +4,10 @@ import mimetypes
 import posixpath
 import re
 
-from hdcnn_core.data.files import File, Tree
 from hdcnn_core.data.images import SUFFIXES, is_image
-from hdcnn_core.data.listed import Entry, Listed
+from hdcnn_core.data.readers.file_list import Entry, FileListSource
 from hdcnn_core.data.source import split_named
+from hdcnn_core.data.storage.files import File, Tree
 from hdcnn_core.errors import InputError
 
 UNREAD = {".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".svs"}
@@ -19,7 +19,7 @@ Folder = dict[str, str]
 Folders = dict[str, Folder]
 
 
-def class_folders(tree: Tree, name: str) -> Listed:
+def class_folders(tree: Tree, name: str) -> FileListSource:
     folder = {path: path for path, file in tree.items() if may_be_image(path, file)}
     while len(children := _children(folder)) == 1:
         [folder] = children.values()
@@ -44,7 +44,7 @@ def class_folders(tree: Tree, name: str) -> Listed:
     if unread := [entry.file.name for entry in entries if _suffix(entry.path) not in ("", *SUFFIXES)]:
         remedy = "is in a format that is not read; save it as PNG, JPEG, BMP, TIFF or WebP"
         raise InputError("\n".join(f"data.source: {file} {remedy}" for file in unread))
-    return Listed(entries, tree)
+    return FileListSource(entries, tree)
 
 
 def may_be_image(path: str, file: File) -> bool:
