@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from hdcnn_core.backbones import Backbone
 from hdcnn_core.backbones.layers import resized
 from hdcnn_core.errors import InfeasibleError
+from hdcnn_core.training.custom import custom_augmentation
 from hdcnn_core.training.pixels import Pixels, batches_of
 from hdcnn_core.training.schedule import Augmentation
 
@@ -86,8 +87,8 @@ class Images:
     rows: Tensor
     labels: Tensor
     window: CropWindow
-    preprocess: Callable[[Tensor], Tensor] = lambda images: images
-    """Applied to whole images (n, H, W, 3), before any crop."""
+    preprocess: Callable[[Tensor], Tensor] | None = None
+    """ZCA, which is applied to whole images (n, H, W, 3), before any crop."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -132,11 +133,15 @@ class Images:
 
         The stream starts at the `bookmark`, and keeps that up to date. With a `share`, it gives only
         those places of each batch, and reads no other image.
+
+        A custom augmentation comes after the built-in ones. With ZCA it comes first instead: it must see
+        plain pixels, and ZCA takes only whole images.
         """
         mark, share = bookmark or DataPosition(), share or range(batch_size)
         dice = _Dice(generator, batch_size, slice(share.start, share.stop), self.pixels.device)
         count = math.ceil(len(self) / batch_size) * batch_size
         side = torch.randint(2, (len(self),), generator=generator) if augmentation.alternate else None
+        custom = custom_augmentation(augmentation.custom) if augmentation.custom else None
         for epoch in itertools.count(mark.epoch):
             if done := mark.batches:
                 generator.set_state(mark.opening)
@@ -150,8 +155,14 @@ class Images:
             plan = plan.to(dice.device)
             if done:
                 generator.set_state(mark.latest)
-            wholes = self._whole(self.rows[plan[0].flatten()], len(share))
+            wholes = batches_of(self.pixels, self.rows[plan[0].flatten()], len(share))
             for batch, whole in zip(plan.unbind(1), wholes, strict=True) if plan.numel() else ():
+                # A seed from the position leaves no random state to checkpoint.
+                seed = hash((generator.initial_seed(), epoch, mark.batches, share.start))
+                if self.preprocess:
+                    if custom:
+                        whole = custom(whole.permute(0, 3, 1, 2), seed).permute(0, 2, 3, 1)
+                    whole = self.preprocess(whole)
                 if augmentation.vertical:
                     whole = torch.where(dice.below(2).view(-1, 1, 1, 1).bool(), whole.flip(1), whole)
                 if augmentation.scale > 1 or augmentation.rotate:
@@ -159,6 +170,8 @@ class Images:
                 else:
                     crops = self._crop(whole, torch.arange(len(share), device=plan.device), batch[1:])
                 crops = _cut_out(crops, augmentation.cutout, dice)
+                if custom and not self.preprocess:
+                    crops = custom(crops, seed)
                 mark.batches, mark.latest = mark.batches + 1, generator.get_state()
                 yield crops, self.labels[batch[0]]
             mark.batches = 0
@@ -190,7 +203,8 @@ class Images:
         return torch.cat([views[0][:, 0] for views in self.views(1)])
 
     def _whole(self, rows: Tensor, batch_size: int) -> Iterator[Tensor]:
-        return map(self.preprocess, batches_of(self.pixels, rows, batch_size))
+        batches = batches_of(self.pixels, rows, batch_size)
+        return map(self.preprocess, batches) if self.preprocess else batches
 
     def _batch_size(self, pixels_an_image: int) -> int:
         return max(1, EVALUATION_PIXELS[self.pixels.device.type] // pixels_an_image)

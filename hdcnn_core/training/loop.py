@@ -10,6 +10,7 @@ from hdcnn_core.device import Compute
 from hdcnn_core.errors import DivergedError
 from hdcnn_core.training.batches import DataPosition, Images
 from hdcnn_core.training.checkpoint import Checkpointer, TrainingState
+from hdcnn_core.training.custom import custom_loss
 from hdcnn_core.training.optimizers import make_optimizers, set_lr
 from hdcnn_core.training.schedule import Augmentation, Schedule
 from hdcnn_core.training.steps import CudaGraphStep, Loss, distributed_loss, eager_step
@@ -24,17 +25,17 @@ STEPS_BETWEEN_CHECKS = 100
 def supervised_loss(
     nets: Iterable[nn.Module], schedule: Schedule, frozen: Callable[[Tensor], Tensor] | None = None
 ) -> Loss:
-    """The schedule's loss, summed over `nets`, on what any `frozen` layers make of the images."""
-
-    def of(logits: Tensor, labels: Tensor) -> Tensor:
-        if schedule.loss == "hinge":
-            return nn.functional.multi_margin_loss(logits, labels)
-        return nn.functional.cross_entropy(logits, labels, label_smoothing=schedule.label_smoothing)
+    """The schedule's loss, summed over `nets`, on the output of any `frozen` layers."""
+    built_in: dict[str, Loss] = {
+        "cross_entropy": partial(nn.functional.cross_entropy, label_smoothing=schedule.label_smoothing),
+        "hinge": nn.functional.multi_margin_loss,
+    }
+    criterion = custom_loss(schedule.loss) if schedule.has_custom_loss else built_in[schedule.loss]
 
     def loss(pixels: Tensor, labels: Tensor) -> Tensor:
         with torch.no_grad():
             inputs = frozen(pixels) if frozen else pixels
-        return torch.stack([of(net(inputs), labels) for net in nets]).sum()
+        return torch.stack([criterion(net(inputs), labels) for net in nets]).sum()
 
     return loss
 
@@ -76,7 +77,7 @@ def train(
     if process_group.size > 1:
         loss = distributed_loss(module, loss, len(share) * process_group.size / batch_size if split else 1)
     take_step = eager_step(loss, optimizers, compute)
-    if static and process_group.size == 1 and compute.device.type == "cuda":
+    if static and can_capture(schedule, compute):
         take_step = CudaGraphStep(take_step)
 
     def note(step: int) -> None:
@@ -100,6 +101,14 @@ def train(
         module.eval()
         yield total.item() / (end - start)
         total.zero_()
+
+
+def can_capture(schedule: Schedule, compute: Compute) -> bool:
+    """True if a static net's step can run as a CUDA graph. Augmentation always runs outside the graph.
+
+    A user's loss may branch on its inputs, and a graph would repeat the first branch that it took.
+    """
+    return compute.device.type == "cuda" and compute.process_group.size == 1 and not schedule.has_custom_loss
 
 
 def require_finite(values: Tensor, what: str) -> Tensor:

@@ -26,13 +26,23 @@ class Schedule:
     """Multiplies the rate of the head and classifier, which on pretrained layers have far more to learn."""
     decay_factor: float = 0.1
     nesterov: bool = False
-    loss: Literal["cross_entropy", "hinge"] = "cross_entropy"
+    loss: str = "cross_entropy"
+    """cross_entropy, hinge, or a user's module:function. Only cross_entropy uses `label_smoothing`."""
     fan_in: int | None = None
     """A classifier with more inputs than this has its rate lowered in proportion.
 
     Adam moves every weight by about the rate, so a logit moves by that times its inputs. Batch norm
     undoes this in a hidden layer.
     """
+
+    @property
+    def has_custom_loss(self) -> bool:
+        return ":" in self.loss
+
+    @property
+    def needs_calibration(self) -> bool:
+        """True unless the loss is plain cross-entropy. Other losses can leave the probabilities too flat."""
+        return self.loss != "cross_entropy" or self.label_smoothing > 0
 
     def steps_per_epoch(self, images: int) -> int:
         return math.ceil(images / self.batch_size)
@@ -64,3 +74,5 @@ class Augmentation:
     """Each image is turned by up to this many degrees, either way."""
     vertical: bool = False
     """Half of the images are mirrored top to bottom."""
+    custom: str | None = None
+    """A user's module:function from a float batch (N, 3, H, W) in 0..1 to another of that shape."""
