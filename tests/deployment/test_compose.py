@@ -9,6 +9,8 @@ import pytest
 from tests.deployment.test_start_script import ACCEPTED, ADMIN, ARTIFACTS, KEY, URLS, refusal
 from tests.servers import ROOT, program
 
+pytestmark = pytest.mark.slow
+
 SECRETS = {name: secrets.token_hex(24) for name in ("PGPASSWORD", ADMIN, KEY)}
 
 

@@ -10,9 +10,12 @@ import tomllib
 from importlib.metadata import version
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 
 from tests.servers import ROOT
+
+pytestmark = pytest.mark.slow
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 CLUSTER, SERVER = ROOT / "ray_jobs" / "Dockerfile", ROOT / "mlflow" / "Dockerfile"

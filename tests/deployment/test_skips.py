@@ -7,6 +7,8 @@ import pytest
 
 from tests.servers import ROOT
 
+pytestmark = pytest.mark.slow
+
 NO_PROGRAM = "from tests.servers import program\ndef test(): program('no-such-server')"
 NO_MODULE = "import pytest\npytest.importorskip('no_such_module')"
 NO_HARDWARE_OR_DATA = """import pytest

@@ -13,6 +13,8 @@ from tests.ray_jobs.process import eventually, is_alive
 from tests.servers import free_ports, postgres, team_server
 from tests.sweeps.inline import mlflow_runs, run_inline, small
 
+pytestmark = pytest.mark.slow
+
 ELSEWHERE = "127.0.0.2"
 """The script treats this like any address of a network, yet no other machine can reach it."""
 NAME = "tracking.internal"

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -20,14 +21,27 @@ def no_command_outlives_its_test():
     psutil.wait_procs(running, timeout=60)
 
 
+@pytest.fixture
+def hdsweep(tmp_path, forks):
+    """Starts a `Command` in the test's folder, through the fork server."""
+    return partial(Command, tmp_path, **forks)
+
+
 @pytest.fixture(scope="session")
-def quickstart(tmp_path_factory):
-    """`hdsweep run quickstart`, finished. It runs from a wheel, outside the checkout."""
-    folder = tmp_path_factory.mktemp("quickstart")
+def wheel(tmp_path_factory):
+    """A folder in which the project's wheel is unpacked."""
+    folder = tmp_path_factory.mktemp("wheel")
     build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder]
     subprocess.run(build, cwd=Path(__file__).parents[2], check=True, capture_output=True)
-    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-        wheel.extractall(folder / "site")
-    command = Command(folder, "run", "quickstart", path=[folder / "site"])
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as archive:
+        archive.extractall(folder / "site")
+    return folder / "site"
+
+
+@pytest.fixture(scope="session")
+def quickstart(tmp_path_factory, wheel):
+    """`hdsweep run quickstart`, finished. It runs from the wheel, and without the fork server."""
+    folder = tmp_path_factory.mktemp("quickstart")
+    command = Command(folder, "run", "quickstart", path=[wheel]).watched(sockets=True)
     assert command.wait() == 0, command.err
     return command

@@ -1,9 +1,20 @@
-"""Loaded as `sitecustomize` by every Python process of a run: it records and stops any outbound call."""
+"""Loaded as `sitecustomize` by every Python process of a run.
+
+It records and stops any outbound call. With FORK_SERVER set, it also hands the process to `fork_server.py`.
+"""
 
 import os
 import sys
 
 LOCAL = {"127.0.0.1", "::1", "localhost"}
+FORKED_MODULES = ("-m ray_jobs", "-m tests.ray_jobs.logical_gpus")
+FORKED_SCRIPTS = (
+    "ray/_private/workers/setup_worker.py",
+    "ray/_private/workers/default_worker.py",
+    "ray/_private/log_monitor.py",
+    "ray/_private/runtime_env/agent/main.py",
+    "ray/dashboard/agent.py",
+)
 
 
 def guard(event, arguments):
@@ -20,3 +31,27 @@ def guard(event, arguments):
 
 
 sys.addaudithook(guard)
+
+
+def run_in_a_fork(server, arguments):
+    """Have `fork_server.py` run this process's program, pass signals on to it, and exit as it does."""
+    import json
+    import signal
+    import socket
+
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(f"{server}/socket")
+        socket.send_fds(connection, [b" "], [0, 1, 2])
+        state = [os.getpid(), arguments, sys.path, os.getcwd(), dict(os.environ)]  # noqa: PTH109
+        connection.sendall(json.dumps(state).encode() + b"\n")
+        answers = connection.makefile()
+        fork = int(answers.readline())
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda number, frame: os.kill(fork, number))
+        os._exit(int(answers.read() or 1))
+
+
+if "FORK_SERVER" in os.environ:
+    arguments = sys.orig_argv[2 if sys.orig_argv[1:2] == ["-u"] else 1 :]
+    if " ".join(arguments[:2]) in FORKED_MODULES or sys.argv[0].endswith(FORKED_SCRIPTS):
+        run_in_a_fork(os.environ["FORK_SERVER"], arguments)

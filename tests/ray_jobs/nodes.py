@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from ray_jobs.cluster.connection import LOCAL_ENVIRONMENT
+from tests.ray_jobs.fork_server import descendants
 from tests.ray_jobs.process import Command, bare_environment
 from tests.servers import free_ports
 
@@ -36,7 +37,7 @@ class Nodes:
 
     def kill(self, raylet):
         """As a power cut would: its workers get no warning either."""
-        for process in [*psutil.Process(raylet).children(recursive=True), psutil.Process(raylet)]:
+        for process in [*descendants(psutil.Process(raylet)), psutil.Process(raylet)]:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
 
@@ -48,13 +49,17 @@ class Nodes:
 
 
 @contextmanager
-def cluster(folder, node_types=None, **variables):
-    """Its head has no core. With `node_types`, Ray's autoscaler adds nodes, as processes on this machine."""
+def cluster(folder, node_types=None, jobs=True, **variables):
+    """Start a head that has no core, and the job server unless `jobs` is false.
+
+    With `node_types`, Ray's autoscaler adds nodes, as processes on this machine.
+    """
     # With this file in its home folder, Ray's API server asks no cloud metadata address who hosts it.
     (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     gcs, dashboard, agent = free_ports(3)
     head = {
         "num_cpus": 0,
+        "include_dashboard": jobs,
         "gcs_server_port": gcs,
         "dashboard_port": dashboard,
         "dashboard_agent_listen_port": agent,
@@ -62,9 +67,10 @@ def cluster(folder, node_types=None, **variables):
     with tempfile.TemporaryDirectory(prefix="ray") as temporary:  # a socket's path must be short
         variables |= LOCAL_ENVIRONMENT | {"RAY_TMPDIR": temporary, "RAY_AUTH_MODE": "token"}
         variables["RAY_USAGE_STATS_REPORT_URL"] = "http://127.0.0.1:9"
+        variables["RAY_health_check_period_ms"] = "500"  # a killed node is noticed after five checks
         own = {}
         if node_types:
-            head |= {"include_dashboard": False, "autoscaling_config": _autoscaling(folder, node_types, gcs)}
+            head |= {"autoscaling_config": _autoscaling(folder, node_types, gcs)}
             own = dict.fromkeys(("RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"), HEAD_ID)
             own |= dict.fromkeys(
                 ("RAY_FAKE_CLUSTER", "RAY_enable_autoscaler_v2", "AUTOSCALER_UPDATE_INTERVAL_S"), "1"
@@ -85,7 +91,7 @@ def cluster(folder, node_types=None, **variables):
             variables["RAY_API_SERVER_ADDRESS"] = f"http://127.0.0.1:{dashboard}"
             yield nodes
         finally:
-            for started in (everything := [*process.children(recursive=True), process]):
+            for started in (everything := [*descendants(process), process]):
                 with suppress(psutil.NoSuchProcess):
                     started.kill()
             psutil.wait_procs(everything, timeout=10)

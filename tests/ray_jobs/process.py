@@ -14,6 +14,8 @@ from typing import ClassVar
 import psutil
 import pyarrow.parquet as pq
 
+from tests.ray_jobs.fork_server import descendants
+
 
 def eventually(condition, seconds, meanwhile=lambda: None, pause=0.05):
     """The condition's first true value, or its last false one."""
@@ -45,11 +47,13 @@ def bare_environment(folder, path=()):
 
 
 class Command:
+    """Give it the variables of the `forks` fixture, unless the test is about how its processes start."""
+
     started: ClassVar = []
 
     def __init__(self, folder, *arguments, path=(), program=("-m", "ray_jobs"), cwd=None, **variables):
         self.folder, environment = folder, bare_environment(folder, path) | variables
-        self.processes, self.addresses, self.titles = set(), set(), set()
+        self.processes = self.titles = self.addresses = None
         self._streams = [folder / f"{name}-{time.monotonic_ns()}" for name in ("out", "err")]
         with self._streams[0].open("w") as out, self._streams[1].open("w") as err:
             streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
@@ -71,8 +75,13 @@ class Command:
     def calls(self):
         return set((self.folder / "calls").read_text().splitlines())
 
+    def watched(self, sockets=False):
+        """Fill `processes` and `titles` while waiting, and `addresses` too with `sockets`. Both are slow."""
+        self.processes, self.titles, self.addresses = set(), set(), set() if sockets else None
+        return self
+
     def until(self, condition, seconds=240):
-        if not (found := eventually(condition, seconds, self._watch, pause=0.2)):
+        if not (found := eventually(condition, seconds, self._watch, pause=0.05)):
             with contextlib.suppress(psutil.NoSuchProcess):
                 self.process.kill()
             raise TimeoutError(self.out + self.err)
@@ -87,18 +96,21 @@ class Command:
         return list(filter(is_alive, alive))
 
     def _watch(self):
+        if self.processes is None:
+            return
         family = []
         with contextlib.suppress(psutil.Error):
-            family = [self.process, *self.process.children(recursive=True)]
+            family = [self.process, *descendants(self.process)]
         self.processes.update(family)
         for process in family:
             with contextlib.suppress(psutil.Error):
                 self.titles.add(" ".join(process.cmdline()))
-        for connection in sockets(family):
+        for connection in () if self.addresses is None else sockets(family):
             if connection.status == psutil.CONN_LISTEN:
                 self.addresses.add(connection.laddr.ip)
             elif connection.raddr:
                 self.addresses.add(connection.raddr.ip)
+        time.sleep(0.2)
 
 
 def sockets(processes):

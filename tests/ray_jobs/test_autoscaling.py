@@ -6,12 +6,14 @@ from tests.ray_jobs import logical_gpus
 from tests.ray_jobs.nodes import ROOT, cluster
 from tests.ray_jobs.process import states
 
+pytestmark = pytest.mark.slow
+
 NODE = {"resources": {"CPU": 1, "GPU": 1, "object_store_memory": 2**27}, "max_workers": 2}
 
 
 @pytest.fixture(scope="module")
-def nodes(tmp_path_factory):
-    with cluster(tmp_path_factory.mktemp("elastic"), {"gpu": NODE}) as nodes:
+def nodes(tmp_path_factory, forks):
+    with cluster(tmp_path_factory.mktemp("elastic"), {"gpu": NODE}, jobs=False, **forks) as nodes:
         yield nodes
 
 

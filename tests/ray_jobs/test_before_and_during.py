@@ -30,6 +30,8 @@ SPACE = {"pq": [None, {"s": 2, "k": 256}], "gating.beta": [1, 2]}
 HELP = """
 import contextlib, sys
 from ray_jobs.cli import COMMANDS, main
+
+pytestmark = pytest.mark.slow
 for command in COMMANDS:
     with contextlib.suppress(SystemExit):
         main([command, "--help"])
@@ -70,14 +72,12 @@ def test_list(tmp_path):
     assert "hierarchy.K" in json.loads(schema.out)["properties"]["space"]["properties"]
 
 
-def test_init_names_a_plan_that_works_and_stores_nothing(tmp_path):
-    init = Command(tmp_path, "init", "digits", "--out", "my digits.yaml")
+def test_init_names_a_plan_that_works_and_stores_nothing(hdsweep, tmp_path):
+    init = hdsweep("init", "digits", "--out", "my digits.yaml")
     assert init.wait() == 0, init.err
     words = shlex.split(init.out.splitlines()[1])
     assert words == ["hdsweep", "plan", "my digits.yaml"]
-    plan = Command(
-        tmp_path, *words[1:], "hierarchy=null", "space={seed: [0, 1]}", "search.budget=1s", "--json"
-    )
+    plan = hdsweep(*words[1:], "hierarchy=null", "space={seed: [0, 1]}", "search.budget=1s", "--json")
     assert plan.wait() == 0, plan.err
     found = json.loads(plan.out)
     assert [(trial["variant"], trial["state"]) for trial in found["trials"]] == [

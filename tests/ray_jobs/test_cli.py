@@ -10,6 +10,8 @@ from sweeps.tracking.store import open_client
 from tests.ray_jobs.process import Command, states, stored
 from tests.samples import OWN_BACKBONE, pictures, write_data_set, write_files, write_parquet
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("content", "message"),
@@ -49,7 +51,9 @@ def test_what_runs_on_the_head_does_not_import_torch():
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 
-def test_diverged_and_infeasible_points_neither_stop_nor_win_a_search_that_exhausts_its_space(tmp_path):
+def test_diverged_and_infeasible_points_neither_stop_nor_win_a_search_that_exhausts_its_space(
+    hdsweep, tmp_path
+):
     write_data_set(tmp_path / "pictures", train=40, test=5)
     (tmp_path / "rough.yaml").write_text("""
         data: {source: pictures, classes: 3, per_class: 30}
@@ -60,7 +64,7 @@ def test_diverged_and_infeasible_points_neither_stop_nor_win_a_search_that_exhau
           pq: [null, {s: 4, k: 8}, {s: 2, k: 256}]
         search: {sampler: tpe, trials: 50, objectives: [val_error, flops], constraints: {model_bytes: 5e5}}
     """)
-    command = Command(tmp_path, "run", "rough.yaml", "--home", "home", "fine.epochs=1")
+    command = hdsweep("run", "rough.yaml", "--home", "home", "fine.epochs=1")
     assert command.wait() == 0, command.err
     rows, summary, built = stored(tmp_path, "rough")
     assert states(tmp_path, "rough") == {"complete": 2, "diverged": 3, "infeasible": 1}
@@ -71,14 +75,14 @@ def test_diverged_and_infeasible_points_neither_stop_nor_win_a_search_that_exhau
     assert "pq.k: 256 is above the 64 rows" in command.out
 
 
-def test_a_run_in_which_no_trial_completed_exits_1(tmp_path):
-    command = Command(tmp_path, "run", "quickstart", "space={}", "base.lr=1e12")
+def test_a_run_in_which_no_trial_completed_exits_1(hdsweep, tmp_path):
+    command = hdsweep("run", "quickstart", "space={}", "base.lr=1e12")
     assert command.wait() == 1, command.err
     assert states(tmp_path, "quickstart") == {"diverged": 1}
     assert "No model to recommend: no trial completed" in command.out
 
 
-def test_a_backbone_in_the_current_folder_runs_on_the_workers_with_variants_and_controls(tmp_path):
+def test_a_backbone_in_the_current_folder_runs_on_the_workers_with_variants_and_controls(hdsweep, tmp_path):
     write_files(tmp_path, OWN_BACKBONE)
     (tmp_path / "own.yaml").write_text("""
         data: {per_class: 40}
@@ -87,7 +91,7 @@ def test_a_backbone_in_the_current_folder_runs_on_the_workers_with_variants_and_
         variants: {tuned: {finetune.iterations: 2}}
         controls: [equal_compute, int8]
     """)
-    command = Command(tmp_path, "run", "own.yaml")
+    command = hdsweep("run", "own.yaml")
     assert command.wait() == 0, command.err
     rows, _, built = stored(tmp_path, "own")
     assert [row["variant"] for row in rows[:4]] == [None, "tuned", "equal_compute", "int8"]
@@ -97,11 +101,11 @@ def test_a_backbone_in_the_current_folder_runs_on_the_workers_with_variants_and_
     assert command.calls == {"local"}
 
 
-def test_a_stopped_run_leaves_nothing_behind_and_goes_on(tmp_path):
+def test_a_stopped_run_leaves_nothing_behind_and_goes_on(hdsweep, tmp_path):
     arguments = ["run", "quickstart", "space={base.iterations: [20, 1000000]}", "search.seed=1"]
-    command = Command(tmp_path, *arguments)
+    command = hdsweep(*arguments).watched()
     command.until(lambda: re.search(r"base \d+%", command.err))
-    second = Command(tmp_path, *arguments)
+    second = hdsweep(*arguments)
     assert second.wait() == 2
     assert "already running" in second.err
 
@@ -113,13 +117,13 @@ def test_a_stopped_run_leaves_nothing_behind_and_goes_on(tmp_path):
     manifests = (tmp_path / "home" / "store" / "manifests").glob("base-*")
     assert not any('"iterations":1000000' in path.read_text() for path in manifests)
 
-    again = Command(tmp_path, "run", "quickstart", "space={base.iterations: [20]}")
+    again = hdsweep("run", "quickstart", "space={base.iterations: [20]}")
     assert again.wait() == 0, again.err
     assert states(tmp_path, "quickstart") == {"complete": 1}
 
 
-def test_losing_the_coordinator_ends_the_run_with_exit_code_1(tmp_path):
-    command = Command(tmp_path, "run", "quickstart", "base.iterations=1000000")
+def test_losing_the_coordinator_ends_the_run_with_exit_code_1(hdsweep):
+    command = hdsweep("run", "quickstart", "base.iterations=1000000").watched()
     command.until(lambda: any("RayTrainWorker" in title for title in command.titles))
     [coordinator] = [p for p in command.survivors() if "".join(p.cmdline()).startswith("ray::Coordinator")]
     coordinator.kill()

@@ -19,11 +19,14 @@ from sweeps.config.sweep_file import load_sweep
 from sweeps.engine.home import Home
 from sweeps.engine.store import Artifact
 from tests.nets import threads
+from tests.ray_jobs.fork_server import descendants
 from tests.ray_jobs.nodes import ROOT, cluster
 from tests.ray_jobs.process import eventually, searched
 from tests.samples import OWN_BACKBONE, Roomy, write_files
 from tests.servers import postgres, team_server
 from tests.sweeps.inline import manifests, mlflow_runs, run_inline
+
+pytestmark = pytest.mark.slow
 
 SWEEP = """
 model: {backbone: "mine.nets:Net"}
@@ -61,9 +64,10 @@ def tracking(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def nodes(tmp_path_factory, s3, tracking):
+def nodes(tmp_path_factory, s3, tracking, forks):
     variables = s3 | tracking.variables | {"HDSWEEP_CHECKPOINT_SECONDS": "0.5"}
-    with pytest.MonkeyPatch.context() as patch, cluster(tmp_path_factory.mktemp("ray"), **variables) as nodes:
+    folder = tmp_path_factory.mktemp("ray")
+    with pytest.MonkeyPatch.context() as patch, cluster(folder, **variables, **forks) as nodes:
         for name, value in variables.items():
             patch.setenv(name, value)
         patch.setenv("XDG_CACHE_HOME", str(nodes.folder / "onlooker"))
@@ -233,4 +237,4 @@ def working(nodes):
         except psutil.Error, IndexError:
             return False
 
-    return [raylet for raylet in nodes.raylets if any(map(works, psutil.Process(raylet).children()))]
+    return [raylet for raylet in nodes.raylets if any(map(works, descendants(psutil.Process(raylet))))]

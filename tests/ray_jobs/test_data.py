@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from tests.ray_jobs.process import Command
 from tests.samples import CLASSES, class_folders, tar, write_data_set, write_files, zipped
+
+pytestmark = pytest.mark.slow
 
 FILES = class_folders(train=5, test=2)
 

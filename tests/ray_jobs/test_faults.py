@@ -18,6 +18,8 @@ import os, signal, sys
 import torch
 from torch import nn
 
+pytestmark = pytest.mark.slow
+
 def net(num_classes):
     return nn.Sequential(Check(), nn.Flatten(), nn.Linear(192, 32), nn.ReLU(), nn.Linear(32, num_classes))
 
@@ -40,7 +42,7 @@ def assert_tracked_once(folder, name):
     assert [run.info.status for run in parents + children] == ["FINISHED"] * (1 + len(children))
 
 
-def test_a_driver_that_is_signalled_leaves_no_process_and_the_same_command_finishes(tmp_path):
+def test_a_driver_that_is_signalled_leaves_no_process_and_the_same_command_finishes(hdsweep, tmp_path):
     sweep = tmp_path / "home" / "sweeps" / "quickstart"
 
     def stages():
@@ -53,14 +55,14 @@ def test_a_driver_that_is_signalled_leaves_no_process_and_the_same_command_finis
     }
     finished = {}
     for number, moment in moments.items():
-        command = Command(tmp_path, "run", *SMALL)
+        command = Command(tmp_path, "run", *SMALL).watched()
         command.until(moment)
         # A terminal and `timeout` signal the whole group, and the system's killer the one process.
         (os.kill if number == signal.SIGKILL else os.killpg)(command.process.pid, number)
         assert command.wait() == (-number if number == signal.SIGKILL else 128 + number), command.err
         assert command.until(lambda: not command.survivors(), seconds=40)  # noqa: B023
         finished = stages() | finished
-    last = Command(tmp_path, "run", *SMALL)
+    last = hdsweep("run", *SMALL)
     assert last.wait() == 0, last.err
     rows, _, built = stored(tmp_path, "quickstart")
     rows = searched(rows)
@@ -71,30 +73,30 @@ def test_a_driver_that_is_signalled_leaves_no_process_and_the_same_command_finis
     assert_tracked_once(tmp_path, "quickstart")
 
 
-def test_a_trial_without_memory_fails_alone_and_is_the_only_one_tried_again(tmp_path):
+def test_a_trial_without_memory_fails_alone_and_is_the_only_one_tried_again(hdsweep, tmp_path):
     write_files(tmp_path, {"fragile.py": FRAGILE})
     arguments = ["run", *SMALL, "model.backbone=fragile:net", "space={base.batch_size: [32, 33, 34]}"]
     arguments += ["hierarchy=null"]
-    first = Command(tmp_path, *arguments, FRAGILE="1")
+    first = hdsweep(*arguments, FRAGILE="1")
     assert first.wait() == 3, first.err
     causes = {row["base.batch_size"]: row["cause"] for row in stored(tmp_path, "quickstart")[0]}
     assert causes[32] is None
     assert re.match("base: RuntimeError: .*allocate memory", causes[33])
     assert causes[34] == "base: its worker died 3 times, perhaps for lack of memory"
-    status = Command(tmp_path, "status", "quickstart")
+    status = hdsweep("status", "quickstart")
     assert (status.wait(), causes[34] in status.out) == (0, True)
 
-    second = Command(tmp_path, *arguments)
+    second = hdsweep(*arguments)
     assert second.wait() == 0, second.err
     assert stored(tmp_path, "quickstart")[2]["base"] == 2
     assert_tracked_once(tmp_path, "quickstart")
 
 
-def test_two_sweeps_that_start_together_on_a_new_home_both_finish(tmp_path):
+def test_two_sweeps_that_start_together_on_a_new_home_both_finish(hdsweep, tmp_path):
     one_core = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1}'}
-    commands = [Command(tmp_path, "run", *SMALL, f"name={name}", **one_core) for name in "ab"]
+    commands = [hdsweep("run", *SMALL, f"name={name}", **one_core) for name in "ab"]
     commands[0].until(lambda: (tmp_path / "home/sweeps/a/progress.json").exists())
-    status = Command(tmp_path, "status", "a")
+    status = hdsweep("status", "a")
     assert (status.wait(), "running" in status.out) == (0, True), status.out + status.err
     assert [command.wait() for command in commands] == [0, 0], commands[0].err + commands[1].err
     for name in "ab":
@@ -103,7 +105,7 @@ def test_two_sweeps_that_start_together_on_a_new_home_both_finish(tmp_path):
     assert len(manifests(tmp_path / "home", "base")) == 1
 
 
-def test_a_full_disk_is_named_and_the_sweep_goes_on_once_there_is_room(tmp_path):
+def test_a_full_disk_is_named_and_the_sweep_goes_on_once_there_is_room(hdsweep, tmp_path):
     unshare = [shutil.which("unshare") or "", "--map-root-user", "--mount"]
     (tmp_path / "home" / "store").mkdir(parents=True)
     mount = "mount -t tmpfs -o size=700k none home/store"
@@ -117,7 +119,7 @@ def test_a_full_disk_is_named_and_the_sweep_goes_on_once_there_is_room(tmp_path)
     assert not list(tmp_path.glob("kept/*/.*"))
     (tmp_path / "kept").replace(tmp_path / "home" / "store")
 
-    again = Command(tmp_path, "run", *SMALL)
+    again = hdsweep("run", *SMALL)
     assert again.wait() == 0, again.err
     built = stored(tmp_path, "quickstart")[2]
     assert (states(tmp_path, "quickstart"), "base" in built) == ({"complete": 12}, False)

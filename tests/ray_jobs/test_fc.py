@@ -8,12 +8,13 @@ from sweeps.engine.home import Home
 from sweeps.tracking.store import open_client
 from tests.ray_jobs.process import Command, stored
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
-def study(quickstart):
+def study(tmp_path_factory, wheel, forks):
     """`hdsweep run quickstart-fc`, finished. It runs from the wheel, which must hold the report's files."""
-    folder = quickstart.folder / "fc"
-    command = Command(folder, "run", "quickstart-fc", path=[quickstart.folder / "site"])
+    command = Command(tmp_path_factory.mktemp("fc"), "run", "quickstart-fc", path=[wheel], **forks)
     assert command.wait() == 0, command.err
     return command
 

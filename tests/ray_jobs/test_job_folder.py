@@ -11,7 +11,10 @@ NET = """
 import time
 from pathlib import Path
 from torch import nn
+import pytest
 import ray
+
+pytestmark = pytest.mark.slow
 
 def net(num_classes):
     if ray.get_runtime_context().get_actor_id():  # in a worker, wait until both nodes have one
@@ -31,7 +34,7 @@ space: {base.lr: [0.01, 0.02]}
 """
 
 
-def test_a_job_keeps_its_folder_when_a_node_is_checked_and_when_one_joins_later(tmp_path):
+def test_a_job_keeps_its_folder_when_a_node_is_checked_and_when_one_joins_later(tmp_path, forks):
     (started := tmp_path / "started").mkdir()
     files = {"mine.py": NET.format(started=str(started)), "width.txt": "4", "own.yaml": SWEEP}
     project = write_files(tmp_path / "project", files)
@@ -40,7 +43,7 @@ def test_a_job_keeps_its_folder_when_a_node_is_checked_and_when_one_joins_later(
     ):
         (folder := project / "photos" / str(number % 2)).mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(folder / f"{number}.png")
-    with cluster(tmp_path) as nodes:
+    with cluster(tmp_path, **forks) as nodes:
         nodes.add()
         submit = ("job", "submit", "--working-dir", ".", "--", "python", "-m", "ray_jobs", "run", "own.yaml")
         job = nodes.ray(*submit, cwd=project)

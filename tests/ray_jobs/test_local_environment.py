@@ -1,6 +1,10 @@
 """The environment variables that a local Ray sets for its workers."""
 
+import pytest
+
 from tests.ray_jobs.process import Command
+
+pytestmark = pytest.mark.slow
 
 
 def test_workers_get_the_tuning_and_the_caller_is_left_with_only_its_own(tmp_path):

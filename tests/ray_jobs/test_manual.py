@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from sweeps.config.sweep_file import load_sweep
-from tests.ray_jobs.process import Command
 from tests.samples import class_folders, write_files
 
 ROOT = Path(__file__).parents[2]
@@ -22,7 +21,8 @@ def blocks(page, language):
     )
 
 
-def test_every_command_works_in_the_order_of_reading(quickstart, tmp_path):
+@pytest.mark.slow
+def test_every_command_works_in_the_order_of_reading(quickstart, hdsweep, tmp_path):
     """A command that two pages give is run once. `test_ui.py` has the one that never ends."""
     shutil.copytree(quickstart.folder / "home", tmp_path / "home", ignore=shutil.ignore_patterns("ml*"))
     files = class_folders(train=24, test=4)
@@ -34,14 +34,14 @@ def test_every_command_works_in_the_order_of_reading(quickstart, tmp_path):
     ]
     printed = {}
     for words in dict.fromkeys(tuple(words[1:]) for words in commands if words[1] != "ui"):
-        command = Command(tmp_path, *words)
+        command = hdsweep(*words)
         assert command.wait() == 0, (words, command.err)
         printed.setdefault(words[0], command.out)
     assert len(printed["predict"].splitlines()) == 1 + len(files)
     assert "Most accurate" in (tmp_path / "home/sweeps/photos/report.html").read_text("utf-8")
     for code in (block for page in PAGES for block in blocks(page, "python")):
         pixels = "import torch; pixels = torch.zeros(2, 8, 8, 3, dtype=torch.uint8)\n" * ("pixels" in code)
-        script = Command(tmp_path, program=("-c", pixels + code))
+        script = hdsweep(program=("-c", pixels + code))
         assert script.wait() == 0, (code, script.err)
 
 

@@ -1,7 +1,9 @@
 """Worker groups on a real Ray, with two logical GPUs so that there are two of them."""
 
+import os
 import threading
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -21,8 +23,10 @@ from sweeps.search.halving import SuccessiveHalving
 from sweeps.sources.data import open_subsets
 from sweeps.stages.specs import BaseSpec, DepthSpec
 from tests.ray_jobs.logical_gpus import TrustingProbe
-from tests.ray_jobs.process import eventually
+from tests.ray_jobs.process import bare_environment, eventually
 from tests.sweeps.inline import built, manifests, searched, small, states
+
+pytestmark = pytest.mark.slow
 
 
 def pool_on(home, shape=Shape(gpus=1)):  # noqa: B008
@@ -33,12 +37,13 @@ def pool_on(home, shape=Shape(gpus=1)):  # noqa: B008
 
 
 @pytest.fixture(scope="module")
-def capacity():
-    start_local(num_cpus=2, num_gpus=torch.cuda.device_count() or 2)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ray_jobs.execution.driver.Probe", TrustingProbe)
+def capacity(tmp_path_factory, forks):
+    guarded = bare_environment(tmp_path_factory.mktemp("pool"))
+    variables = forks | {name: guarded[name] for name in ("PYTHONPATH", "CALLS_LOG")}
+    with patch.dict(os.environ, variables), patch("ray_jobs.execution.driver.Probe", TrustingProbe):
+        start_local(num_cpus=2, num_gpus=torch.cuda.device_count() or 2)
         yield Capacity.of(ray.nodes())
-    disconnect()
+        disconnect()
 
 
 def reserved():

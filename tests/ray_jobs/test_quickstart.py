@@ -7,7 +7,9 @@ from sweeps.engine.home import Home
 from sweeps.engine.store import Artifact
 from sweeps.tracking.store import open_client
 from sweeps.version import source_version
-from tests.ray_jobs.process import Command, searched, stored
+from tests.ray_jobs.process import searched, stored
+
+pytestmark = pytest.mark.slow
 
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 KNOBS = ("hierarchy.K", "hierarchy.gamma", "pq", "gating.beta")
@@ -86,12 +88,12 @@ def test_mlflow_has_a_parent_and_a_child_a_trial(quickstart):
 
 
 @pytest.fixture
-def extend(quickstart, tmp_path):
+def extend(quickstart, hdsweep, tmp_path):
     """Runs the quickstart again, with overrides, on a copy of its stages and records."""
     shutil.copytree(quickstart.folder / "home", tmp_path / "home", ignore=shutil.ignore_patterns("ml*"))
 
     def extend(*overrides):
-        command = Command(tmp_path, "run", "quickstart", *overrides)
+        command = hdsweep("run", "quickstart", *overrides).watched()
         assert command.wait() == 0, command.err
         rows, _, built = stored(tmp_path, "quickstart")
         return command, searched(rows), built

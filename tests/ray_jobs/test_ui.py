@@ -7,6 +7,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.ray_jobs.process import Command, stored
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server(quickstart):
@@ -15,7 +17,7 @@ def server(quickstart):
         refused = Command(quickstart.folder, "ui", "--port", str(port))
         assert refused.wait() == 2
         assert "--port" in refused.err
-    command = Command(quickstart.folder, "ui", "--port", str(port))
+    command = Command(quickstart.folder, "ui", "--port", str(port)).watched(sockets=True)
 
     def listening():
         assert command.process.poll() is None, command.err

@@ -14,15 +14,17 @@ from tests.ray_jobs.process import Command, states
 from tests.samples import write_files
 from tests.sweeps.inline import manifests
 
+pytestmark = pytest.mark.slow
+
 FLAT = ("quickstart", "space={}", "hierarchy=null", "base.epochs=2")
 NO_CUDA = {"CUDA_VISIBLE_DEVICES": ""}
 INTEL_DRIVER = {"dpctl.py": "class SyclContext:\n    device_count = 1\n    def __init__(self, kind): pass"}
 """With this library installed, Ray counts one Intel GPU."""
 
 
-def test_a_local_run_uses_every_core_in_place_of_such_a_gpu_and_says_why(tmp_path):
+def test_a_local_run_uses_every_core_in_place_of_such_a_gpu_and_says_why(hdsweep, tmp_path):
     path = [write_files(tmp_path / "site", INTEL_DRIVER)]
-    run = Command(tmp_path, "run", *FLAT, path=path, **NO_CUDA)
+    run = hdsweep("run", *FLAT, path=path, **NO_CUDA)
     assert run.wait() == 0, run.err
     shape = Capacity([{"CPU": get_num_cpus()}]).shape(Workers(), on_gpus=False)
     assert re.search(r"GPU 0 is not used: torch \S+ (cannot run on it|is built without CUDA)", run.err)
@@ -30,7 +32,7 @@ def test_a_local_run_uses_every_core_in_place_of_such_a_gpu_and_says_why(tmp_pat
     [base] = manifests(tmp_path / "home", "base")
     assert f"CPU, {shape.cpus} threads" in base.hardware
 
-    plan = Command(tmp_path, "plan", *FLAT, "seed=1", path=path, **NO_CUDA)
+    plan = hdsweep("plan", *FLAT, "seed=1", path=path, **NO_CUDA)
     assert plan.wait() == 0, plan.err
     assert "GPU 0 is not used" in plan.out
     assert f"CPU, {shape.cpus} threads" in plan.out
@@ -44,7 +46,7 @@ def test_torch_is_not_started_where_ray_counts_no_gpu(tmp_path):
     assert (command.wait(), command.out) == (0, "True False\n"), command.err
 
 
-def test_only_the_gpus_that_work_are_given_to_ray(tmp_path):
+def test_only_the_gpus_that_work_are_given_to_ray(hdsweep, tmp_path):
     code = """if True:
         import ray
         from ray_jobs.cluster import connection as cluster
@@ -56,7 +58,7 @@ def test_only_the_gpus_that_work_are_given_to_ray(tmp_path):
         cluster.disconnect()
     """
     three = write_files(tmp_path / "site", {"dpctl.py": INTEL_DRIVER["dpctl.py"].replace("= 1", "= 3")})
-    command = Command(tmp_path, code, program=["-c"], path=[three])
+    command = hdsweep(code, program=["-c"], path=[three])
     assert command.wait() == 0, command.err
     assert "2 GPUs: 1 2\n" in command.out
 
@@ -70,9 +72,9 @@ def test_a_gpu_that_torch_lists_but_cannot_run_is_not_chosen(monkeypatch):
     assert Compute.best().device.type == "cpu"
 
 
-def test_a_node_with_such_a_gpu_is_refused_and_the_others_do_the_work(tmp_path):
+def test_a_node_with_such_a_gpu_is_refused_and_the_others_do_the_work(tmp_path, forks):
     refusal = r"the GPU of node 127.0.0.1 \(\w+\) was refused: torch \S+ (cannot run|is built without)"
-    with cluster(tmp_path) as nodes:
+    with cluster(tmp_path, jobs=False, **forks) as nodes:
         nodes.add(gpus=1, TRY_THE_GPU="1", CUDA_VISIBLE_DEVICES="99")
         alone = nodes.hdsweep("run", *FLAT)
         assert alone.wait() == 1

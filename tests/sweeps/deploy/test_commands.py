@@ -41,7 +41,7 @@ def test_export_needs_no_torch_and_predict_no_more_than_the_core(swept, tmp_path
 
 def test_an_onnx_export_is_quiet_and_opens_no_connection(swept, tmp_path):
     given = ["small", "--out", "m", "--onnx", "--home", str(swept.home)]
-    command = Command(tmp_path, "export", *given)
+    command = Command(tmp_path, "export", *given).watched(sockets=True)
     assert (command.wait(), command.err, command.addresses) == (0, "", set())
     assert (tmp_path / "m" / "model.onnx").is_file()
 
