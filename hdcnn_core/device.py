@@ -25,7 +25,7 @@ class Compute:
             native = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
             device = torch.device("cpu")
-            native = torch.cpu._is_avx512_bf16_supported()
+            native = cpu_has("avx512_bf16")
         return cls(device, torch.bfloat16 if native else torch.float32)
 
     def describe(self) -> str:
@@ -40,6 +40,10 @@ class Compute:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+
+def cpu_has(instructions: str) -> bool:
+    return bool(torch.cpu.get_capabilities().get(instructions))
 
 
 def gpu_fault(index: int) -> str | None:

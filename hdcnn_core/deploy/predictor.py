@@ -17,7 +17,7 @@ from hdcnn_core.data.source import Picture
 from hdcnn_core.deploy import Precision, Prediction
 from hdcnn_core.deploy.loading import load_member, load_whitening
 from hdcnn_core.deploy.package import Package
-from hdcnn_core.device import Compute
+from hdcnn_core.device import Compute, cpu_has
 from hdcnn_core.errors import InputError, suggestion
 from hdcnn_core.inference.fusion import fuse
 from hdcnn_core.training.batches import CropWindow, Images
@@ -76,6 +76,6 @@ def _compute(precision: Precision | None) -> Compute:
     if precision not in (None, *get_args(Precision)):
         raise InputError(f"precision: {suggestion(str(precision), get_args(Precision))}")
     # Without VNNI, oneDNN's sums of bytes can saturate.
-    if precision == "int8" and not (best.device.type == "cpu" and torch.cpu._is_vnni_supported()):
+    if precision == "int8" and not (best.device.type == "cpu" and cpu_has("avx512_vnni")):
         raise InputError("--precision: int8 is for a CPU with AVX-512 VNNI, and no GPU; leave it out")
     return best if precision in (None, "int8") else replace(best, dtype=getattr(torch, precision))

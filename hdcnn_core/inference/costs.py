@@ -1,9 +1,12 @@
 """What running a model takes, by measurement."""
 
 import itertools
+import json
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -47,5 +50,8 @@ def peak_allocated_bytes(run: Callable[[], object], device: torch.device) -> int
         return torch.cuda.max_memory_allocated(device) - before
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         run()
-    events = sorted(profiler.profiler.kineto_results.events(), key=lambda event: event.start_ns())
-    return int(max(itertools.accumulate(event.nbytes() for event in events if event.name() == "[memory]")))
+    with tempfile.TemporaryDirectory() as folder:  # only the exported trace lists every allocation
+        profiler.export_chrome_trace(trace := f"{folder}/trace.json")
+        events = json.loads(Path(trace).read_bytes())["traceEvents"]
+    changes = sorted((e for e in events if e.get("name") == "[memory]"), key=lambda event: event["ts"])
+    return int(max(itertools.accumulate(event["args"]["Bytes"] for event in changes)))

@@ -1,7 +1,7 @@
-"""A net that is not being trained can do once what it would do to its weights on every call.
+"""Speeds up a net in evaluation mode on a CPU, by preparing its weights once instead of on every call.
 
 Batch norm is folded into the convolution before it, which changes only the rounding. On a CPU with bf16,
-oneDNN also applies the activation as it writes the result.
+oneDNN also fuses the activation.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -15,44 +15,44 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 from torch.nn.utils.parametrize import type_before_parametrizations
 
+from hdcnn_core import torch_private
 from hdcnn_core.compression.quantization import to_int8
+from hdcnn_core.device import cpu_has
 
-Step = Callable[[Tensor], Tensor]
-"""One that stands for a `forward` names its argument as torch does."""
+Forward = Callable[[Tensor], Tensor]
+"""One that replaces a layer's `forward` calls its argument `input`, as torch does."""
 
-ACTIVATIONS: dict[type, str] = {nn.ReLU: "relu", nn.SiLU: "swish"}
-"""By oneDNN's names."""
 INT8_FAN_IN = 512
-"""A lighter convolution gains less from whole numbers than it costs to round its input."""
-LEVELS = 254
-"""One short of a byte's, since a scale in bf16 may be a little too large."""
+"""A convolution with fewer inputs per output gains less from int8 than quantising its input costs."""
+INT8_LEVELS = 254
+"""One less than a byte allows, since a scale in bf16 may be slightly too large."""
 
 
 def fuse(net: nn.Module, int8: bool = False) -> list[nn.Module]:
-    """Gives a quicker `forward` to the layers that can have one, and returns them.
+    """Give a faster `forward` to every layer that can have one, and return those layers.
 
-    Each keeps its weights and still works alone, since a net from elsewhere may use it so.
+    Each keeps its weights and can still be called alone, as an external net may do.
     """
     if any(weight.is_cuda for weight in net.parameters()):
-        return []  # there, adding the folded bias takes longer than batch norm does
-    if any(isinstance(layer.forward, _Chain | _Convolution | _Linear) for layer in net.modules()):
-        return []  # it is frozen already
-    quicker: dict[nn.Module, Step] = {}
+        return []  # on a GPU, adding the folded bias takes longer than batch norm does
+    if any(isinstance(layer.forward, _Sequence | _Convolution | _Linear) for layer in net.modules()):
+        return []  # already fused
+    faster: dict[nn.Module, Forward] = {}
     for layer in net.modules():
-        if (kind := _kind(layer)) is nn.Sequential:
-            quicker[layer] = _Chain(list(_fused_steps(list(layer._modules.values()), int8)))
+        if (kind := _fusable_type(layer)) is nn.Sequential:
+            faster[layer] = _Sequence(list(_fused_steps(layer, int8)))
         elif kind is nn.Conv2d:
-            quicker[layer] = _Convolution(layer, int8)
+            faster[layer] = _Convolution(layer, int8)
         elif kind is nn.Linear:
-            quicker[layer] = _Linear(layer)
-    for layer, forward in quicker.items():
+            faster[layer] = _Linear(layer)
+    for layer, forward in faster.items():
         vars(layer)["forward"] = forward
-    return list(quicker)
+    return list(faster)
 
 
 @contextmanager
 def fused(net: nn.Module) -> Iterator[None]:
-    """In this block the net must be in evaluation mode, and be neither changed nor copied."""
+    """Fuse the net within this block. It must be in evaluation mode, and be neither changed nor copied."""
     changed = fuse(net)
     try:
         yield
@@ -61,30 +61,31 @@ def fused(net: nn.Module) -> Iterator[None]:
             vars(layer).pop("forward", None)
 
 
-def _kind(layer: Any) -> type | None:
-    """Null where more may happen in a call than its class says, or where that cannot be made quicker."""
-    if layer.training or "forward" in vars(layer) or layer._forward_pre_hooks or layer._forward_hooks:
+def _fusable_type(layer: Any) -> type | None:
+    """Return the layer's class, or None if it is training, hooked, patched or set up in an unusual way."""
+    if layer.training or "forward" in vars(layer) or torch_private.may_have_hooks(layer):
         return None
     kind: type = type_before_parametrizations(layer)
-    if kind is nn.Conv2d:  # its padding may be a word, and a user may have set its stride to a number
-        pairs = all(isinstance(pair, tuple) and len(pair) == 2 for pair in _geometry(layer)[:3])
+    if kind is nn.Conv2d:  # its padding may be "same", and a user may have set its stride to a number
+        pairs = all(
+            isinstance(p, tuple) and len(p) == 2 for p in (layer.padding, layer.stride, layer.dilation)
+        )
         return kind if pairs and layer.padding_mode == "zeros" else None
     return None if kind is nn.BatchNorm2d and layer.running_mean is None else kind
 
 
-def _fused_steps(layers: list[Any], int8: bool) -> Iterator[Step]:
-    def next_of(*kinds: type) -> Any:
-        return layers.pop(0) if layers and _kind(layers[0]) in kinds else None
+def _fused_steps(sequence: Any, int8: bool) -> Iterator[Forward]:
+    """Yield an `nn.Sequential`'s layers, with each convolution, batch norm and activation as one step."""
+    layers = list(sequence)
+
+    def take(*kinds: type) -> Any:
+        return layers.pop(0) if layers and _fusable_type(layers[0]) in kinds else None
 
     while layers:
-        if convolution := next_of(nn.Conv2d):
-            yield _Convolution(convolution, int8, next_of(nn.BatchNorm2d), next_of(*ACTIVATIONS))
+        if convolution := take(nn.Conv2d):
+            yield _Convolution(convolution, int8, take(nn.BatchNorm2d), take(*torch_private.ACTIVATIONS))
         else:
             yield layers.pop(0)
-
-
-def _geometry(layer: nn.Conv2d) -> tuple[Any, ...]:
-    return layer.padding, layer.stride, layer.dilation, layer.groups
 
 
 def _precision(inputs: Tensor) -> torch.dtype:
@@ -97,8 +98,8 @@ def _cast(tensors: Sequence[Tensor | None], dtype: torch.dtype) -> list[Any]:
 
 
 @dataclass
-class _Chain:
-    steps: list[Step]
+class _Sequence:
+    steps: list[Forward]
 
     def __call__(self, input: Tensor) -> Tensor:
         for step in self.steps:
@@ -119,69 +120,69 @@ class _Linear:
 
 @dataclass
 class _Convolution:
-    """Its weights are made at the first call, since oneDNN orders them for the input's shape."""
+    """Prepares its weights at the first call, since oneDNN reorders them for the input's shape."""
 
     layer: Any
     int8: bool
     norm: Any = None
     activation: nn.Module | None = None
-    weights: dict[torch.dtype, list[Any]] = field(default_factory=dict)
+    kernels: dict[torch.dtype, Forward] = field(default_factory=dict)
 
     def __call__(self, input: Tensor) -> Tensor:
         if input.dim() == 3:
             return self(input[None])[0]
-        if self._whole and (sums := self._whole(input)) is not None:
-            return self._activated(sums)
-        layer, dtype, shape, ops = self.layer, _precision(input), _geometry(self.layer), torch.ops.mkldnn
-        packs = dtype == torch.bfloat16 and input.is_cpu and torch.cpu._is_avx512_bf16_supported()
-        if dtype not in self.weights:
-            weight, bias = _cast(self._folded(), dtype)
-            weight = ops._reorder_convolution_weight(weight, *shape, input.shape) if packs else weight
-            self.weights[dtype] = [weight, bias]
-        if not packs:
-            return self._activated(layer._conv_forward(input, *self.weights[dtype]))
-        then = (ACTIVATIONS.get(type(self.activation), "none"), (), "")
-        found: Tensor = ops._convolution_pointwise(input.to(dtype), *self.weights[dtype], *shape, *then)
-        return found
-
-    def _activated(self, values: Tensor) -> Tensor:
-        return self.activation(values) if self.activation else values
-
-    def _folded(self) -> Sequence[Any]:
-        weights = (self.layer.weight, self.layer.bias)
-        if not (norm := self.norm):
-            return weights
-        return fuse_conv_bn_weights(
-            *weights, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-        )
+        dtype = torch.int8 if self._wants_int8 and _rows(input).amin() >= 0 else _precision(input)
+        if dtype not in self.kernels:
+            self.kernels[dtype] = self._int8(input) if dtype == torch.int8 else self._float(dtype, input)
+        return self.kernels[dtype](input)
 
     @cached_property
-    def _whole(self) -> _Int8 | None:
-        heavy = self.int8 and self.layer.weight[0].numel() >= INT8_FAN_IN
-        return _Int8(self.layer, *_cast(self._folded(), torch.float32)) if heavy else None
+    def _wants_int8(self) -> bool:
+        return self.int8 and self.layer.weight[0].numel() >= INT8_FAN_IN
+
+    def _folded(self, dtype: torch.dtype) -> list[Any]:
+        weights = (self.layer.weight, self.layer.bias)
+        if norm := self.norm:
+            statistics = (norm.running_mean, norm.running_var, norm.eps)
+            weights = fuse_conv_bn_weights(*weights, *statistics, norm.weight, norm.bias)
+        return _cast(weights, dtype)
+
+    def _float(self, dtype: torch.dtype, input: Tensor) -> Forward:
+        layer, activation, (weight, bias) = self.layer, self.activation, self._folded(dtype)
+        native = dtype == torch.bfloat16 and input.is_cpu and cpu_has("avx512_bf16")
+        if native and (run := torch_private.packed_convolution(layer, weight, bias, activation, input.shape)):
+            return run
+        geometry = (layer.stride, layer.padding, layer.dilation, layer.groups)
+
+        def forward(inputs: Tensor) -> Tensor:
+            outputs = nn.functional.conv2d(inputs, weight, bias, *geometry)
+            return activation(outputs) if activation else outputs
+
+        return forward
+
+    def _int8(self, input: Tensor) -> Forward:
+        """Return an int8 convolution for inputs that are not negative, as after a ReLU.
+
+        Each image has its own scale, so there is no calibration, and no result depends on the batch.
+        """
+        activation, (weight, bias) = self.activation, self._folded(torch.float32)
+        values, steps = to_int8(weight.flatten(1))
+        convolve = torch_private.int8_convolution(
+            self.layer, values.view(weight.shape), steps.flatten(), input.shape
+        )
+        if not convolve:
+            return self._float(_precision(input), input)
+
+        def forward(inputs: Tensor) -> Tensor:
+            scales = INT8_LEVELS / _rows(inputs).amax(dim=1).clamp(min=1e-6).view(-1, 1, 1, 1)
+            outputs = convolve((inputs * scales).round_().to(torch.uint8), inputs.dtype).div_(scales)
+            if bias is not None:
+                outputs.add_(bias.view(-1, 1, 1))
+            return activation(outputs) if activation else outputs
+
+        return forward
 
 
-class _Int8:
-    """A convolution in whole numbers, of an input that is not negative, as after a ReLU.
-
-    Each view has a scale of its own, so there is no calibration, and no image sways another's answer.
-    """
-
-    def __init__(self, layer: nn.Conv2d, weight: Tensor, bias: Tensor | None) -> None:
-        self.shape, self.bias = (layer.stride, layer.padding, layer.dilation, layer.groups), bias
-        whole, steps = to_int8(weight.flatten(1))
-        self.weight, self.steps = whole.view(weight.shape), steps.flatten()
-        self.zeros = torch.zeros(len(steps), dtype=torch.int64)
-
-    def __call__(self, inputs: Tensor) -> Tensor | None:
-        rows, ops = inputs.movedim(1, -1).flatten(1), torch.ops.onednn
-        if rows.amin() < 0:
-            return None
-        if not (weight := self.weight).is_mkldnn:  # read once, since a server calls from several threads
-            self.weight = ops.qconv_prepack(weight, self.steps, 1.0, 0, *self.shape, inputs.shape)
-        scales = LEVELS / rows.amax(dim=1).clamp(min=1e-6).view(-1, 1, 1, 1)
-        whole = (inputs * scales).round_().to(torch.uint8)
-        factors = (whole, 1.0, 0, self.weight, self.steps, self.zeros)
-        sums: Tensor = ops.qconv_pointwise(*factors, None, *self.shape, 1.0, 0, inputs.dtype, "none", [], "")
-        sums.div_(scales)
-        return sums if self.bias is None else sums.add_(self.bias.view(-1, 1, 1))
+def _rows(images: Tensor) -> Tensor:
+    """Return one row per image. For channels-last images this copies nothing."""
+    return images.movedim(1, -1).flatten(1)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from hdcnn_core.device import Compute
+from hdcnn_core.device import Compute, cpu_has
 from hdcnn_core.inference.fusion import fuse, fused
 from hdcnn_core.inference.hdcnn import HDCNN
 from tests.nets import FLOAT32, net, seeded
@@ -44,7 +44,7 @@ def base_and_crops(backbone, compute, **options):
 @pytest.mark.parametrize(
     "backbone", ["nin", "compact", "cnn2", "resnet20", "timm/test_convnext", "timm/test_efficientnet"]
 )
-def test_freezing_changes_only_the_rounding_and_is_undone(backbone, dtype):
+def test_fusing_changes_only_the_rounding_and_is_undone(backbone, dtype):
     base, crops = base_and_crops(backbone, compute := Compute(torch.device("cpu"), dtype))
 
     def results():
@@ -147,7 +147,7 @@ def test_a_net_that_trains_on_is_scored_with_its_new_weights():
     assert torch.equal(after, HDCNN(copy.deepcopy(base), {}, FLOAT32).outputs(batches)[0])
 
 
-@pytest.mark.skipif(not torch.cpu._is_vnni_supported(), reason="this CPU has no VNNI")
+@pytest.mark.skipif(not cpu_has("avx512_vnni"), reason="this CPU has no VNNI")
 @pytest.mark.parametrize("dtype", PRECISIONS)
 @pytest.mark.parametrize("backbone", ["nin", "compact"])
 def test_int8_is_close_and_does_not_depend_on_the_batch(backbone, dtype):
