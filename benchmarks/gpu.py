@@ -19,7 +19,7 @@ from training_loop import compare
 from hdcnn_core.backbones import BACKBONES, Architecture
 from hdcnn_core.compression.components import compress, load_component
 from hdcnn_core.data import open_source
-from hdcnn_core.data.prepare import prepare
+from hdcnn_core.data.prepare import Options, prepare_subset
 from hdcnn_core.device import Compute
 from hdcnn_core.inference import metrics
 from hdcnn_core.inference.fusion import fused
@@ -44,7 +44,7 @@ def splits_of(source, backbone, device):
     with tempfile.TemporaryDirectory() as cache:
         found = open_source(source, Path(cache))
         shelf = SimpleNamespace(room=lambda: float("inf"), clear=lambda: None)
-        arrays = prepare(found, range(len(found.classes)), shelf)
+        arrays = prepare_subset(found, range(len(found.classes)), shelf, Options()).arrays
     data = {name: torch.tensor(array, device=device) for name, array in arrays.items()}
     window = CropWindow.of(BACKBONES[backbone], data["images"].shape[1:3])
 

@@ -1,4 +1,4 @@
-"""Where and in what precision the arithmetic runs. None of it is part of a result's identity."""
+"""Chooses the device and the precision. Neither is part of a stage's key."""
 
 import platform
 import warnings

@@ -1,4 +1,4 @@
-"""The three ways in which work stops without there being a bug."""
+"""The expected errors: bad input, an impossible model, and divergence."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -13,11 +13,11 @@ class InfeasibleError(Exception):
 
 
 class DivergedError(Exception):
-    """Training left the finite numbers."""
+    """The loss, a weight or an output became NaN or infinite."""
 
 
 def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
-    """The remedy for an unknown name: the nearest known one, or else the first few."""
+    """Return a hint for an unknown name: the closest known name, or else a list of the first few."""
     names = {name.lower(): name for name in known}
     if close := get_close_matches(word.lower(), names, n=1):
         return f"did you mean {prefix}{names[close[0]]}?"

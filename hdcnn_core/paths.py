@@ -1,4 +1,4 @@
-"""Paths as users type them."""
+"""Expands ~ in the paths that users give."""
 
 import os
 from pathlib import Path

@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
+from hdcnn_core.data.prepare import Options, prepare_subset
+
 CLASSES = ["ant", "bee", "cat", "dog"]
 
 
@@ -111,3 +113,8 @@ def zipped(files, method=zipfile.ZIP_DEFLATED):
         for name, content in files.items():
             archive.writestr(name, content)
     return stream.getvalue()
+
+
+def prepare(source, classes, **options):
+    """Return the arrays of these classes of a source, decoded and split."""
+    return prepare_subset(source, classes, Roomy(), Options(**options)).arrays

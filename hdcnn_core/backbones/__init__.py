@@ -1,4 +1,4 @@
-"""The table of building blocks. It can be read without importing torch."""
+"""The table of built-in backbones. Importing this does not load torch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ LIBRARIES = ("timm/", "torchvision/")
 
 @dataclass(frozen=True)
 class Architecture:
-    """All that decides the layers of a base net, besides the data."""
+    """The settings that decide a base net's layers, besides the data."""
 
     backbone: str
     """A name in `BACKBONES`, timm/NAME, torchvision/NAME, or an import path module:function."""
@@ -32,17 +32,17 @@ class Backbone:
     blocks: str
     """Import path of a function from an `Architecture` to `Blocks`."""
     shared: int | None = None
-    """How many blocks the components share by default. Null: all but the last quarter."""
+    """How many blocks the components share by default. None is all but the last quarter."""
     crop: float = 1.0
-    """The net sees this part of each side of an image."""
+    """The crop's side, as a fraction of the image's."""
     pad: float = 1 / 8
-    """A crop may reach past the edge by this part of the side."""
+    """A crop may reach past the edge by this fraction of the side."""
     min_size: int = 1
     layers: tuple[str, ...] = ()
     """The authors' names for its convolutions and hidden layers. Without them: layer1, layer2 and so on."""
 
     def window(self, image_size: Sequence[int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """The size of its crop of such an image, and how far that may move from the centre."""
+        """Return the crop's size for such an image, and how far the crop may move from the centre."""
         pairs = [(side, round(side * (1 - self.crop) / 2)) for side in image_size]
         return (
             tuple(side - 2 * margin for side, margin in pairs),

@@ -1,4 +1,4 @@
-"""Finds the blocks of a net that was written elsewhere."""
+"""Cuts an external net into blocks, by tracing it with torch.fx."""
 
 import functools
 import itertools
@@ -13,7 +13,7 @@ from hdcnn_core.backbones.layers import Blocks
 
 
 class End(nn.Module):
-    """Takes the place of a net's classifier. What comes in is the features, and nothing after it runs."""
+    """Replaces a net's classifier. Its input is the features, and nothing after it runs."""
 
     def forward(self, features: Tensor) -> Tensor:
         raise _Ended(features)
@@ -23,8 +23,8 @@ class _Ended(Exception):
     pass
 
 
-class _ViewsMayCopy(TorchFunctionMode):
-    """Images are channels-last here, where the usual `x.view(len(x), -1)` would raise."""
+class _ViewAsReshape(TorchFunctionMode):
+    """Turns `view` into `reshape`, since `x.view(len(x), -1)` fails on channels-last tensors."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -37,14 +37,14 @@ class _ViewsMayCopy(TorchFunctionMode):
 class _Block(nn.Sequential):
     def forward(self, features: Tensor) -> Any:
         try:
-            with _ViewsMayCopy():
+            with _ViewAsReshape():
                 return functools.reduce(lambda passed, part: part(passed), self, features)
         except _Ended as ended:
             return ended.args[0]
 
 
-class _Outline(fx.Tracer):
-    """Follows a net's plain sequences and the `forward`s that lead to its end. Other modules stay whole."""
+class _BlockTracer(fx.Tracer):
+    """Traces into plain `nn.Sequential`s and the modules that contain `End`. Other modules stay whole."""
 
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
         on_the_way = module_qualified_name == "0" or any(isinstance(inner, End) for inner in m.modules())
@@ -52,13 +52,13 @@ class _Outline(fx.Tracer):
 
 
 def cut_into_blocks(net: nn.Module) -> Blocks:
-    """A cut can lie where one tensor is all that passes. A block starts at each such part with a matrix.
+    """Cut the net where a single tensor passes. Each such part with a weight matrix starts a block.
 
-    A net whose outline depends on its input, or on whether it is training, stays one block.
+    A net whose graph depends on its input, or on whether it is training, stays one block.
     """
     root = nn.Sequential(net)  # which calls it with an image alone, so other arguments keep their defaults
     try:
-        training, evaluating = (_outline(root.train(mode)) for mode in (True, False))
+        training, evaluating = (_trace(root.train(mode)) for mode in (True, False))
     except ValueError, TypeError, RuntimeError, AssertionError:  # as code fails on symbolic tensors
         return [[_Block(net)]]
     for pair in zip(list(training.nodes), list(evaluating.nodes), strict=False):
@@ -76,11 +76,11 @@ def cut_into_blocks(net: nn.Module) -> Blocks:
     return [[_Block(*parts)] for parts in blocks]
 
 
-def _outline(root: nn.Module) -> fx.Graph:
+def _trace(root: nn.Module) -> fx.Graph:
     def before_the_end(node: fx.Node) -> bool:
         return not (node.op == "call_module" and isinstance(root.get_submodule(str(node.target)), End))
 
-    graph = _Outline().trace(root)
+    graph = _BlockTracer().trace(root)
     *after, output = list(itertools.dropwhile(before_the_end, graph.nodes)) or list(graph.nodes)[-1:]
     if after:
         output.args = after[0].args

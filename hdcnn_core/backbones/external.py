@@ -1,4 +1,4 @@
-"""Building blocks from timm, torchvision and the user's own code."""
+"""Backbones from timm, torchvision and the user's own code."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,9 +16,9 @@ from hdcnn_core.user_code import imported
 
 IMAGENET_CLASSES = 1000
 PROBE_CLASSES = 1009
-"""No hidden layer has this width, so it gives a user's classifier away."""
+"""A user's net is built with this many classes, so that its classifier can be found by its width."""
 MEAN, STD = "normalize.mean", "normalize.std"
-"""Where pretrained weights keep the pixel statistics that they expect."""
+"""The keys under which pretrained weights store the pixel statistics that they expect."""
 
 
 def blocks(architecture: Architecture, weights: Mapping[str, Tensor] | None = None) -> Blocks:
@@ -97,6 +97,8 @@ def _without_classifier(net: nn.Module, classes: int, backbone: str) -> nn.Modul
     layers = [(name, m) for name, m in net.named_modules() if isinstance(m, nn.Linear)]
     classifiers = [name for name, layer in layers if layer.out_features == classes]
     if not classifiers:
-        raise InputError(f"model.backbone: {backbone} must end in an nn.Linear that gives a logit a class")
+        raise InputError(
+            f"model.backbone: {backbone} must end in an nn.Linear that gives one logit per class"
+        )
     net.set_submodule(classifiers[-1], End())
     return net

@@ -1,4 +1,4 @@
-"""What a backbone is made of."""
+"""The layers from which the built-in backbones are made."""
 
 from torch import Tensor, nn
 
@@ -9,7 +9,7 @@ Blocks = list[list[nn.Module]]
 
 
 class Stack:
-    """Makes convolutions in order, each taking what the one before gives, at an architecture's width."""
+    """Builds convolutions in sequence, tracking their channels and applying the architecture's width."""
 
     def __init__(self, architecture: Architecture, width: float = 1) -> None:
         self.batch_norm, self.width = architecture.batch_norm, architecture.width * width
@@ -33,7 +33,7 @@ class Stack:
 
 
 class Resize(nn.Module):
-    """For a net that takes one size only."""
+    """Resizes its input, for a net that takes only one size."""
 
     def __init__(self, side: int) -> None:
         super().__init__()

@@ -25,23 +25,22 @@ def compress(
     int8: bool,
     seed: int,
 ) -> dict[str, Tensor]:
-    """A component's state, with `NAME:PART` tensors in place of each compressed weight `NAME`.
+    """Return a component's state with `NAME:PART` tensors in place of each compressed weight `NAME`.
 
-    With `delta`, the codes stand for what a multiple of the coarse component's weight leaves unexplained.
-    With `int8`, that is the form of each layer that has no (s, k). The classifier stays as it is.
+    With `delta`, the codes quantise the difference from a multiple of the coarse component's weight. With
+    `int8`, each layer that has no (s, k) is stored as int8. The classifier is never compressed.
     """
     paths = base.rear_layers()
     for name in layers.keys() - paths.keys():
         raise InfeasibleError(f"pq.layers: the components have no {name}; {suggestion(name, paths)}")
     plan = {f"{path}.weight": (name, layers.get(name, default)) for name, path in paths.items()}
     for weight, (name, codes) in plan.items():
-        _check(
-            state[weight].flatten(1),
-            codes,
-            f"pq.layers.{name}" if name in layers else "pq",
-            name,
-            shared_centres,
-        )
+        field = f"pq.layers.{name}" if name in layers else "pq"
+        rows, columns = state[weight].flatten(1).shape
+        if codes and codes[1] > rows and not shared_centres:
+            raise InfeasibleError(f"{field}.k: {codes[1]} is above the {rows} rows of {name}")
+        if codes and codes[0] > columns:
+            raise InfeasibleError(f"{field}.s: {codes[0]} is above the {columns} columns of {name}")
 
     generator, compressed = torch.Generator().manual_seed(seed), dict(state)
     for weight, (_, codes) in sorted(plan.items()):
@@ -60,16 +59,8 @@ def compress(
     return compressed
 
 
-def _check(matrix: Tensor, codes: Codes, field: str, layer: str, shared_centres: bool) -> None:
-    rows, columns = matrix.shape
-    if codes and codes[1] > rows and not shared_centres:
-        raise InfeasibleError(f"{field}.k: {codes[1]} is above the {rows} rows of {layer}")
-    if codes and codes[0] > columns:
-        raise InfeasibleError(f"{field}.s: {codes[0]} is above the {columns} columns of {layer}")
-
-
 def load_component(base: BaseNet, state: Mapping[str, Tensor]) -> Component:
-    """From its state, compressed or not. A compressed weight exists only while the component runs."""
+    """Build a component from its state. A compressed weight is decoded only while the component runs."""
     component = base.rear.for_classes(range(len(state["classifier.bias"])))
     component.load_state_dict({name: state.get(name, old) for name, old in component.state_dict().items()})
     for path, layer in matrix_layers(component).items():
@@ -85,7 +76,7 @@ def is_compressed(component: Component) -> bool:
 
 
 def decompress(base: BaseNet, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """A component's state, with each compressed weight as its codes give it back."""
+    """Return a component's state with each compressed weight decoded."""
     weights = {name.partition(":")[0] for name in state if ":" in name}
     return {name: tensor for name, tensor in state.items() if ":" not in name} | {
         weight: _decode(_parts(state, weight), base.rear.get_parameter(weight).detach()) for weight in weights

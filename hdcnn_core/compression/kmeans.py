@@ -12,20 +12,22 @@ INDEX_MASK = 255
 
 
 def kmeans(points: Tensor, k: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """For `points` (problems, m, d), the centres (problems, k, d) and each point's centre (problems, m)."""
+    """Cluster `points` (problems, m, d). Return the centres (problems, k, d) and labels (problems, m)."""
     at_once = max(1, DISTANCES_AT_ONCE[points.device.type] // (points.shape[1] * k))
-    solved = [_refine(part, _seed(part, k, generator)) for part in points.contiguous().split(at_once)]
+    solved = [
+        _lloyd(part, _initial_centres(part, k, generator)) for part in points.contiguous().split(at_once)
+    ]
     return torch.cat([centres for centres, _ in solved]), torch.cat([codes for _, codes in solved])
 
 
 def nearest(points: Tensor, centres: Tensor) -> Tensor:
-    """For each of the `points` (m, d), the index of the nearest of the `centres` (k, d)."""
+    """Return the index of the nearest of the `centres` (k, d) for each of the `points` (m, d)."""
     parts = points.split(max(1, DISTANCES_AT_ONCE[points.device.type] // len(centres)))
     return torch.cat([_nearest(centres, _columns(part)) for part in parts])
 
 
 def _rows(points: Tensor) -> Tensor:
-    """(..., m, d + 2). Their product with other points' `_columns` is the matrix of squared distances."""
+    """Return (..., m, d + 2), whose product with other points' `_columns` is their squared distances."""
     lengths = points.square().sum(-1, keepdim=True)
     return torch.cat([-2 * points, lengths, torch.ones_like(lengths)], dim=-1)
 
@@ -36,19 +38,20 @@ def _columns(points: Tensor) -> Tensor:
 
 
 def _nearest(centres: Tensor, columns: Tensor) -> Tensor:
-    """`argmin` takes ten times as long as `amin`, so each distance carries its index in its lowest bits.
+    """Return the index of each point's nearest centre.
 
-    Floats that are not negative are ordered as their bits are, and one that is negative is a rounded zero.
+    `argmin` takes ten times as long as `amin`, so each distance carries its index in its lowest bits. Non-
+    negative floats are ordered as their bits are, and a negative distance is a rounded zero.
     """
     bits = (_rows(centres) @ columns).view(torch.int32)
     index = torch.arange(centres.shape[-2], dtype=torch.int32, device=bits.device)
     return (bits.bitwise_and_(~INDEX_MASK).bitwise_or_(index[:, None]).amin(-2) & INDEX_MASK).long()
 
 
-def _seed(points: Tensor, k: int, generator: torch.Generator) -> Tensor:
+def _initial_centres(points: Tensor, k: int, generator: torch.Generator) -> Tensor:
     """Greedy k-means++: draw several candidates for each centre and keep the best.
 
-    With only three or so points a centre, the seeding decides the error, and Lloyd's rounds barely move it.
+    With only about three points per centre, the seeding decides the error, and Lloyd's rounds barely move it.
     """
     problems, m, _ = points.shape
     rows, columns, zero = _rows(points).flatten(0, 1), _columns(points), points.new_zeros(())
@@ -71,7 +74,7 @@ def _seed(points: Tensor, k: int, generator: torch.Generator) -> Tensor:
     return points.flatten(0, 1)[torch.stack(chosen, dim=1)]
 
 
-def _refine(points: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
+def _lloyd(points: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
     columns = _columns(points)
     codes, counted = _nearest(centres, columns), columns[:, :-1]  # its row of ones counts a centre's points
     for _ in range(MAX_ROUNDS):

@@ -1,27 +1,27 @@
-"""Product quantisation of a weight matrix (section 6), and plain int8 as its rival."""
+"""Product quantisation of a weight matrix (section 6), and int8 quantisation as a baseline."""
 
 import torch
 from torch import Tensor, nn
 
 from hdcnn_core.compression.kmeans import kmeans, nearest
 
-POINTS_A_CENTRE = 64
-"""Shared centres are fitted on a sample of this size."""
+POINTS_PER_CENTRE = 64
+"""Shared centres are fitted on a sample with this many points per centre."""
 
 
 def quantize(
     matrix: Tensor, s: int, k: int, generator: torch.Generator, shared: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """For a matrix (m, n), the centres (n/s, k, s) and one-byte codes (n/s, m) of its segments.
+    """Return the centres (n/s, k, s) and one-byte codes (n/s, m) of the segments of a matrix (m, n).
 
-    Where s does not divide n, the last segment is filled with zeros. `shared` centres (1, k, s) serve all
-    segments, which matters where m is not much above k: the paper's centres then outweigh its codes.
+    If s does not divide n, the last segment is padded with zeros. `shared` centres (1, k, s) serve all
+    segments. That matters where m is not much above k, since the centres then outweigh the codes.
     """
     padded = nn.functional.pad(matrix, (0, -matrix.shape[1] % s))
     segments = padded.unflatten(1, (-1, s)).transpose(0, 1)
     if shared:
         points = segments.flatten(0, 1)
-        sample = points[torch.randperm(len(points), generator=generator)[: k * POINTS_A_CENTRE]]
+        sample = points[torch.randperm(len(points), generator=generator)[: k * POINTS_PER_CENTRE]]
         centres, _ = kmeans(sample[None], k, generator)
         codes = nearest(points, centres[0]).view(segments.shape[:2])
     else:
@@ -36,6 +36,6 @@ def reconstruct(centres: Tensor, codes: Tensor, columns: int) -> Tensor:
 
 
 def to_int8(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """Whole numbers (m, n), and the step (m, 1) of each row. Their product is the matrix."""
+    """Return int8 values (m, n) and each row's scale (m, 1). Their product approximates the matrix."""
     steps = matrix.abs().amax(dim=1, keepdim=True).clamp(min=1e-30) / 127
     return (matrix / steps).round().to(torch.int8), steps

@@ -1,4 +1,4 @@
-"""From a user's images to four disjoint splits in memory. Nothing here imports torch."""
+"""Reads a user's images and makes four disjoint splits. Nothing here imports torch."""
 
 import hashlib
 import posixpath
@@ -18,16 +18,22 @@ from hdcnn_core.errors import InputError
 
 
 def open_source(source: str, cache: Path, group: Group = None) -> Source:
-    """Tell a data set's format and open it, decoding nothing. `cache` keeps what is slow to get again."""
+    """Detect a data set's format and open it, without decoding any image.
+
+    Args:
+        source: "digits", or the path or s3:// address of a folder, archive, CSV or Parquet file.
+        cache: A folder for file digests and decompressed archives.
+        group: The `data.group` setting. A CSV does not take that column for its labels.
+    """
     if source == "digits":
         return Digits()
     place, path = locate(source)
-    found = _opened(source, place, path, cache, group)
+    found = _open_path(source, place, path, cache, group)
     found.digest_cache = cache and cache / hashlib.sha256(ascii(path).encode()).hexdigest()
     return found
 
 
-def _opened(source: str, place: Place, path: str, cache: Path, group: Group) -> Source:
+def _open_path(source: str, place: Place, path: str, cache: Path, group: Group) -> Source:
     if not (file := place.file(path)):
         if not (tree := tree_of(place.walk(path))):
             raise InputError(
@@ -35,9 +41,9 @@ def _opened(source: str, place: Place, path: str, cache: Path, group: Group) -> 
                 "folder, an archive, a CSV, Parquet, or one of digits, cifar10, cifar100, tiny-imagenet "
                 "and fashion-mnist"
             )
-        return _recognised(tree, source, cache)
+        return _open_tree(tree, source, cache)
     if ARCHIVE.search(path):
-        return _recognised(unpacked(file, cache), source, cache)
+        return _open_tree(unpacked(file, cache), source, cache)
     if TABLE.search(path):
         return Table(file, place, posixpath.dirname(path), group)
     with file.open() as stream:
@@ -48,7 +54,7 @@ def _opened(source: str, place: Place, path: str, cache: Path, group: Group) -> 
     return Parquet({"train": [file]})
 
 
-def _recognised(tree: Tree, name: str, cache: Path) -> Source:
+def _open_tree(tree: Tree, name: str, cache: Path) -> Source:
     if splits := find_splits(tree, name):
         return Parquet(splits)
     known = published_arrays(tree) or Crc.found_in(tree) or tiny_imagenet(tree) or ilsvrc(tree, cache)

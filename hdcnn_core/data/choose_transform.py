@@ -1,4 +1,4 @@
-"""Chooses how a data set's images are fitted, from a sample of its training images."""
+"""Chooses how a data set's images are resized and scaled, from a sample of its training images."""
 
 import functools
 import math
@@ -26,9 +26,9 @@ USUAL_SIDE = 224
 NARROWEST = 64
 """Scaling a long image down leaves its shorter side at least this."""
 SAMPLED = 64
-"""Images whose sizes give the data set's."""
+"""The number of images from which the data set's size is estimated."""
 SURVEYED, MIN_PER_CLASS = 1024, 4
-"""Images whose headers are read: in all, and at least from each class."""
+"""The number of images whose headers are read: in total, and at least from each class."""
 LONG, LONG_SHARE = 1.7, 0.05
 """A square crop loses over 40% of an image with this ratio of sides. This share of them is too many."""
 VERY_LONG = 2.5
@@ -44,7 +44,7 @@ def choose_transform(
         labels = source.labels()["train"][rows]
         taken = spread_over_classes(labels, max(MIN_PER_CLASS, SURVEYED // len(np.unique(labels))))
         headers = [
-            (1.0, False) if isinstance(header, Unreadable) else header  # decoding refuses it later
+            (1.0, False) if isinstance(header, Unreadable) else header  # decoding will report it
             for _, header in try_map_images(source.pictures("train", rows[taken]), _header)
         ]
         ratios, deep = map(np.array, zip(*headers, strict=True))

@@ -1,4 +1,4 @@
-"""Carves splits that keep each group of images, such as a patient's, on one side."""
+"""Makes splits that keep each group of images, such as a patient's, together."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,15 +9,16 @@ from hdcnn_core.data.source import Indices
 from hdcnn_core.errors import InputError
 
 
-def carve_groups(
+def split_by_group(
     copies: Mapping[bytes, list[int]], labels: Indices, groups: Sequence[str], shares: Mapping[str, float]
 ) -> dict[str, list[int]]:
-    """The rows of each split in `shares`, whose first is `fit`. `copies` has the rows of each distinct image.
+    """Return the rows of each split in `shares`, whose first is `fit`.
 
-    Groups with the rarest classes are dealt first. Each goes to a split that lacks its rarest class, and else
-    to the one that is least full in its classes. Fit gets every class; another split may miss one.
+    `copies` has the rows of each distinct image. Groups with the rarest classes are assigned first. Each goes
+    to a split that lacks its rarest class, or else to the one that is least full in its classes. `fit` gets
+    every class; another split may miss one.
     """
-    units = [(rows, Counter(labels[rows].tolist())) for rows in _units(copies, groups)]
+    units = [(rows, Counter(labels[rows].tolist())) for rows in _merged_groups(copies, groups)]
     if len(units) < len(shares):
         raise InputError(
             f"data.group: the training images fall into {len(units)} group(s), and {len(shares)} splits need "
@@ -28,7 +29,7 @@ def carve_groups(
     rarity = dict(left)
     splits: dict[str, list[int]] = {split: [] for split in shares}
     have = {split: Counter[int]() for split in shares}
-    for dealt, (rows, counts) in enumerate(
+    for assigned, (rows, counts) in enumerate(
         sorted(units, key=lambda unit: min(map(rarity.__getitem__, unit[1])))
     ):
         rarest = min(counts, key=lambda label: (rarity[label], label))
@@ -41,7 +42,7 @@ def carve_groups(
         lacking = [split for split in shares if not have[split][rarest]]
         if any(left[label] == 1 and not have["fit"][label] for label in counts):
             chosen = "fit"
-        elif len(units) - dealt <= len(empty):
+        elif len(units) - assigned <= len(empty):
             chosen = empty[0]
         else:
             chosen = min(lacking or shares, key=fullness.__getitem__)
@@ -57,7 +58,7 @@ def carve_groups(
 
 
 def count_groups(groups: Mapping[str, Sequence[str]] | None) -> dict[str, int | None]:
-    """How many a source has, and how many of them lie in several of its own splits."""
+    """Return the number of a source's groups, and of those that lie in several of its own splits."""
     splits = Counter(name for names in (groups or {}).values() for name in set(names))
     return {
         "groups": len(splits) or None,
@@ -65,8 +66,8 @@ def count_groups(groups: Mapping[str, Sequence[str]] | None) -> dict[str, int | 
     }
 
 
-def _units(copies: Mapping[bytes, list[int]], groups: Sequence[str]) -> list[list[int]]:
-    """Groups that share an image are one unit. Hashes give the order, so file names do not matter."""
+def _merged_groups(copies: Mapping[bytes, list[int]], groups: Sequence[str]) -> list[list[int]]:
+    """Merge groups that share an image, and return their rows. Hashes, not file names, give the order."""
     from scipy.cluster.hierarchy import DisjointSet
 
     joined = DisjointSet(np.unique([groups[row] for rows in copies.values() for row in rows]).tolist())

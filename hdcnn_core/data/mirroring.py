@@ -29,17 +29,17 @@ ANGLES = np.arange(8) * np.pi / 4
 DIRECTIONS = np.array([np.sin(ANGLES), np.cos(ANGLES)], np.float32)
 FAR = 3
 OFFSETS = [(down * far, right * far) for far in (1, FAR) for down, right in ((0, 1), (1, 0), (1, 1), (1, -1))]
-"""Between two edges that are counted together."""
+"""The offsets between two edges whose co-occurrence is counted."""
 CLOSER = 0.5
-"""The most of the squared distance between two class means that the flip may leave."""
+"""The largest fraction of the squared distance between two class means that may remain after the flip."""
 DISTINCT = 0.15
 """Classes differ if that distance is over this share of their spread."""
 EXACT = 0.8
 """With this agreement, the images need not be shown to be independent."""
 CANDIDATES = 10
-"""The pairs that are tested, for each flip and kind of feature."""
+"""The number of pairs that are tested, for each flip and kind of feature."""
 SIGNIFICANCE = 2.5
-"""In nats, beyond what the number of pairs explains."""
+"""The evidence needed in nats, after correcting for the number of pairs."""
 SIMILAR = 0.9
 """Shots of one scene lie within this share of the squared distance to the other class."""
 SHRINKAGE = 0.02
@@ -63,10 +63,10 @@ def mirrored_pairs(thumbnails: Sequence[NDArray[np.uint8]], labels: Indices) -> 
     needed = SIGNIFICANCE + math.log(max(1, math.comb(len(classes), 2)))
     plain, found = _features(images), {}
     for flip, axes in FLIPS.items():
-        surprise, first, second = max(
+        evidence, first, second = max(
             _candidates(plain, _features(np.flip(images, axes)), counts), default=(0, 0, 0)
         )
-        if surprise > needed:
+        if evidence > needed:
             found[flip] = int(classes[first]), int(classes[second])
     return found
 
@@ -74,7 +74,7 @@ def mirrored_pairs(thumbnails: Sequence[NDArray[np.uint8]], labels: Indices) -> 
 def _candidates(
     plain: list[Floats], flipped: list[Floats], counts: Indices
 ) -> Iterator[tuple[float, int, int]]:
-    """Yield the pairs of classes that the flip brings far closer, each after its `_surprise`."""
+    """Yield the pairs of classes that the flip brings far closer, each after its `_evidence`."""
     rows = np.split(np.arange(counts.sum()), counts.cumsum()[:-1])
     evens, odds = ([a + sign * b for a, b in zip(plain, flipped, strict=True)] for sign in (1, -1))
     distances = [_distances(even, odd, counts) for even, odd in zip(evens, odds, strict=True)]
@@ -89,19 +89,19 @@ def _candidates(
             if is_exact[first, second]:
                 parts = [odd[rows[first]], odd[rows[second]]]
             else:
-                parts = _independent(evens, odd, rows[first], rows[second])
-            yield _surprise(*parts), first, second
+                parts = _merge_similar(evens, odd, rows[first], rows[second])
+            yield _evidence(*parts), first, second
 
 
 def _features(images: NDArray[np.uint8]) -> list[Floats]:
     """Describe each image by its layout of colours, its layout of edges, and its shapes wherever they lie."""
     chunks = (
-        _described(images[start : start + 256].astype(np.float32)) for start in range(0, len(images), 256)
+        _descriptors(images[start : start + 256].astype(np.float32)) for start in range(0, len(images), 256)
     )
     return [np.concatenate(kind) for kind in zip(*map(list, chunks), strict=True)]
 
 
-def _described(images: Floats) -> Iterator[Floats]:
+def _descriptors(images: Floats) -> Iterator[Floats]:
     colours = _pooled(images, 4)
     yield _unit(colours - colours.mean(axis=(1, 2), keepdims=True))
 
@@ -164,7 +164,7 @@ def _squared_distances(products: NDArray[np.floating]) -> Table:
     return distances
 
 
-def _independent(evens: Sequence[Floats], odd: Floats, first: Indices, second: Indices) -> list[Floats]:
+def _merge_similar(evens: Sequence[Floats], odd: Floats, first: Indices, second: Indices) -> list[Floats]:
     """Return the odd parts of two classes' images, with each run of similar shots averaged into one.
 
     Shots of one scene face the same way, and would pass for many images that agree. Two images count as
@@ -196,7 +196,7 @@ def _moments(features: Floats, counts: Indices) -> tuple[Table, Table]:
     return (sums @ sums.T - np.diag(squares)) / pairs, squares / counts
 
 
-def _surprise(first: Floats, second: Floats) -> float:
+def _evidence(first: Floats, second: Floats) -> float:
     """Return -log of Chernoff's bound on the chance of odd parts so opposed, if each faced a random way."""
     both = np.concatenate([first, second]).astype(np.float64)
     variances, axes = np.linalg.eigh(both @ both.T)

@@ -14,7 +14,7 @@ from hdcnn_core.data.choose_transform import Resize, choose_transform
 from hdcnn_core.data.images.parallel import map_images
 from hdcnn_core.data.images.transform import ImageTransform, OtherSizeError
 from hdcnn_core.data.readers.file_list import FileListSource
-from hdcnn_core.data.shards import Arrays, ShardWriter, kept
+from hdcnn_core.data.shards import Arrays, ShardWriter, store_images
 from hdcnn_core.data.source import OWN_SPLITS, Group, Indices, Source
 from hdcnn_core.data.splits import check_counts, make_splits, missing_splits
 from hdcnn_core.errors import InputError, suggestion
@@ -33,14 +33,14 @@ class Options:
 
 class Prepared(NamedTuple):
     arrays: Arrays
-    """The images as `kept` gives them, their `labels` (N), and the rows of each of the four splits."""
+    """The arrays from `store_images`, the `labels` (N), and the rows of each of the four splits."""
     transform: ImageTransform
     mirrored_pairs: dict[str, tuple[int, int]]
     """For each flip that turns a class into another, two such classes."""
 
 
 def choose_classes(available: list[str], wanted: int | Sequence[str] | None) -> list[int]:
-    """Indices of the first `wanted` classes, or of the named ones, in the source's order."""
+    """Return the indices of the first `wanted` classes, or of the named ones, in the source's order."""
     if wanted is None:
         chosen = list(range(len(available)))
     elif isinstance(wanted, int):
@@ -57,19 +57,7 @@ def choose_classes(available: list[str], wanted: int | Sequence[str] | None) -> 
     return chosen
 
 
-def prepare(
-    source: Source,
-    classes: Sequence[int],
-    shelf: ShardWriter,
-    per_class: int | None = None,
-    size: int | None = None,
-    group: Group = None,
-) -> Arrays:
-    """Return the arrays of `prepare_subset`, with the defaults of a new sweep."""
-    return prepare_subset(source, classes, shelf, Options(per_class, size, group)).arrays
-
-
-def prepare_subset(source: Source, classes: Sequence[int], shelf: ShardWriter, options: Options) -> Prepared:
+def prepare_subset(source: Source, classes: Sequence[int], writer: ShardWriter, options: Options) -> Prepared:
     """Decode and split the images of these classes."""
     all_labels, groups = source.labels(), source.groups(options.group)
     rows = choose_rows(source, classes, options)
@@ -90,7 +78,9 @@ def prepare_subset(source: Source, classes: Sequence[int], shelf: ShardWriter, o
             yield pixels
 
     def stored(transform: ImageTransform, exact: bool) -> tuple[ImageTransform, Arrays, list[bytes]]:
-        return transform, *kept(decoded(transform, exact), (len(labels), *transform.size[::-1], 3), shelf)
+        return transform, *store_images(
+            decoded(transform, exact), (len(labels), *transform.size[::-1], 3), writer
+        )
 
     scaled, unscaled = choose_transform(source, rows["train"], options.size, options.resize, options.version)
     found = None

@@ -1,4 +1,4 @@
-"""Keeps decoded images in one array, or in shards of raw pixels if they are many."""
+"""Stores decoded images in one array or, if they are many, in shards of raw pixels."""
 
 import hashlib
 import itertools
@@ -19,7 +19,7 @@ Arrays = dict[str, NDArray[Any]]
 
 
 class ShardWriter(Protocol):
-    """Where shards go."""
+    """Stores shards in order. `room` is the free space in bytes."""
 
     def room(self) -> float: ...
 
@@ -28,29 +28,29 @@ class ShardWriter(Protocol):
     def clear(self) -> None: ...
 
 
-def kept(
-    images: Iterator[NDArray[np.uint8]], shape: Sequence[int], shelf: ShardWriter
+def store_images(
+    images: Iterator[NDArray[np.uint8]], shape: Sequence[int], writer: ShardWriter
 ) -> tuple[Arrays, list[bytes]]:
-    """The arrays that hold or describe the `images`, whose `shape` is (N, H, W, 3); and the hash of each.
+    """Store `images` of total `shape` (N, H, W, 3). Return the arrays for them, and each image's hash.
 
-    A shard is images end to end, so any one can be read alone. `checks` has the CRC of each for that.
+    A shard is raw images end to end, so any one can be read alone. `checks` has each image's CRC for that.
     """
-    count, each, hashes, checks = shape[0], math.prod(shape[1:]), [], []
-    if (needed := count * each) > (room := shelf.room()):
+    count, image_bytes, hashes, checks = shape[0], math.prod(shape[1:]), [], []
+    if (needed := count * image_bytes) > (room := writer.room()):
         raise InputError(
             f"data: {count:,} images of {shape[2]}×{shape[1]} take {needed / 2**30:,.1f} GiB, and the home "
             f"has room for {room / 2**30:,.1f}; lower data.size, data.classes or data.per_class"
         )
-    shelf.clear()  # an attempt at another size may have been given up
+    writer.clear()  # an attempt at another size may have been given up
     sharded = needed > ONE_FILE_BYTES
-    block = np.empty((max(1, SHARD_BYTES // each) if sharded else count, *shape[1:]), np.uint8)
+    block = np.empty((max(1, SHARD_BYTES // image_bytes) if sharded else count, *shape[1:]), np.uint8)
     for row, image in zip(itertools.cycle(range(len(block))), images):
         block[row] = image
         hashes.append(hashlib.sha256(block[row].data).digest())
         if sharded:
             checks.append(zlib.crc32(block[row].data))
             if row == len(block) - 1 or len(hashes) == count:
-                shelf.put(block[: row + 1].tobytes())
+                writer.put(block[: row + 1].tobytes())
     if not sharded:
         return {"images": block}, hashes
     return {"shape": np.array(shape), "a_shard": np.array([len(block)]), "checks": np.array(checks)}, hashes

@@ -1,4 +1,4 @@
-"""What a reader of one data format provides."""
+"""The interface that every data format's reader implements."""
 
 import re
 from abc import ABC, abstractmethod
@@ -16,7 +16,7 @@ from hdcnn_core.errors import InputError
 
 Indices = NDArray[np.int64]
 Group = str | Literal[False] | None
-"""What says which images belong together. Null leaves it to the format, and false says that none do."""
+"""The `data.group` setting: a column or a pattern. None is the format's default, and False is no groups."""
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -42,9 +42,9 @@ class Source(ABC):
     mirror = True
     """Whether a mirrored image still belongs to its class."""
     left_out: Sequence[str] = ()
-    """The files beside the data that are no part of it."""
+    """The files that were found beside the data and ignored."""
     digest_cache: Path | None = None
-    """The file that remembers the digests of its files."""
+    """The file that caches the digests of its files."""
 
     @abstractmethod
     def digest(self) -> str:
@@ -56,21 +56,21 @@ class Source(ABC):
 
     @abstractmethod
     def labels(self) -> dict[str, Indices]:
-        """Indices into `classes`, for `train` and whichever of `validation` and `test` the source has."""
+        """Return the class indices of `train`, and of `validation` and `test` if the source has them."""
 
     @abstractmethod
     def pictures(self, split: str, rows: Indices) -> Iterator[Picture]:
-        """Those at these ascending rows of a split."""
+        """Yield the pictures at these ascending rows of a split."""
 
     def groups(self, group: Group) -> dict[str, list[str]] | None:
-        """For each split, the group of each of its rows."""
+        """Return the group of each row of each split, or None if there are no groups."""
         if group:
             raise InputError("data.group: this source has no columns or file names to group by; leave it out")
         return None
 
 
 def split_named(name: str) -> str | None:
-    """`Train`, `seg_train`, `trainset` and `train2017` all name the training split."""
+    """Return the split that a name stands for. `Train`, `seg_train` and `train2017` are all `train`."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     splits = {SPLIT_NAMES.get(re.sub(r"(set|data)$", "", word)) for word in words} - {None}
     return splits.pop() if len(splits) == 1 else None

@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from hdcnn_core.data.group_splits import carve_groups
+from hdcnn_core.data.group_splits import split_by_group
 from hdcnn_core.data.source import Indices
 from hdcnn_core.errors import InputError
 
 SPLITS = ("fit", "held_out", "validation", "test")
-CARVED_SHARE = 0.1
-"""The part of each class's training images that goes to each split that has to be carved."""
+SPLIT_FRACTION = 0.1
+"""The fraction of each class's training images that goes to each missing split."""
 
 Copies = dict[bytes, list[int]]
 """The rows of each distinct image, by its hash."""
@@ -24,10 +24,10 @@ def make_splits(
     given: Mapping[str, Indices],
     groups: Sequence[str] | None = None,
 ) -> dict[str, Indices]:
-    """The rows of the four splits, from those of a source's `train` and any `validation` and `test`.
+    """Return the rows of the four splits, from those of a source's `train`, `validation` and `test`.
 
-    An image that the source has in several splits stays in only the last of them. `groups` has one for
-    each row of `train`, which come first.
+    An image that is in several of the source's splits stays only in the last. `groups` has the group of each
+    row of `train`; those rows come first.
     """
     seen: set[bytes] = set()
     own: dict[str, Copies] = {}
@@ -43,15 +43,15 @@ def make_splits(
     wanted, by_class = missing_splits(own), _by_class(train, labels, len(classes))
     check_counts(list(map(len, by_class)), classes, wanted)
     if groups:
-        shares = {"fit": 1 - CARVED_SHARE * len(wanted)} | dict.fromkeys(wanted, CARVED_SHARE)
-        splits |= carve_groups(train, labels, groups, shares)
+        shares = {"fit": 1 - SPLIT_FRACTION * len(wanted)} | dict.fromkeys(wanted, SPLIT_FRACTION)
+        splits |= split_by_group(train, labels, groups, shares)
     else:
-        splits |= _carve(by_class, wanted)
+        splits |= _stratified_split(by_class, wanted)
     return {split: np.array(splits[split], np.int64) for split in SPLITS}
 
 
 def missing_splits(own: Collection[str]) -> list[str]:
-    """The splits that a source with these of its own needs carved. Where it has just one, that is test."""
+    """Return the splits to take from train, given the source's own. A lone extra split serves as test."""
     return ["test", "validation", "held_out"][len({*own} - {"train"}) :]
 
 
@@ -66,9 +66,9 @@ def check_counts(counts: Sequence[int], classes: Sequence[str], wanted: Sequence
 
 
 def _by_class(train: Copies, labels: Indices, classes: int) -> list[list[list[int]]]:
-    """Each class's distinct images. Identical ones move as one, even where their labels differ.
+    """Return each class's distinct images. Identical images stay together, even if their labels differ.
 
-    They are in the order of their hashes: as good as random, and the same however the rows are ordered.
+    They are ordered by hash, which is as good as random and does not depend on the order of the rows.
     """
     by_class: list[list[list[int]]] = [[] for _ in range(classes)]
     for _, rows in sorted(train.items()):
@@ -76,11 +76,11 @@ def _by_class(train: Copies, labels: Indices, classes: int) -> list[list[list[in
     return by_class
 
 
-def _carve(by_class: list[list[list[int]]], wanted: list[str]) -> dict[str, list[int]]:
-    """Rows of each `wanted` split, stratified by class, and of `fit`, which keeps the rest."""
+def _stratified_split(by_class: list[list[list[int]]], wanted: list[str]) -> dict[str, list[int]]:
+    """Return the rows of each `wanted` split, stratified by class, and of `fit`, which keeps the rest."""
     splits: dict[str, list[int]] = {name: [] for name in ("fit", *wanted)}
     for distinct in by_class:
-        share = max(1, round(CARVED_SHARE * len(distinct)))
+        share = max(1, round(SPLIT_FRACTION * len(distinct)))
         for position, rows in enumerate(distinct):
             turn = position // share
             splits[wanted[turn] if turn < len(wanted) else "fit"] += rows

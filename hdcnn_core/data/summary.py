@@ -1,4 +1,4 @@
-"""Reads every image of a source, and says what it holds."""
+"""Reads every image of a source and summarises it, for `hdsweep data`."""
 
 import hashlib
 import json
@@ -13,19 +13,19 @@ from hdcnn_core.data.images.parallel import map_images
 from hdcnn_core.data.source import OWN_SPLITS, Source
 
 DEEP = 50
-"""Images a class over classes. In the FC paper that is 500 or more if deeper, and 5 or less if wider."""
+"""Images per class divided by classes. The FC paper's deeper sets have 500 or more, its wider 5 or less."""
 
 
 @dataclass(frozen=True)
 class DataSummary:
     classes: list[str]
     splits: dict[str, int]
-    """As the source has them."""
+    """The number of images in each of the source's own splits."""
     digest: str
-    """Of the decoded pixels, labels and class names. The order, names and formats of files do not enter."""
+    """A digest of the pixels, labels and class names, but not of the files' order, names or formats."""
     class_counts: dict[str, list[int]]
     images_a_class: float
-    """In train."""
+    """The mean number of training images per class."""
     shape: str
     """Deeper or wider."""
     sizes: dict[str, int]
@@ -46,7 +46,7 @@ def summarize(source: Source) -> DataSummary:
     rows = sorted((*place, content) for place, (_, content) in zip(places, identities, strict=True))
     in_splits = Counter(content for _, content in {(split, content) for split, _, content in rows})
     in_classes = Counter(content for _, content in {(name, content) for _, name, content in rows})
-    a_class = len(labels["train"]) / len(source.classes)
+    per_class = len(labels["train"]) / len(source.classes)
     return DataSummary(
         classes=source.classes,
         splits={split: len(some) for split, some in labels.items()},
@@ -54,8 +54,8 @@ def summarize(source: Source) -> DataSummary:
         class_counts={
             s: np.bincount(some, minlength=len(source.classes)).tolist() for s, some in labels.items()
         },
-        images_a_class=a_class,
-        shape="deeper" if a_class >= DEEP * len(source.classes) else "wider",
+        images_a_class=per_class,
+        shape="deeper" if per_class >= DEEP * len(source.classes) else "wider",
         sizes=dict(sorted(Counter(size for size, _ in identities).items(), key=lambda s: (-s[1], s[0]))[:5]),
         copies=len(rows) - in_splits.total(),
         copies_across_splits=sum(count > 1 for count in in_splits.values()),

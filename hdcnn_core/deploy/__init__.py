@@ -1,4 +1,4 @@
-"""Exported models: their folder, and how they run. Torch is imported only once one is loaded."""
+"""Loads and runs exported models. Torch is imported only when a model is loaded."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,15 +18,24 @@ Precision = Literal["float32", "bfloat16", "int8"]
 
 
 class Prediction(NamedTuple):
+    """An image's most likely class, and that class's probability."""
+
     path: str
     label: str
     probability: float
 
 
 def load(model: str | Path, *, precision: Precision | None = None, trust_code: bool = False) -> Predictor:
-    """Open a folder that `hdsweep export` wrote, on the device and at the precision that a sweep would use.
+    """Load an exported model, on a GPU if there is one.
 
-    A model with a user's own backbone holds code, and is refused without `trust_code`.
+    Args:
+        model: A folder that `hdsweep export` wrote.
+        precision: "float32", "bfloat16", or "int8" on a CPU with AVX-512 VNNI. None is bfloat16 where the
+            device supports it natively, and otherwise float32.
+        trust_code: Allow a model with a user's own backbone, whose Python code runs when it is loaded.
+
+    Raises:
+        InputError: The folder is no intact model, holds untrusted code, or the precision is unavailable.
     """
     package = Package.open(user_path(model), trust_code)
     from hdcnn_core.deploy.predictor import Predictor  # after any refusal, since torch takes seconds
@@ -41,6 +50,16 @@ def predict(
     precision: Precision | None = None,
     trust_code: bool = False,
 ) -> Iterator[Prediction | Unreadable]:
-    """Classify these files and the images below these folders, as `hdsweep predict` does."""
+    """Classify image files, as `hdsweep predict` does.
+
+    Args:
+        model: A folder that `hdsweep export` wrote.
+        paths: One or more image files, or folders to search for images.
+        precision: As in `load`.
+        trust_code: As in `load`.
+
+    Returns:
+        A lazy iterator with one `Prediction` per image, in order, or `Unreadable` for a damaged file.
+    """
     pictures = pictures_in([paths] if isinstance(paths, str | Path) else paths)
     return load(model, precision=precision, trust_code=trust_code).classify(pictures)

@@ -1,4 +1,4 @@
-"""`model.json`: all that an exported model is, besides its tensors.
+"""`model.json`, which describes an exported model apart from its tensors.
 
 Every later release must read what an earlier one wrote, so a new field needs a default that changes nothing.
 """
@@ -22,15 +22,15 @@ class Member:
 
     base: str
     shared: int | None
-    """The cut, unless it is the backbone's own."""
+    """The number of shared blocks, or None for the backbone's default."""
     fine: dict[int, str]
-    """By the index of their group."""
+    """By group index."""
     gate: Gate
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """An image is fitted to `size`, whitened and cropped. Sizes are (vertical, horizontal)."""
+    """An image is resized to `size`, whitened and cropped. Sizes are (vertical, horizontal)."""
 
     size: tuple[int, ...]
     zca: str | None
@@ -54,13 +54,13 @@ class Description:
     preprocessing: Preprocessing
     architecture: Architecture
     members: tuple[Member, ...]
-    """Their probabilities are averaged."""
+    """The members of an ensemble, whose probabilities are averaged."""
     files: dict[str, str]
     """The SHA-256 of each other file, by its path in the folder."""
     libraries: dict[str, str] = field(default_factory=dict)
-    """The version of each distribution whose code makes the layers."""
+    """The version of each library that builds the layers."""
     origin: dict[str, Any] = field(default_factory=dict)
-    """The sweep, trial, settings and figures, for people to read."""
+    """The sweep, trial, settings and metrics. Loading does not use them."""
 
     def as_file(self) -> bytes:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode() + b"\n"

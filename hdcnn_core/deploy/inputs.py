@@ -1,4 +1,4 @@
-"""The images that some paths lead to. Only the names in the folders on the way are held."""
+"""Finds the images under some paths lazily, so that memory does not grow with their number."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -19,9 +19,9 @@ HEADER_BYTES = 2**20
 
 
 def pictures_in(paths: Iterable[str | Path]) -> Iterator[Picture]:
-    """A file that is named always counts. In a folder, those count that would in a data set, by name.
+    """Yield each named file, and the images below each folder in order of name.
 
-    Whatever cannot be opened becomes a picture that cannot be loaded, so that it is reported in its turn.
+    A path that cannot be opened becomes a picture that fails to load, so it is reported in order.
     """
     for path in paths:
         yield from _visit(str(user_path(path)), above=())
@@ -32,7 +32,7 @@ def _visit(path: str, above: tuple[Path, ...]) -> Iterator[Picture]:
         if not (place := Path(path)).is_dir():
             # A pipe in a folder would never end; a broken link is an image that cannot be read.
             regular = place.is_file() or not place.exists()
-            if not above or (regular and may_be_image(path, _Beginning(path, place.lstat().st_size, ""))):
+            if not above or (regular and may_be_image(path, _Header(path, place.lstat().st_size, ""))):
                 yield Picture(path, partial(_opened, place))
         elif (real := place.resolve()) not in above:  # a link may lead back up
             for name in sorted(os.listdir(path)):  # noqa: PTH208  # names take a fraction of what paths do
@@ -42,8 +42,8 @@ def _visit(path: str, above: tuple[Path, ...]) -> Iterator[Picture]:
         yield Picture(path, partial(_fail, error))
 
 
-class _Beginning(File):
-    """It tells an image from other files, which may be far too large to read."""
+class _Header(File):
+    """Reads only the header, since a file that is no image may be far too large to read."""
 
     def read(self) -> bytes:
         with self.open() as stream:

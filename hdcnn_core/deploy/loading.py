@@ -31,11 +31,11 @@ def load_member(package: Package, member: Member, compute: Compute) -> HDCNN:
             f"({str(error).splitlines()[0]}); install {wanted}"
         ) from error
     base.eval().cut(member.shared)
-    roomy = resident_bytes([base.rear]) * len(member.fine) * len(described.members) <= DECODED_BYTES
+    fits_decoded = resident_bytes([base.rear]) * len(member.fine) * len(described.members) <= DECODED_BYTES
     fine = {}
     for k, name in member.fine.items():
         state = _tensors(package, name, compute)
-        fine[k] = load_component(base, decompress(base, state) if roomy else state)
+        fine[k] = load_component(base, decompress(base, state) if fits_decoded else state)
     return HDCNN(base.eval(), fine, compute)
 
 

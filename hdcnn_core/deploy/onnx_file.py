@@ -1,4 +1,4 @@
-"""Adds `model.onnx` to a package, once ONNX Runtime has been seen to agree with torch."""
+"""Adds `model.onnx` to a package, after checking that ONNX Runtime agrees with torch."""
 
 import importlib.util
 import json
@@ -18,7 +18,7 @@ from hdcnn_core.errors import InputError
 ONNX = "model.onnx"
 NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1"}
 TOLERANCE = 1e-3
-"""In a probability."""
+"""The largest allowed difference in a probability."""
 
 
 def with_onnx(package: Package) -> Package:
@@ -39,7 +39,7 @@ def with_onnx(package: Package) -> Package:
 
 
 def _traced(graph: Graph, pixels: torch.Tensor, backbone: str) -> torch.onnx.ONNXProgram:
-    for library in ("torch.onnx", "onnx_ir", "onnxscript"):  # their warnings concern their own insides
+    for library in ("torch.onnx", "onnx_ir", "onnxscript"):  # their warnings are about their own internals
         logging.getLogger(library).setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -59,7 +59,7 @@ def _traced(graph: Graph, pixels: torch.Tensor, backbone: str) -> torch.onnx.ONN
 
 
 def _check(path: Path, predictor: Predictor, pixels: torch.Tensor) -> None:
-    """At two batch sizes, neither of which was traced."""
+    """Compare ONNX Runtime with torch at two batch sizes, neither of which was traced."""
     import onnxruntime  # type: ignore[import-untyped]
 
     onnxruntime.disable_telemetry_events()  # on Windows, the variable may not be read

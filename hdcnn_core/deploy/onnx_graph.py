@@ -35,9 +35,9 @@ class Graph(nn.Module):
 
 
 class _Views(nn.Module):
-    """Each view picks pixels. Which ones is found by showing `Images` a picture of their numbers."""
+    """Takes the views by indexing. The indices are the views of an image that holds its pixels' numbers."""
 
-    places: Tensor
+    indices: Tensor
 
     def __init__(self, seen: Preprocessing) -> None:
         super().__init__()
@@ -47,15 +47,15 @@ class _Views(nn.Module):
         images = Images(numbers, first := torch.zeros(1, dtype=torch.int64), first, window)
         scaled = next(images.views(dense)) if dense else []
         [views] = next(images.views(scaled[0].shape[1] if scaled else seen.views))
-        self.register_buffer("places", views[0, :, 0].contiguous())
+        self.register_buffer("indices", views[0, :, 0].contiguous())
         self.sizes = [views.shape[-2:] for views in scaled]
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        """For each size of view, (N, views, 3, h, w)."""
-        picked = images.flatten(1, 2).index_select(1, self.places.flatten()).unflatten(1, self.places.shape)
+        """Return a tensor (N, views, 3, h, w) for each size of view."""
+        picked = images.flatten(1, 2).index_select(1, self.indices.flatten()).unflatten(1, self.indices.shape)
         views = picked.movedim(-1, 2).contiguous()
         scaled = [
-            resized(views.flatten(0, 1), size).unflatten(0, (-1, len(self.places))) for size in self.sizes
+            resized(views.flatten(0, 1), size).unflatten(0, (-1, len(self.indices))) for size in self.sizes
         ]
         return scaled or [views]
 

@@ -1,4 +1,4 @@
-"""A user's own backbone travels with its model, as the source that it was trained from."""
+"""Copies the source of a user's backbone into an exported model, and imports it from there."""
 
 import importlib.abc
 import importlib.util
@@ -18,9 +18,9 @@ CODE = "code"
 
 
 def collect_source(backbone: str, digest: str) -> tuple[dict[str, bytes], set[str]]:
-    """Its source, by path in a model's folder, and the distributions that it needs.
+    """Return the backbone's source files by their path in a model's folder, and the libraries it needs.
 
-    One that is part of an installed distribution is not copied, since that may be more than Python files.
+    An installed distribution is not copied, since it may hold more than Python files.
     """
     try:
         unchanged = has_digest(backbone, digest)
@@ -42,9 +42,9 @@ def collect_source(backbone: str, digest: str) -> tuple[dict[str, bytes], set[st
 
 @contextmanager
 def importing_from(package: Package) -> Iterator[None]:
-    """Within the block, the model's modules hide any others of their names. Afterwards those are back.
+    """Import the model's own modules within this block, hiding any others with the same names.
 
-    So two models can each have their own `nets`, and no file runs but those that the description lists.
+    So two models can each have their own `nets`, and only the files that the description lists are run.
     """
     # Any other model was opened without trust, and must not bring a `timm` of its own.
     trusted = is_users_own(package.description.architecture.backbone)
@@ -67,7 +67,7 @@ def importing_from(package: Package) -> Iterator[None]:
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
-    """Runs the very bytes that were checked, and neither reads nor writes bytecode."""
+    """Imports exactly the bytes that were checked, and neither reads nor writes bytecode."""
 
     def __init__(self, sources: Mapping[str, bytes]) -> None:
         self._sources = sources

@@ -1,4 +1,4 @@
-"""An exported model's description and files, wherever they lie, and how they get into a folder."""
+"""Reads and writes an exported model's folder."""
 
 import contextlib
 import hashlib
@@ -25,7 +25,7 @@ WEIGHTS = re.compile(r"(base|fine|zca)-(?P<digest>[0-9a-f]{16})\.safetensors")
 class Package:
     description: Description
     read: Callable[[str], bytes]
-    """The content of one of its files, checked against its digest."""
+    """Returns the content of one of its files, checked against its digest."""
 
     @classmethod
     def open(cls, folder: Path, trust_code: bool = False) -> Self:
@@ -62,7 +62,7 @@ class Package:
         wanted = [
             name
             for name, digest in files.items()
-            if not _holds(folder / name, digest) or (name.endswith(".py") and name not in earlier.listed)
+            if not _has_digest(folder / name, digest) or (name.endswith(".py") and name not in earlier.listed)
         ]
         wanted.append(DESCRIPTION)
         in_the_way = [
@@ -70,10 +70,10 @@ class Package:
             for name in wanted
             if os.path.lexists(folder / name)
             and name not in earlier.intact
-            and not self._is_cut(folder, name)
+            and not self._is_truncated(folder, name)
         ]
         for name in in_the_way:
-            if name not in earlier.listed and not earlier.lost_its_list:
+            if name not in earlier.listed and not earlier.lacks_description:
                 raise InputError(
                     f"--out: {folder / name} would be overwritten; move it, or give another folder"
                 )
@@ -88,7 +88,7 @@ class Package:
                 draft.write_bytes(self._content(name))
             for draft, name in moves.items():
                 if name in in_the_way:
-                    _set_aside(folder / name)
+                    _back_up(folder / name)
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 draft.replace(folder / name)
         for name in earlier.intact - {*files, DESCRIPTION}:
@@ -97,7 +97,7 @@ class Package:
     def _content(self, name: str) -> bytes:
         return self.description.as_file() if name == DESCRIPTION else self.read(name)
 
-    def _is_cut(self, folder: Path, name: str) -> bool:
+    def _is_truncated(self, folder: Path, name: str) -> bool:
         """True if the file is the start of what belongs there, as after an interrupted copy."""
         if name.endswith(".py") or not (path := folder / name).is_file():
             return False
@@ -111,7 +111,7 @@ class _EarlierExport:
 
     listed: set[str]
     intact: set[str]
-    lost_its_list: bool = False
+    lacks_description: bool = False
     """True if it holds an export whose model.json is missing or unreadable."""
 
     @classmethod
@@ -121,8 +121,10 @@ class _EarlierExport:
         except InputError:
             weights = [found for path in folder.glob("*") if (found := WEIGHTS.fullmatch(path.name))]
             described = bool(weights) and (folder / DESCRIPTION).exists()
-            return cls(set(), set(), described or any(_holds(folder / w[0], w["digest"]) for w in weights))
-        intact = {name for name, digest in files.items() if _holds(folder / name, digest)}
+            return cls(
+                set(), set(), described or any(_has_digest(folder / w[0], w["digest"]) for w in weights)
+            )
+        intact = {name for name, digest in files.items() if _has_digest(folder / name, digest)}
         return cls(set(files), {DESCRIPTION, *intact})
 
 
@@ -130,7 +132,7 @@ def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _holds(path: Path, digest: str) -> bool:
+def _has_digest(path: Path, digest: str) -> bool:
     """True if the file has this digest, or one whose first 16 digits these are."""
     if not path.is_file():
         return False
@@ -139,7 +141,7 @@ def _holds(path: Path, digest: str) -> bool:
     return digest in (found, found[:16])
 
 
-def _set_aside(path: Path) -> None:
+def _back_up(path: Path) -> None:
     names = (path.with_name(f"{path.name}.bak{number or ''}") for number in itertools.count())
     kept = path.rename(next(name for name in names if not os.path.lexists(name)))
     logger.warning("%s may hold your own edits, and is kept as %s", path, kept.name)

@@ -1,4 +1,4 @@
-"""An exported model, ready to answer. It runs the code that tested it, so it gives the same answers."""
+"""Runs an exported model with the same code that tested it, so the predictions are the same."""
 
 import itertools
 import math
@@ -23,7 +23,7 @@ from hdcnn_core.inference.fusion import fuse
 from hdcnn_core.training.batches import CropWindow, Images
 
 BATCH_IMAGES, BATCH_PIXELS = 1024, 2**24
-"""The most that is classified at a time. Each component then gets many images, and memory stays flat."""
+"""The limits on one batch. Each component then gets many images, and memory stays bounded."""
 
 
 class Predictor:
@@ -42,23 +42,32 @@ class Predictor:
 
     @torch.inference_mode()
     def probabilities(self, pixels: Tensor | NDArray[np.uint8]) -> Tensor:
-        """For RGB bytes (N, H, W, 3) of the model's size, the probabilities (N, C), on the CPU."""
-        seen = self.description.preprocessing
+        """Return the class probabilities (N, C) on the CPU, in the order of `description.classes`.
+
+        Args:
+            pixels: RGB images as uint8 (N, H, W, 3), where (H, W) is `description.preprocessing.size`.
+        """
+        preprocessing, size = self.description.preprocessing, self.description.preprocessing.size
         pixels = torch.as_tensor(pixels, device=self.compute.device)
-        if pixels.dtype != torch.uint8 or pixels.shape[1:] != (*seen.size, 3):
+        if pixels.dtype != torch.uint8 or pixels.shape[1:] != (*size, 3):
             raise InputError(
                 f"pixels: got {pixels.dtype} of shape {tuple(pixels.shape)}; "
-                f"give uint8 of shape (N, {seen.size[0]}, {seen.size[1]}, 3), or files to `predict`"
+                f"give uint8 of shape (N, {size[0]}, {size[1]}, 3), or files to `predict`"
             )
         if not len(pixels):
             return torch.empty(0, len(self.description.classes))
         rows = torch.arange(len(pixels), device=pixels.device)
-        images = Images(pixels, rows, rows, CropWindow(seen.crop, seen.reach), self._whitening)
-        found = [model.predict(images.views(seen.views), gate).probabilities for model, gate in self._members]
+        images = Images(
+            pixels, rows, rows, CropWindow(preprocessing.crop, preprocessing.reach), self._whitening
+        )
+        found = [
+            model.predict(images.views(preprocessing.views), gate).probabilities
+            for model, gate in self._members
+        ]
         return (sum(found[1:], found[0]) / len(found)).cpu()
 
     def classify(self, pictures: Iterable[Picture]) -> Iterator[Prediction | Unreadable]:
-        """An answer for each, in order. They may be of any size, and are fitted as in training."""
+        """Yield a prediction for each picture, in order. Pictures are resized as they were in training."""
         size, fitting = self.description.preprocessing.size, self.description.preprocessing.transform
         at_once = min(BATCH_IMAGES, math.ceil(BATCH_PIXELS / math.prod(size)))
         decoded = try_map_images(pictures, fitting.pixels, fitting.bytes)
@@ -75,7 +84,7 @@ def _compute(precision: Precision | None) -> Compute:
     best = Compute.best()
     if precision not in (None, *get_args(Precision)):
         raise InputError(f"precision: {suggestion(str(precision), get_args(Precision))}")
-    # Without VNNI, oneDNN's sums of bytes can saturate.
+    # Without VNNI, oneDNN's int8 sums can saturate.
     if precision == "int8" and not (best.device.type == "cpu" and cpu_has("avx512_vnni")):
         raise InputError("--precision: int8 is for a CPU with AVX-512 VNNI, and no GPU; leave it out")
     return best if precision in (None, "int8") else replace(best, dtype=getattr(torch, precision))

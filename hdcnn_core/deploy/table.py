@@ -1,4 +1,4 @@
-"""Predictions as lines of CSV that are the same in every locale, and that no spreadsheet runs."""
+"""Writes predictions as CSV that is the same in every locale and safe from formula injection."""
 
 import csv
 import io
@@ -9,11 +9,11 @@ from hdcnn_core.deploy import Prediction
 
 HEADER = f"{','.join(Prediction._fields)}\n".encode()
 FORMULA = re.compile(r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
-"""How a formula can begin. Full-width signs count in some locales."""
+"""Matches the start of a spreadsheet formula. Full-width signs count in some locales."""
 
 
 def line(prediction: Prediction) -> bytes:
-    """In UTF-8. A path that looks like a formula gains ./ and still leads to its file; a label gains '."""
+    """Return one UTF-8 line. A path that looks like a formula is prefixed with ./ and a label with '."""
     path, label, probability = prediction
     path = os.fsencode(path).decode(errors="backslashreplace")
     cells = [guard * bool(FORMULA.match(cell)) + cell for guard, cell in (("./", path), ("'", label))]

@@ -1,4 +1,4 @@
-"""What running a model takes, by measurement."""
+"""Measures a model's time and memory."""
 
 import itertools
 import json
@@ -36,13 +36,13 @@ def median_seconds(setups: Sequence[Callable[[], Callable[[], object]]], device:
 
 
 def resident_bytes(modules: Iterable[nn.Module]) -> int:
-    """Of the weights, codes and statistics that these modules hold. Shared memory counts once."""
+    """Return the bytes of these modules' parameters and buffers. Shared memory counts once."""
     tensors = (tensor for module in modules for tensor in (*module.parameters(), *module.buffers()))
     return sum({tensor.data_ptr(): tensor.untyped_storage().nbytes() for tensor in tensors}.values())
 
 
 def peak_allocated_bytes(run: Callable[[], object], device: torch.device) -> int:
-    """The most that torch's allocator holds during `run`, above what it held before."""
+    """Return the peak of torch's allocated memory during `run`, above its level before."""
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)

@@ -13,7 +13,7 @@ class Mixture(NamedTuple):
     probabilities: Tensor
     """(N, C)"""
     coarse: Tensor
-    """(N, C): what the base net alone would say."""
+    """(N, C): the base net's own probabilities."""
     executed: Tensor
     """(N, K): whether a fine component ran on an image."""
 
@@ -36,15 +36,15 @@ def mix(coarse: Tensor, gate: Gate, component: Callable[[int, Tensor], Tensor]) 
     columns = classes.split([len(group) for group in groups])
     mass = torch.stack([coarse[:, group].sum(dim=1) for group in columns], dim=1)
     weights = mass / mass.sum(dim=1, keepdim=True)
-    counted = weights >= (1 / (beta * len(groups)) if beta else 0)
-    counted.scatter_(1, weights.argmax(dim=1, keepdim=True), True)
-    sure = coarse.amax(dim=1, keepdim=True) >= (gate.confidence or torch.inf)
-    counted &= ~sure
+    active = weights >= (1 / (beta * len(groups)) if beta else 0)
+    active.scatter_(1, weights.argmax(dim=1, keepdim=True), True)
+    confident = coarse.amax(dim=1, keepdim=True) >= (gate.confidence or torch.inf)
+    active &= ~confident
 
     by_class = gate.mixture == "by_class"
     votes, voters = torch.zeros_like(coarse), torch.zeros_like(coarse)
-    weights = weights * counted
-    for k, rows in _rows_by_group(counted):
+    weights = weights * active
+    for k, rows in _rows_by_group(active):
         fine = component(k, rows) if len(groups[k]) > 1 else 1
         cells, weight = (rows[:, None], columns[k]), weights[rows, k, None]
         votes[cells] += weight * fine * (mass[rows, k, None] if by_class else 1)
@@ -52,13 +52,13 @@ def mix(coarse: Tensor, gate: Gate, component: Callable[[int, Tensor], Tensor]) 
             voters[cells] += weight
     if by_class:
         votes = torch.where(voters > 0, votes / voters, coarse)
-    probabilities = torch.where(sure, coarse, votes / votes.sum(dim=1, keepdim=True))
-    return Mixture(probabilities, coarse, counted & counted.new_tensor([len(group) > 1 for group in groups]))
+    probabilities = torch.where(confident, coarse, votes / votes.sum(dim=1, keepdim=True))
+    return Mixture(probabilities, coarse, active & active.new_tensor([len(group) > 1 for group in groups]))
 
 
-def _rows_by_group(counted: Tensor) -> list[tuple[int, Tensor]]:
-    """For each group that counts for some row, those rows. A GPU is waited for twice, whatever K is."""
+def _rows_by_group(active: Tensor) -> list[tuple[int, Tensor]]:
+    """Return (group, rows) for each group that has rows. It synchronises a GPU twice, whatever K is."""
     if torch.compiler.is_exporting():  # a graph cannot skip: every row runs, and some have no weight
-        return [(k, torch.arange(counted.shape[0])) for k in range(counted.shape[1])]
-    rows = counted.T.nonzero()[:, 1].split(counted.sum(dim=0).tolist())
+        return [(k, torch.arange(active.shape[0])) for k in range(active.shape[1])]
+    rows = active.T.nonzero()[:, 1].split(active.sum(dim=0).tolist())
     return [(k, some) for k, some in enumerate(rows) if len(some)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -15,7 +16,7 @@ from hdcnn_core.training.batches import Views
 from hdcnn_core.training.loop import require_finite
 
 FEATURE_BYTES = {"cpu": 2**26, "cuda": 2**31}
-"""The shared layers' features pile up to this size, so that each component gets many images at a time."""
+"""The shared layers' features are collected up to this size, so that each component gets large batches."""
 REAR_BATCHES = 4
 """Feature maps shrink towards the rear, so a pass there takes this many of the shared layers' batches."""
 
@@ -34,16 +35,13 @@ class HDCNN:
 
     base: BaseNet
     fine: Mapping[int, Component]
-    """By the index of its group. Only one is held at a time, so the mapping may load them on demand."""
+    """By group index. Only one is used at a time, so the mapping may load them on demand."""
     compute: Compute
 
     def outputs(self, batches: Iterable[Views]) -> list[Tensor]:
-        """The probabilities of the coarse component, then of every fine one. They can score any gating."""
+        """Return the probabilities of the coarse component and of each fine one, to score any gating."""
         found = [
-            [
-                self._probabilities(self.base.rear, chunk),
-                *(self._probabilities(self.fine[k], chunk) for k in self.fine),
-            ]
+            [self._probabilities(net, chunk) for net in chain([self.base.rear], self.fine.values())]
             for chunk in self._chunks(batches)
         ]
         return [torch.cat(parts) for parts in zip(*found, strict=True)]
@@ -60,23 +58,23 @@ class HDCNN:
     def _chunks(self, batches: Iterable[Views]) -> Iterator[_Chunk]:
         remaining = iter(batches)
         while True:
-            pile, room = [], FEATURE_BYTES[self.compute.device.type]
+            collected, room = [], FEATURE_BYTES[self.compute.device.type]
             with fused(self.base.trunk):
                 while room > 0 and (views := next(remaining, None)):
-                    pile.append([self._features(group) for group in views])
-                    room -= sum(features.nbytes for features in pile[-1])
-            if not pile:
+                    collected.append([self._features(group) for group in views])
+                    room -= sum(features.nbytes for features in collected[-1])
+            if not collected:
                 return
-            batch_size = len(pile[0][0]) * (REAR_BATCHES if len(self.base.trunk) else 1)
-            yield _Chunk([torch.cat(parts) for parts in zip(*pile, strict=True)], batch_size)
+            batch_size = len(collected[0][0]) * (REAR_BATCHES if len(self.base.trunk) else 1)
+            yield _Chunk([torch.cat(parts) for parts in zip(*collected, strict=True)], batch_size)
 
     def _features(self, views: Tensor) -> Tensor:
-        """Channels come last, in memory and so also in shape, or picking rows would reorder them."""
+        """Return the shared features with channels last in shape too, so that indexing keeps the layout."""
         with torch.no_grad(), self.compute.autocast():
             return self.base.shared(views.flatten(0, 1)).movedim(1, -1).unflatten(0, views.shape[:2])  # type: ignore[no-any-return]
 
     def _probabilities(self, component: Component, chunk: _Chunk, rows: Tensor | None = None) -> Tensor:
-        """For these `rows` of the chunk or all of them, the mean over the views."""
+        """Return the component's probabilities for these `rows` of the chunk, averaged over the views."""
 
         def mean(features: Tensor) -> Tensor:
             logits = require_finite(component(features.flatten(0, 1).movedim(-1, 1)), "an output")
@@ -85,11 +83,8 @@ class HDCNN:
         if rows is None:
             rows = torch.arange(len(chunk.features[0]), device=self.compute.device)
         with torch.no_grad(), self.compute.autocast(), fused(component):
-            return torch.cat(
-                [
-                    torch.stack([mean(features.index_select(0, some)) for features in chunk.features]).mean(
-                        dim=0
-                    )
-                    for some in rows.split(chunk.batch_size)
-                ]
-            )
+            by_size = [
+                torch.cat([mean(features.index_select(0, some)) for some in rows.split(chunk.batch_size)])
+                for features in chunk.features
+            ]
+            return torch.stack(by_size).mean(dim=0)

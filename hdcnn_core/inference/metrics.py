@@ -1,10 +1,10 @@
-"""What predicted probabilities (N, C) say about a classifier."""
+"""Computes errors and confusion from predicted probabilities (N, C)."""
 
 from torch import Tensor, nn
 
 
 def errors(probabilities: Tensor, labels: Tensor) -> dict[str, float]:
-    """Top-1, top-5 and class-balanced error, in percent."""
+    """Return the top-1, top-5 and class-balanced errors, in percent."""
     wrong = probabilities.argmax(dim=1) != labels
     counts = labels.bincount()
     by_class = labels.bincount(wrong.double())[counts > 0] / counts[counts > 0]
@@ -18,12 +18,12 @@ def errors(probabilities: Tensor, labels: Tensor) -> dict[str, float]:
 def missed_top5(probabilities: Tensor, labels: Tensor) -> Tensor:
     """Return whether each image's class is outside its five likeliest."""
     truth = probabilities.gather(1, labels[:, None])
-    # Gating leaves most classes at exactly zero, and a tie there is no guess.
+    # Gating leaves most classes at exactly zero, and those must not count as predicted.
     return ((probabilities > truth).sum(dim=1) >= 5) | (truth.flatten() == 0)
 
 
 def confusion(probabilities: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """For each true class, the share of its images given to each class, and their mean probabilities."""
+    """Return the row-normalised confusion matrix, and each true class's mean probabilities."""
     classes = probabilities.shape[1]
     counts = labels.bincount(minlength=classes).clamp(min=1)[:, None]
 

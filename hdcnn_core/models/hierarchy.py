@@ -15,11 +15,11 @@ Groups = list[list[int]]
 def disjoint_groups(
     confusion: Matrix, mean_probabilities: Matrix, K: int, seed: int, max_size: int | None = None
 ) -> Groups:
-    """Spectral clustering (Ng, Jordan and Weiss, 2001) into K non-empty groups, ordered by first class.
+    """Return K non-empty groups, ordered by first class, by spectral clustering (Ng et al., 2001).
 
-    Both matrices are (true class, predicted class), with rows that sum to 1. The affinity is the
-    symmetrised confusion, 1 - D in the paper's terms. On easy data that is almost all zero, so a little
-    of the mean probabilities orders the classes that were never mistaken, and a floor connects the graph.
+    Both matrices are (true class, predicted class), with rows that sum to 1. The affinity is the symmetrised
+    confusion, 1 - D in the paper's terms. On easy data that is almost all zero, so a little of the mean
+    probabilities is added to order the classes, and a floor keeps the graph connected.
     """
     classes = len(confusion)
     if classes < K:
@@ -35,15 +35,15 @@ def disjoint_groups(
     found = KMeans(K, n_init=10, random_state=seed).fit(embedding)
     cluster = found.labels_
     if max_size and np.bincount(cluster).max() > max_size:
-        cluster = _seated(found.transform(embedding) ** 2, max_size)
+        cluster = _capped_assignment(found.transform(embedding) ** 2, max_size)
     return sorted(np.flatnonzero(cluster == k).tolist() for k in range(K))
 
 
-def _seated(distances: Matrix, seats: int) -> NDArray[np.intp]:
-    """The cheapest way to give each class (row) a group (column) that has between one and `seats` classes."""
-    costs = distances.repeat(seats, axis=1)
-    costs[:, ::seats] -= distances.sum()  # so that every group's first seat is taken
-    return np.asarray(linear_sum_assignment(costs)[1] // seats)
+def _capped_assignment(distances: Matrix, capacity: int) -> NDArray[np.intp]:
+    """Assign each class (row) to a group (column) at least cost, with 1 to `capacity` classes per group."""
+    costs = distances.repeat(capacity, axis=1)
+    costs[:, ::capacity] -= distances.sum()  # so that no group stays empty
+    return np.asarray(linear_sum_assignment(costs)[1] // capacity)
 
 
 def overlapping_groups(

@@ -1,4 +1,4 @@
-"""Makes a new base net ready for its first step."""
+"""Initialises a new base net: its weights, input normalisation and patch whitening."""
 
 from collections.abc import Iterable, Mapping
 

@@ -1,4 +1,4 @@
-"""The building block net, cut into shared layers and a component."""
+"""The base net, which is cut into shared layers and a component."""
 
 import copy
 import itertools
@@ -16,7 +16,7 @@ from hdcnn_core.models.heads import hidden_layers
 
 
 class Normalize(nn.Module):
-    """Pixel bytes to zero mean and unit variance. As a layer, it is stored with the weights."""
+    """Normalises pixels to zero mean and unit variance. As a layer, it is stored with the weights."""
 
     mean: Tensor
     std: Tensor
@@ -31,7 +31,7 @@ class Normalize(nn.Module):
 
 
 class Component(nn.Module):
-    """Rear layers: the shared layers' features to logits (N, classes)."""
+    """The layers after the cut. They map the shared layers' features to logits (N, classes)."""
 
     def __init__(self, body: nn.Sequential, classifier: nn.Linear) -> None:
         super().__init__()
@@ -46,12 +46,12 @@ class Component(nn.Module):
         return logits
 
     def for_classes(self, classes: Sequence[int]) -> Component:
-        """A copy that tells only these classes apart, and starts from what this one knows of them."""
-        twin = copy.deepcopy(self)
-        twin.classifier.weight = nn.Parameter(self.classifier.weight.detach()[list(classes)])
-        twin.classifier.bias = nn.Parameter(self.classifier.bias.detach()[list(classes)])
-        twin.classifier.out_features = len(classes)
-        return twin
+        """Return a copy whose classifier keeps only the rows of these classes."""
+        component = copy.deepcopy(self)
+        component.classifier.weight = nn.Parameter(self.classifier.weight.detach()[list(classes)])
+        component.classifier.bias = nn.Parameter(self.classifier.bias.detach()[list(classes)])
+        component.classifier.out_features = len(classes)
+        return component
 
 
 class BaseNet(nn.Module):
@@ -62,11 +62,11 @@ class BaseNet(nn.Module):
         super().__init__()
         backbone = backbone_of(architecture.backbone)
         blocks = pkgutil.resolve_name(f"hdcnn_core.backbones.{backbone.blocks}")(architecture, **options)
-        self._own_cut = backbone.shared or len(blocks) - max(1, len(blocks) // 4)
+        self._default_cut = backbone.shared or len(blocks) - max(1, len(blocks) // 4)
         layers = nn.Sequential(*itertools.chain(*blocks))
         features, head = _width(layers, size), architecture.head
         self.depth = len(matrix_layers(layers))
-        """The backbone's convolutions and linear layers."""
+        """The number of the backbone's convolutions and linear layers."""
         self._layer_names = [
             *(backbone.layers or (f"layer{n + 1}" for n in range(self.depth))),
             *(f"head{n + 1}" for n in range(len(head))),
@@ -80,19 +80,19 @@ class BaseNet(nn.Module):
 
     @property
     def blocks(self) -> int:
-        """The backbone's, and one for each layer of the head."""
+        """The number of blocks: the backbone's, and one for each layer of the head."""
         return len(self._cuts) - 1
 
     def cut(self, shared: int | None) -> None:
-        """Make the first `shared` blocks the trunk; null is the backbone's own cut. No output changes."""
-        shared = self._own_cut if shared is None else shared
+        """Make the first `shared` blocks the trunk, or the backbone's default if None. No output changes."""
+        shared = self._default_cut if shared is None else shared
         if shared > self.blocks:
             raise InfeasibleError(f"model.shared: {shared} is above this backbone's {self.blocks} blocks")
         layers, at = [*self.trunk, *self.rear.body], self._cuts[shared]
         self.trunk, self.rear.body = nn.Sequential(*layers[:at]), nn.Sequential(*layers[at:])
 
     def rear_layers(self) -> dict[str, str]:
-        """For each of the `matrix_layers` after the cut, the user's name for it and its path in `rear`."""
+        """Map the user's name for each of the `matrix_layers` after the cut to its path in `rear`."""
         names = self._layer_names[len(matrix_layers(self.trunk)) :]
         return dict(zip(names, matrix_layers(self.rear), strict=True))
 
@@ -120,7 +120,7 @@ def classifiers(module: nn.Module) -> list[nn.Linear]:
 
 
 def matrix_layers(module: nn.Module) -> dict[str, nn.Conv2d | nn.Linear]:
-    """The convolutions and hidden linear layers, by path. A component's classifier is not among them."""
+    """Return the convolutions and hidden linear layers by path, without any component's classifier."""
     last = classifiers(module)
     return {
         path: layer

@@ -1,4 +1,4 @@
-"""Images that are kept as bytes, and are cropped and varied a batch at a time."""
+"""Batches of images, stored as bytes and cropped and augmented on the device."""
 
 import itertools
 import math
@@ -17,17 +17,17 @@ from hdcnn_core.training.pixels import Pixels, batches_of
 from hdcnn_core.training.schedule import Augmentation
 
 EVALUATION_PIXELS = {"cpu": 2**16, "cuda": 2**21}
-"""Pixels a forward pass: what stays in a CPU's cache, and what fills a GPU."""
+"""Pixels per forward pass: what fits in a CPU's cache, and what fills a GPU."""
 
 SLICED_PIXELS = 2**14
 """On a CPU, a crop this large is quicker to copy by itself than to gather with the others."""
 
 Views = list[Tensor]
-"""Some images as a test sees them: for each size of view, a tensor (n, views, 3, h, w)."""
+"""The test-time views of a batch: one tensor (n, views, 3, h, w) for each size of view."""
 ViewSpec = int | tuple[float, ...]
 """A number of crops, or the scales of dense testing.
 
-An odd number of crops has no mirror images among them, and neither have scales that are written negative.
+An odd number of crops, or negative scales, leave out the mirror images.
 """
 
 
@@ -49,33 +49,35 @@ class CropWindow:
 
 @dataclass
 class DataPosition:
-    """How far a shuffled stream has come. With its generator's state, the stream can go on from there."""
+    """A position in the stream of training batches, with the random state needed to resume from it."""
 
     epoch: int = 0
     batches: int = 0
-    """Of that epoch."""
+    """The number of batches done in that epoch."""
     opening: Tensor = field(default_factory=Tensor)
-    """The generator's state as that epoch began."""
+    """The generator's state at the start of that epoch."""
     latest: Tensor = field(default_factory=Tensor)
 
 
 @dataclass(frozen=True)
-class _Dice:
-    """Draws on the CPU, for a whole batch, so that neither the device nor the `share` changes a draw."""
+class _BatchRandom:
+    """Draws random numbers on the CPU for a whole batch, so that no draw depends on the device or rank."""
 
     generator: torch.Generator
     batch_size: int
     share: slice
     device: torch.device
 
-    def below(self, limit: int) -> Tensor:
-        return self.sent(torch.randint(limit, (self.batch_size, 1), generator=self.generator)[self.share])
+    def randint(self, limit: int) -> Tensor:
+        return self.to_device(
+            torch.randint(limit, (self.batch_size, 1), generator=self.generator)[self.share]
+        )
 
     def uniform(self, columns: int) -> Tensor:
-        return self.sent(torch.rand(self.batch_size, columns, generator=self.generator)[self.share])
+        return self.to_device(torch.rand(self.batch_size, columns, generator=self.generator)[self.share])
 
-    def sent(self, values: Tensor) -> Tensor:
-        """A plain copy would wait for all the work that the GPU has been given."""
+    def to_device(self, values: Tensor) -> Tensor:
+        """Copy without blocking, since a plain copy would wait for all queued GPU work."""
         return values.to(self.device, non_blocking=True)
 
 
@@ -101,18 +103,18 @@ class Images:
         return replace(self, rows=self.rows[start:stop], labels=self.labels[start:stop])
 
     def of_classes(self, classes: Sequence[int]) -> Self:
-        """The images of these ascending classes, labelled by position among them."""
+        """Return the images of these ascending classes, relabelled from 0."""
         wanted = self.labels.new_tensor(classes)
         keep = torch.isin(self.labels, wanted)
         return replace(self, rows=self.rows[keep], labels=torch.searchsorted(wanted, self.labels[keep]))
 
     def sample(self, count: int) -> Self:
-        """At most `count` of the images, evenly spread, since a split is ordered by class."""
+        """Return at most `count` images, evenly spaced, since a split is ordered by class."""
         stride = math.ceil(len(self) / count)
         return replace(self, rows=self.rows[::stride], labels=self.labels[::stride])
 
     def statistics(self) -> tuple[Tensor, Tensor]:
-        """Mean and standard deviation of each channel."""
+        """Return the mean and standard deviation of each channel."""
         moments = self.rows.new_zeros(2, 3, dtype=torch.float64)
         for images in batches_of(self.pixels, self.rows, self._batch_size(math.prod(self.window.size))):
             values = images.view(-1, 3).double()
@@ -126,61 +128,61 @@ class Images:
         mirror: bool,
         augmentation: Augmentation,
         generator: torch.Generator,
-        bookmark: DataPosition | None = None,
+        position: DataPosition | None = None,
         share: range | None = None,
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Augmented (pixels, labels), epoch after epoch. A last batch is filled up from the first.
+        """Yield augmented (pixels, labels) without end. An epoch's last batch is filled up from its first.
 
-        The stream starts at the `bookmark`, and keeps that up to date. With a `share`, it gives only
-        those places of each batch, and reads no other image.
+        The stream starts at `position` and keeps it up to date. With a `share`, it reads and yields only
+        those places of each batch.
 
         A custom augmentation comes after the built-in ones. With ZCA it comes first instead: it must see
         plain pixels, and ZCA takes only whole images.
         """
-        mark, share = bookmark or DataPosition(), share or range(batch_size)
-        dice = _Dice(generator, batch_size, slice(share.start, share.stop), self.pixels.device)
+        position, share = position or DataPosition(), share or range(batch_size)
+        random = _BatchRandom(generator, batch_size, slice(share.start, share.stop), self.pixels.device)
         count = math.ceil(len(self) / batch_size) * batch_size
         side = torch.randint(2, (len(self),), generator=generator) if augmentation.alternate else None
         custom = custom_augmentation(augmentation.custom) if augmentation.custom else None
-        for epoch in itertools.count(mark.epoch):
-            if done := mark.batches:
-                generator.set_state(mark.opening)
-            mark.epoch, mark.opening = epoch, generator.get_state()
+        for epoch in itertools.count(position.epoch):
+            if done := position.batches:
+                generator.set_state(position.opening)
+            position.epoch, position.opening = epoch, generator.get_state()
             order = torch.randperm(len(self), generator=generator)[torch.arange(count) % len(self)]
             down, right = (torch.randint(-r, r + 1, (count,), generator=generator) for r in self.window.reach)
             flip = torch.randint(1 + mirror, (count,), generator=generator)
             if mirror and side is not None:
                 flip = (side[order] + epoch) % 2
-            plan = torch.stack([order, down, right, flip]).view(4, -1, batch_size)[:, done:, dice.share]
-            plan = plan.to(dice.device)
+            plan = torch.stack([order, down, right, flip]).view(4, -1, batch_size)[:, done:, random.share]
+            plan = plan.to(random.device)
             if done:
-                generator.set_state(mark.latest)
+                generator.set_state(position.latest)
             wholes = batches_of(self.pixels, self.rows[plan[0].flatten()], len(share))
             for batch, whole in zip(plan.unbind(1), wholes, strict=True) if plan.numel() else ():
                 # A seed from the position leaves no random state to checkpoint.
-                seed = hash((generator.initial_seed(), epoch, mark.batches, share.start))
+                seed = hash((generator.initial_seed(), epoch, position.batches, share.start))
                 if self.preprocess:
                     if custom:
                         whole = custom(whole.permute(0, 3, 1, 2), seed).permute(0, 2, 3, 1)
                     whole = self.preprocess(whole)
                 if augmentation.vertical:
-                    whole = torch.where(dice.below(2).view(-1, 1, 1, 1).bool(), whole.flip(1), whole)
+                    whole = torch.where(random.randint(2).view(-1, 1, 1, 1).bool(), whole.flip(1), whole)
                 if augmentation.scale > 1 or augmentation.rotate:
-                    crops = self._warped(whole, batch[3], augmentation, dice)
+                    crops = self._affine_crop(whole, batch[3], augmentation, random)
                 else:
                     crops = self._crop(whole, torch.arange(len(share), device=plan.device), batch[1:])
-                crops = _cut_out(crops, augmentation.cutout, dice)
+                crops = _cut_out(crops, augmentation.cutout, random)
                 if custom and not self.preprocess:
                     crops = custom(crops, seed)
-                mark.batches, mark.latest = mark.batches + 1, generator.get_state()
+                position.batches, position.latest = position.batches + 1, generator.get_state()
                 yield crops, self.labels[batch[0]]
-            mark.batches = 0
+            position.batches = 0
 
     def views(self, viewing: ViewSpec) -> Iterator[Views]:
-        """Batches, in order.
+        """Yield the test-time views of each batch, in order.
 
-        Crops are the centre and the corners, each followed by its mirror image. Dense testing sees the
-        whole image and its mirror image at each scale. `ViewSpec` says how to leave the mirror images out.
+        Crops are the centre and the corners, each followed by its mirror image. Dense testing uses the whole
+        image and its mirror image at each scale.
         """
         if isinstance(viewing, int):
             down, right = self.window.reach
@@ -199,18 +201,18 @@ class Images:
                 yield [resized(seen, size).unflatten(0, (len(whole), count)) for size in sizes]
 
     def centre_crops(self) -> Tensor:
-        """All the centre crops (n, 3, h, w)."""
+        """Return all centre crops (n, 3, h, w)."""
         return torch.cat([views[0][:, 0] for views in self.views(1)])
 
     def _whole(self, rows: Tensor, batch_size: int) -> Iterator[Tensor]:
         batches = batches_of(self.pixels, rows, batch_size)
         return map(self.preprocess, batches) if self.preprocess else batches
 
-    def _batch_size(self, pixels_an_image: int) -> int:
-        return max(1, EVALUATION_PIXELS[self.pixels.device.type] // pixels_an_image)
+    def _batch_size(self, pixels_per_image: int) -> int:
+        return max(1, EVALUATION_PIXELS[self.pixels.device.type] // pixels_per_image)
 
     def _crop(self, whole: Tensor, rows: Tensor, moves: Tensor) -> Tensor:
-        """One gather does the crop, the mirror and the edge padding, and gives channels-last (n, 3, h, w)."""
+        """Crop, flip and edge-pad with one gather. Return channels-last (n, 3, h, w)."""
         down, right, flip = moves[:, :, None]
         ys, xs = (
             (torch.arange(size, device=rows.device) + (side - size) // 2 + move).clamp(0, side - 1)
@@ -231,11 +233,13 @@ class Images:
         xs = torch.where(flip.bool(), xs.flip(1), xs)
         return whole[rows[:, None, None], ys[:, :, None], xs[:, None, :]].permute(0, 3, 1, 2)
 
-    def _warped(self, whole: Tensor, flip: Tensor, augmentation: Augmentation, dice: _Dice) -> Tensor:
-        """A random crop of each image once it is enlarged and turned, without making that image."""
-        draws = dice.uniform(3)
+    def _affine_crop(
+        self, whole: Tensor, flip: Tensor, augmentation: Augmentation, random: _BatchRandom
+    ) -> Tensor:
+        """Scale, rotate and crop each image at random, with a single resampling."""
+        draws = random.uniform(3)
         # Each is (horizontal, vertical), as grids are.
-        side, size, reach = dice.sent(
+        side, size, reach = random.to_device(
             torch.tensor([whole.shape[1:3], self.window.size, self.window.reach]).flip(1).float()
         )
         span = size / (1 + (augmentation.scale - 1) * draws[:, :1])
@@ -243,7 +247,7 @@ class Images:
         span[:, 0] *= 1 - 2 * flip
         axes = span.diag_embed()
         if augmentation.rotate:
-            angle = (2 * dice.uniform(1) - 1) * math.radians(augmentation.rotate)
+            angle = (2 * random.uniform(1) - 1) * math.radians(augmentation.rotate)
             turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], dim=1).view(-1, 2, 2)
             axes = turn @ axes
         theta = torch.cat([axes, shift[:, :, None]], dim=2) / side[:, None]
@@ -253,13 +257,13 @@ class Images:
         return crops.contiguous(memory_format=torch.channels_last)
 
 
-def _cut_out(crops: Tensor, part: float, dice: _Dice) -> Tensor:
-    """The square takes its crop's mean colour."""
+def _cut_out(crops: Tensor, part: float, random: _BatchRandom) -> Tensor:
+    """Fill a random square of each crop with the crop's mean colour."""
     if not (length := round(part * min(crops.shape[2:]))):
         return crops
 
     def band(side: int) -> Tensor:
-        offsets = torch.arange(side, device=dice.device) - dice.below(side - length + 1)
+        offsets = torch.arange(side, device=random.device) - random.randint(side - length + 1)
         return (offsets >= 0) & (offsets < length)
 
     ys, xs = map(band, crops.shape[2:])

@@ -1,4 +1,4 @@
-"""All that a training run needs in order to go on exactly as if it had never stopped."""
+"""Saves and restores the state that a training run needs to resume exactly."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -21,7 +21,7 @@ class Checkpointer(Protocol):
 class TrainingState:
     module: nn.Module
     optimizers: list[torch.optim.Optimizer]
-    bookmark: DataPosition
+    position: DataPosition
     loss: Tensor
     """Summed over the epoch so far."""
 
@@ -29,7 +29,7 @@ class TrainingState:
         state = {
             "module": self.module.state_dict(),
             "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
-            "bookmark": vars(self.bookmark),
+            "bookmark": vars(self.position),
             "loss": self.loss,
             "random": torch.get_rng_state(),
             "cuda_random": torch.cuda.get_rng_state(self.loss.device) if self.loss.is_cuda else None,
@@ -44,7 +44,7 @@ class TrainingState:
             # The groups' options depend on the device, which may be another now.
             own = optimizer.state_dict()
             optimizer.load_state_dict(own | {"state": own["state"] | saved["state"]})
-        vars(self.bookmark).update(state["bookmark"])
+        vars(self.position).update(state["bookmark"])
         self.loss.copy_(state["loss"])
         torch.set_rng_state(state["random"])
         if self.loss.is_cuda and state["cuda_random"] is not None:

@@ -11,7 +11,7 @@ from hdcnn_core.models.nets import BaseNet, Component
 
 
 class FinetuningLoss(nn.Module):
-    """Pixels and labels to the loss E of equation 4."""
+    """Maps pixels and labels to the loss E of equation 4. It holds the nets that are trained."""
 
     member: Tensor
     """(K, C): whether a group holds a class."""
@@ -39,7 +39,7 @@ class FinetuningLoss(nn.Module):
         self.register_buffer("target", sizes / sizes.sum())
 
     def train(self, mode: bool = True) -> Self:
-        """A component sees only a few images of a batch, so its batch norm keeps the statistics it has."""
+        """Set the mode, but keep the components' batch norm statistics: each sees only a few images."""
         super().train(mode)
         for layer in self.fine.modules():
             if getattr(layer, "track_running_stats", False):
@@ -47,7 +47,7 @@ class FinetuningLoss(nn.Module):
         return self
 
     def forward(self, pixels: Tensor, labels: Tensor) -> Tensor:
-        """Only a component whose group holds an image's label enters p_y, so only those run on it."""
+        """Return the loss. A component runs only on the images whose label is in its group."""
         features = self.base.shared(pixels)
         logits = self.base.rear(features.clone())  # its first layer may work in place
         log_weights = (

@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop that all stages use."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -16,16 +16,16 @@ from hdcnn_core.training.schedule import Augmentation, Schedule
 from hdcnn_core.training.steps import CudaGraphStep, Loss, distributed_loss, eager_step
 
 Progress = Callable[[int, int], None]
-"""Told the images done and the images in all."""
+"""Called with the number of images done and the total."""
 
 STEPS_BETWEEN_CHECKS = 100
-"""Looking at the loss makes a GPU wait, so it is done this rarely, and at each epoch's end."""
+"""Reading the loss makes a GPU synchronise, so it is checked only this often and after each epoch."""
 
 
 def supervised_loss(
     nets: Iterable[nn.Module], schedule: Schedule, frozen: Callable[[Tensor], Tensor] | None = None
 ) -> Loss:
-    """The schedule's loss, summed over `nets`, on the output of any `frozen` layers."""
+    """Return the schedule's loss, summed over `nets`. They take the output of the `frozen` layers, if any."""
     built_in: dict[str, Loss] = {
         "cross_entropy": partial(nn.functional.cross_entropy, label_smoothing=schedule.label_smoothing),
         "hinge": nn.functional.multi_margin_loss,
@@ -54,14 +54,25 @@ def train(
     checkpointer: Checkpointer | None = None,
     static: bool = False,
 ) -> Iterator[float]:
-    """Lower the `loss` by changing `module`. Yields each epoch's mean, with the module in evaluation mode.
+    """Train `module`, and yield each epoch's mean loss with the module in evaluation mode.
 
-    With a `checkpointer` it resumes an interrupted call, and yields only the remaining epochs.
-    A `static` loss runs the same operations on every batch. A team splits each batch, so that, but for
-    batch norm and dropout, its steps are those of one process.
+    Several workers split each batch, so apart from batch norm and dropout they take one process's steps.
+
+    Args:
+        module: Holds the parameters to train.
+        loss: Maps a batch's pixels and labels to a scalar.
+        images: The training set.
+        schedule: The length, batch size, optimiser and learning rate.
+        compute: The device, precision and process group.
+        mirror: Whether to flip images horizontally.
+        seed: Decides the order and augmentation of the images.
+        augmentation: Further augmentations.
+        progress: Called after each step.
+        checkpointer: Saves the state now and then. If it holds one, only the remaining epochs are run.
+        static: Whether `loss` runs the same operations on every batch, so that a CUDA graph can replay it.
     """
     process_group, batch_size = compute.process_group, min(schedule.batch_size, len(images))
-    # Batch norm needs two images. Where they do not go round, every member takes the whole batch.
+    # Batch norm needs two images. If there are too few, every rank takes the whole batch.
     split = batch_size >= 2 * process_group.size
     share = process_group.local_range(batch_size) if split else range(batch_size)
     per_epoch, steps = schedule.steps_per_epoch(len(images)), schedule.steps(len(images))
@@ -69,10 +80,10 @@ def train(
     state = TrainingState(module, optimizers, DataPosition(), torch.zeros((), device=compute.device))
     if checkpointer:
         state.restore(checkpointer)
-    mark, total = state.bookmark, state.loss
-    done = mark.epoch * per_epoch + mark.batches
+    position, total = state.position, state.loss
+    done = position.epoch * per_epoch + position.batches
     batches = images.training_batches(
-        batch_size, mirror, augmentation, torch.Generator().manual_seed(seed), mark, share
+        batch_size, mirror, augmentation, torch.Generator().manual_seed(seed), position, share
     )
     if process_group.size > 1:
         loss = distributed_loss(module, loss, len(share) * process_group.size / batch_size if split else 1)
@@ -80,12 +91,12 @@ def train(
     if static and can_capture(schedule, compute):
         take_step = CudaGraphStep(take_step)
 
-    def note(step: int) -> None:
+    def after_step(step: int) -> None:
         if checkpointer and step < steps and checkpointer.due():
             state.save(checkpointer)
         progress(step * batch_size, steps * batch_size)
 
-    for start in range(mark.epoch * per_epoch, steps, per_epoch):
+    for start in range(position.epoch * per_epoch, steps, per_epoch):
         module.train()
         end = min(start + per_epoch, steps)
         for step in range(max(start, done) + 1, end + 1):
@@ -95,7 +106,7 @@ def train(
             total += take_step(*next(batches))
             if step % STEPS_BETWEEN_CHECKS == 0:
                 require_finite(total, f"the loss by step {step}")
-            process_group.run_on_main(partial(note, step))
+            process_group.run_on_main(partial(after_step, step))
         process_group.broadcast(module.buffers())
         require_finite(total, f"the loss by step {end}")
         module.eval()

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-BRANCHES = 8
+STREAMS = 8
 MOMENTUM = 0.9
 QUINTIC = (3.4445, -4.7750, 2.0315)
 """Newton-Schulz coefficients that bring singular values close to 1 in five steps."""
@@ -25,7 +25,9 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             # A component that no image of this batch needed has no gradient.
-            for kernel in side_by_side([kernel for kernel in group["params"] if kernel.grad is not None]):
+            for kernel in _on_parallel_streams(
+                [kernel for kernel in group["params"] if kernel.grad is not None]
+            ):
                 self._update(kernel, group["lr"], group["weight_decay"])
 
     def _update(self, kernel: Any, lr: float | Tensor, weight_decay: float) -> None:
@@ -41,12 +43,12 @@ class Muon(torch.optim.Optimizer):
         kernel.sub_(matrix.reshape(direction.shape).movedim(-1, 1) * (lr * scale))
 
 
-def side_by_side(kernels: list[Tensor]) -> Iterator[Tensor]:
-    """In a CUDA graph, the work on each is a branch: one alone would leave most of the GPU idle."""
+def _on_parallel_streams(kernels: list[Tensor]) -> Iterator[Tensor]:
+    """Yield the kernels. In a CUDA graph each gets a side stream, since one alone cannot fill the GPU."""
     if not (kernels and kernels[0].is_cuda and torch.cuda.is_current_stream_capturing()):
         yield from kernels
         return
-    trunk, branches = torch.cuda.current_stream(), [torch.cuda.Stream() for _ in range(BRANCHES)]
+    trunk, branches = torch.cuda.current_stream(), [torch.cuda.Stream() for _ in range(STREAMS)]
     for branch in branches:
         branch.wait_stream(trunk)
     for kernel, branch in zip(kernels, itertools.cycle(branches)):

@@ -1,4 +1,4 @@
-"""Which optimiser moves which weights, and how fast."""
+"""Builds the optimisers and their parameter groups."""
 
 from typing import Any
 
@@ -12,10 +12,10 @@ from hdcnn_core.training.schedule import Schedule
 
 
 def make_optimizers(module: nn.Module, schedule: Schedule, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
-    """SGD for everything; or Muon for the backbone's matrices, and AdamW for the rest.
+    """Return SGD for everything, or else Muon for the backbone's matrices and AdamW for the rest.
 
-    A head is left to AdamW: orthogonalising one 4096-wide matrix costs more than a small net's whole step.
-    A group's `boost` multiplies its rate.
+    A head is left to AdamW: orthogonalising one 4096-wide matrix costs more than a small net's whole step. A
+    group's `boost` multiplies its rate.
     """
     muon, head = schedule.optimizer == "muon", head_matrices(module)
     groups: list[dict[str, Any]] = [
@@ -37,7 +37,7 @@ def make_optimizers(module: nn.Module, schedule: Schedule, dtype: torch.dtype) -
     cuda = next(module.parameters()).is_cuda
 
     def rate() -> Any:
-        """On a GPU it is a tensor, so that a captured step can follow it."""
+        """Return the rate. On a GPU it is a tensor, so that a CUDA graph sees its changes."""
         return torch.tensor(schedule.lr, device="cuda") if cuda else schedule.lr
 
     groups = [group | {"lr": rate()} for group in groups]

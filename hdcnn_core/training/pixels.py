@@ -2,9 +2,8 @@
 
 import itertools
 import zlib
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,54 +12,49 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 READERS = 4
-"""Batches that are being read while one is used."""
+"""The number of batches that are read ahead."""
 RESIDENT_CPU_BYTES = 4 * 2**30
 
 
 @dataclass(frozen=True)
 class ShardedPixels:
-    """Any image is one read, so batches are those of a resident set, and so are all results."""
+    """Reads images one by one from shards, so it gives the same batches as a tensor in memory."""
 
     shape: tuple[int, ...]
     device: torch.device
-    a_shard: int
-    checks: NDArray[np.int64]
+    images_per_shard: int
+    checksums: NDArray[np.int64]
     read: Callable[[int, int, int, Callable[[bytes], bool]], bytes]
-    """Of a shard's number, an offset, a size, and a test that the bytes must pass."""
+    """Takes a shard's number, an offset, a size, and a check that the bytes must pass."""
 
     def batches(self, rows: Tensor, size: int) -> Iterator[Tensor]:
-        ahead = deque[Future[Tensor]]()
         with ThreadPoolExecutor(READERS) as threads:
-            for some in rows.cpu().split(size):
-                ahead.append(threads.submit(self._gather, some.tolist()))
-                if len(ahead) > READERS:
-                    yield ahead.popleft().result().to(self.device, non_blocking=True)
-            while ahead:
-                yield ahead.popleft().result().to(self.device, non_blocking=True)
+            batches = (some.tolist() for some in rows.cpu().split(size))
+            for images in threads.map(self._gather, batches, buffersize=READERS):
+                yield images.to(self.device, non_blocking=True)
 
     def resident_if_it_fits(self) -> Pixels:
-        """In half of what is free on a GPU, which leaves the other half to the nets."""
+        """Load all pixels onto the device if they fit, leaving half of a GPU's free memory to the nets."""
         cuda = self.device.type == "cuda"
-        if np.prod(self.shape) > (
-            torch.cuda.mem_get_info(self.device)[0] / 2 if cuda else RESIDENT_CPU_BYTES
-        ):
+        room = torch.cuda.mem_get_info(self.device)[0] / 2 if cuda else RESIDENT_CPU_BYTES
+        if np.prod(self.shape) > room:
             return self
         whole = torch.empty(self.shape, dtype=torch.uint8, device=self.device)
         with ThreadPoolExecutor(READERS) as threads:
-            list(threads.map(self._fill, itertools.count(), whole.split(self.a_shard)))
+            list(threads.map(self._fill, itertools.count(), whole.split(self.images_per_shard)))
         return whole
 
     def _fill(self, shard: int, place: Tensor) -> None:
-        """With one read, since on S3 each is a request."""
+        """Load a whole shard with one read, since on S3 each read is a request."""
 
         def images(content: bytes) -> NDArray[np.uint8]:
             return np.frombuffer(content, np.uint8).reshape(place.shape)
 
-        def is_sound(content: bytes) -> bool:
-            checks = self.checks[shard * self.a_shard :][: len(place)].tolist()
-            return len(content) == place.numel() and list(map(zlib.crc32, images(content))) == checks
+        def is_intact(content: bytes) -> bool:
+            checksums = self.checksums[shard * self.images_per_shard :][: len(place)].tolist()
+            return len(content) == place.numel() and list(map(zlib.crc32, images(content))) == checksums
 
-        place.copy_(torch.tensor(images(self.read(shard, 0, place.numel(), is_sound))))
+        place.copy_(torch.tensor(images(self.read(shard, 0, place.numel(), is_intact))))
 
     def _gather(self, rows: Sequence[int]) -> Tensor:
         pinned = self.device.type == "cuda"
@@ -70,8 +64,10 @@ class ShardedPixels:
         return images
 
     def _bytes(self, row: int, size: int) -> bytes:
-        shard, place = divmod(row, self.a_shard)
-        return self.read(shard, place * size, size, lambda content: zlib.crc32(content) == self.checks[row])
+        shard, place = divmod(row, self.images_per_shard)
+        return self.read(
+            shard, place * size, size, lambda content: zlib.crc32(content) == self.checksums[row]
+        )
 
 
 Pixels = Tensor | ShardedPixels

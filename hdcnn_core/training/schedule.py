@@ -1,4 +1,4 @@
-"""How long and how hard to train, and on what variations of the images. It can be read without torch."""
+"""The settings of a training run: its schedule and augmentation. Importing this does not load torch."""
 
 import math
 from dataclasses import dataclass
@@ -7,23 +7,23 @@ from typing import Literal
 WARM_UP = 0.1
 
 Init = float | Literal["he"] | None
-"""A Gaussian's standard deviation, or He's rule. Null leaves torch's own."""
+"""Weight initialisation: a Gaussian's standard deviation, He's rule, or None for torch's default."""
 
 
 @dataclass(frozen=True)
 class Schedule:
     epochs: float
     iterations: int | None
-    """Takes the place of `epochs`."""
+    """If set, it replaces `epochs`."""
     batch_size: int
     lr: float
     weight_decay: float
     optimizer: Literal["muon", "sgd"] = "muon"
     decay_at: tuple[float, ...] | None = None
-    """After each of these parts of the steps the rate falls by `decay_factor`. Null: one cycle."""
+    """Fractions of the run at which the rate is multiplied by `decay_factor`. None is one cycle."""
     label_smoothing: float = 0
     classifier_boost: float = 1
-    """Multiplies the rate of the head and classifier, which on pretrained layers have far more to learn."""
+    """Multiplies the rate of the head and classifier, which have more to learn than pretrained layers."""
     decay_factor: float = 0.1
     nesterov: bool = False
     loss: str = "cross_entropy"
@@ -54,7 +54,7 @@ class Schedule:
         return math.ceil(self.steps(images) / self.steps_per_epoch(images))
 
     def rate(self, at: float) -> float:
-        """The learning rate once this part of the steps is done."""
+        """Return the learning rate after this fraction of the steps."""
         if self.decay_at is None:
             return self.lr * min(at / WARM_UP, (1 - at) / (1 - WARM_UP))
         return self.lr * self.decay_factor ** sum(at >= point for point in self.decay_at)
@@ -62,17 +62,17 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Augmentation:
-    """What is done to a training image besides shifting and mirroring it."""
+    """The augmentations of a training image, besides random crops and horizontal flips."""
 
     alternate: bool = False
     """Mirror an image in every other epoch, and not at random (Jordan, 2024)."""
     scale: float = 1
     """Scale jitter: each image is enlarged by a factor between 1 and this."""
     cutout: float = 0
-    """A square with this part of the crop's side is blanked (DeVries and Taylor, 2017)."""
+    """Cutout: the side of the blanked square, as a fraction of the crop's (DeVries and Taylor, 2017)."""
     rotate: float = 0
-    """Each image is turned by up to this many degrees, either way."""
+    """Each image is rotated by up to this many degrees, in either direction."""
     vertical: bool = False
-    """Half of the images are mirrored top to bottom."""
+    """Flip half of the images vertically."""
     custom: str | None = None
     """A user's module:function from a float batch (N, 3, H, W) in 0..1 to another of that shape."""

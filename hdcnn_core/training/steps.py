@@ -1,4 +1,4 @@
-"""One step of training, in the three ways in which it runs: plainly, as a CUDA graph, or in a team."""
+"""One training step: eager, as a CUDA graph, or distributed."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -10,9 +10,9 @@ from torch.nn.parallel import DistributedDataParallel
 from hdcnn_core.device import Compute
 
 Loss = Callable[[Tensor, Tensor], Tensor]
-"""Of a batch's pixels and labels."""
+"""Maps a batch's pixels and labels to a scalar."""
 Step = Callable[[Tensor, Tensor], Tensor]
-"""Changes the weights, and gives the loss that they had."""
+"""Updates the weights on a batch, and returns the loss from before the update."""
 
 WARM_UP_STEPS = 3
 """Before a capture, cuDNN must have chosen its algorithms, and the optimisers have made their state."""
@@ -32,9 +32,9 @@ def eager_step(loss: Loss, optimizers: Sequence[torch.optim.Optimizer], compute:
 
 
 class CudaGraphStep:
-    """A small net's kernels take longer to launch than to run. A graph of its step is one launch.
+    """Captures a step as a CUDA graph, since a small net's kernels take longer to launch than to run.
 
-    It repeats the kernels that it saw once, so the step may take no decision in Python.
+    The graph replays the captured kernels, so the step must not branch in Python.
     """
 
     def __init__(self, step: Step) -> None:
@@ -48,7 +48,7 @@ class CudaGraphStep:
         if self._calls == WARM_UP_STEPS + 1:
             self._pixels, self._labels = pixels.clone(), labels.clone()
             # Other threads may be pinning memory for the batches to come.
-            with _tuned(), torch.cuda.graph(self._graph, None, self._stream, "thread_local"):
+            with _autotuned(), torch.cuda.graph(self._graph, None, self._stream, "thread_local"):
                 self._loss = self._step(self._pixels, self._labels)
         self._pixels.copy_(pixels)
         self._labels.copy_(labels)
@@ -57,14 +57,14 @@ class CudaGraphStep:
 
     def _warm_up(self, pixels: Tensor, labels: Tensor) -> Tensor:
         torch.cuda.synchronize()
-        with _tuned(), torch.cuda.stream(self._stream):
+        with _autotuned(), torch.cuda.stream(self._stream):
             loss = self._step(pixels, labels)
         torch.cuda.synchronize()
         return loss
 
 
-def _tuned() -> AbstractContextManager[None]:
-    """cuDNN times its algorithms for each new shape, which pays only where shapes repeat."""
+def _autotuned() -> AbstractContextManager[None]:
+    """Turn on cuDNN's autotuning, which pays off only where shapes repeat."""
     return torch.backends.cudnn.flags(
         enabled=True, benchmark=True, allow_tf32=torch.backends.cudnn.allow_tf32
     )
@@ -81,9 +81,9 @@ class _Weighted(nn.Module):
 
 
 def distributed_loss(module: nn.Module, loss: Loss, weight: float) -> Loss:
-    """Its gradients are the team's mean. `weight` is this member's images over the mean member's.
+    """Wrap a loss in DDP. `weight` is this rank's number of images, divided by the mean over the ranks.
 
-    A component may get no image on this member. Looking for that also keeps DDP's buckets fixed, and
-    with them the order of its sums, so a resumed run goes on bit for bit.
+    A component may get no image on this rank, so DDP must look for unused parameters. That also keeps its
+    buckets and the order of its sums fixed, so a resumed run is identical bit for bit.
     """
     return DistributedDataParallel(_Weighted(module, loss, weight), find_unused_parameters=True)

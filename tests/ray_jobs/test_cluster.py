@@ -12,7 +12,6 @@ import pytest
 from pyarrow import fs
 
 from hdcnn_core.data import open_source
-from hdcnn_core.data.prepare import prepare
 from hdcnn_core.deploy import load
 from hdcnn_core.device import Compute
 from sweeps.config.sweep_file import load_sweep
@@ -22,7 +21,7 @@ from tests.nets import threads
 from tests.ray_jobs.fork_server import descendants
 from tests.ray_jobs.nodes import ROOT, cluster
 from tests.ray_jobs.process import eventually, searched
-from tests.samples import OWN_BACKBONE, Roomy, write_files
+from tests.samples import OWN_BACKBONE, prepare, write_files
 from tests.servers import postgres, team_server
 from tests.sweeps.inline import manifests, mlflow_runs, run_inline
 
@@ -137,7 +136,7 @@ def test_the_manuals_line_runs_on_cifar_100_and_its_recommended_model_is_exporte
 
     export = nodes.hdsweep("export", "cifar", "--home", HOME, "--out", tmp_path / "model")
     assert export.wait() == 0, export.err
-    data = prepare(open_source(str(source), cache=None), range(6), Roomy(), per_class=150)
+    data = prepare(open_source(str(source), cache=None), range(6), per_class=150)
     answers = load(tmp_path / "model").probabilities(data["images"][data["test"]]).numpy().argmax(axis=1)
     assert 100 * (answers != data["labels"][data["test"]]).mean() == pytest.approx(row["test_error"], abs=0.5)
 

@@ -1,4 +1,4 @@
-"""Encoded image to the RGB picture that a viewer would show."""
+"""Opens and decodes images, to the RGB pixels that a viewer would show."""
 
 import contextlib
 import io
@@ -30,9 +30,9 @@ Image.core.set_block_size(2**26)  # type: ignore[attr-defined]
 
 
 def is_image(encoded: bytes) -> bool:
-    """By its first bytes. It may still be damaged."""
+    """True if the header is that of a supported format. The image may still be damaged."""
     try:
-        _identified(io.BytesIO(encoded))
+        _open_known_format(io.BytesIO(encoded))
     except UNREADABLE as error:
         return not isinstance(error, UnidentifiedImageError)
     return True
@@ -41,7 +41,7 @@ def is_image(encoded: bytes) -> bool:
 def open_image(encoded: bytes | IO[bytes]) -> Image.Image:
     """Read an image's header. Its pixels are decoded when they are first used."""
     try:
-        return _identified(
+        return _open_known_format(
             io.BytesIO(encoded) if isinstance(encoded, bytes | bytearray | memoryview) else encoded
         )
     except UnidentifiedImageError:
@@ -104,13 +104,13 @@ def bands(image: Image.Image, multiple: int = 1) -> Iterator[depth.Box]:
 
 
 def _over_white(image: Image.Image) -> Image.Image:
-    """`convert` alone would expose whatever colour lies under the transparency."""
+    """Composite over white, since `convert` alone would expose the colour under the transparency."""
     if not image.has_transparency_data:
         return image
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
 
 
-def _identified(stream: IO[bytes]) -> Image.Image:
+def _open_known_format(stream: IO[bytes]) -> Image.Image:
     try:
         return Image.open(stream, formats=FORMATS)
     except UnidentifiedImageError:

@@ -23,7 +23,7 @@ NATIVE = sys.byteorder[0].upper()
 
 
 def has_16_bits(image: Image.Image) -> bool:
-    """True for an image with 16 bits a value. Ask before it is decoded."""
+    """True for an image with 16 bits per value. Call it before the image is decoded."""
     return needs_scaling(image) or bool(_colour_mode(image))
 
 
@@ -43,9 +43,7 @@ def value_reader(image: Any) -> Callable[[Box], Values]:
         return lambda box: np.asarray(image.crop(box)).astype(np.uint16)[..., None]
     if is_planar(image):
         planes = [decode_plane(image, channel) for channel in range(len(image.getbands()))]
-        return lambda box: np.stack([np.asarray(plane.crop(box)) for plane in planes], axis=-1).astype(
-            np.uint16
-        )
+        return lambda box: np.dstack([np.asarray(plane.crop(box)) for plane in planes]).astype(np.uint16)
     if mode["bands"] == "LA":
         both = _decoded_again(image, lambda _: "RGBA")
         return lambda box: np.asarray(both.crop(box)).view(">u2").astype(np.uint16)
@@ -88,7 +86,7 @@ def _colour_mode(image: Image.Image) -> re.Match[str] | None:
 
 
 def _with_other_byte_order(raw_mode: str) -> str:
-    """With it, Pillow unpacks the low bytes. They must not be divided by a premultiplied alpha."""
+    """Return the raw mode that unpacks the low bytes, without dividing by a premultiplied alpha."""
     return raw_mode[:-1].upper() + ("L" if raw_mode[-1].replace("N", NATIVE) == "B" else "B")
 
 

@@ -25,6 +25,6 @@ class Budget:
                 self._changed.notify()
 
 
-# A thread reserves from each at most once, and in this order, so none can block another for good.
+# A thread reserves from each at most once, and in this order, so there is no deadlock.
 FILE_BYTES = Budget(2**28)
 PIXEL_BYTES = Budget(2**30)

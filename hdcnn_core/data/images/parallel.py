@@ -2,9 +2,8 @@
 
 import itertools
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from PIL.Image import Image
@@ -15,10 +14,12 @@ from hdcnn_core.errors import InputError
 
 THREADS = min(16, os.process_cpu_count() or 1)
 CHUNK, CHUNK_BYTES = 64, 2**22
-"""The most images, and bytes of results, that a thread takes on at a time."""
+"""The most images, and bytes of results, in one thread's task."""
 
 
 class Unreadable(NamedTuple):
+    """An image that could not be read, and why."""
+
     name: str
     cause: str
 
@@ -29,7 +30,7 @@ class Unreadable(NamedTuple):
 def map_images[T](
     pictures: Iterable[Picture], work: Callable[[Image], T], strict: bool = True, result_bytes: int = 1
 ) -> Iterator[T]:
-    """What `work` makes of each, in order. At the end, all that could not be read are refused at once."""
+    """Yield `work(image)` in order. If `strict`, raise one error at the end for all unreadable pictures."""
     faults: dict[str, str] = {}
     for name, result in try_map_images(pictures, work, result_bytes):
         if isinstance(result, Unreadable):
@@ -43,9 +44,9 @@ def map_images[T](
 def try_map_images[T](
     pictures: Iterable[Picture], work: Callable[[Image], T], result_bytes: int = 1
 ) -> Iterator[tuple[str, T | Unreadable]]:
-    """Yield each picture's name, in order, with what `work` makes of it. It reads a few chunks ahead.
+    """Yield each picture's name with `work(image)` or an `Unreadable`, in order.
 
-    `work` gets an image that is open but not decoded, and decodes it within `memory_for`.
+    `work` gets an image that is open but not decoded, and must decode it within `memory_for`.
     """
 
     def attempt(picture: Picture) -> tuple[str, T | Unreadable]:
@@ -56,10 +57,12 @@ def try_map_images[T](
             cause = getattr(error, "strerror", None) or error  # without the path, which the name has
             return picture.name, Unreadable(picture.name, str(cause))
 
-    at_once = max(1, min(CHUNK, CHUNK_BYTES // result_bytes))
-    remaining, pending = iter(pictures), deque[Future[list[tuple[str, T | Unreadable]]]]()
+    return map_in_threads(attempt, pictures, min(CHUNK, CHUNK_BYTES // result_bytes))
+
+
+def map_in_threads[T, R](function: Callable[[T], R], items: Iterable[T], chunk_size: int) -> Iterator[R]:
+    """Yield `function(item)` in order. The threads work only a few chunks ahead."""
+    chunks = itertools.batched(items, max(1, chunk_size), strict=False)
     with ThreadPoolExecutor(THREADS) as threads:
-        while (chunk := list(itertools.islice(remaining, at_once))) or pending:
-            pending.extend([threads.submit(list, map(attempt, chunk))] if chunk else [])
-            if len(pending) > THREADS or not chunk:
-                yield from pending.popleft().result()
+        for results in threads.map(lambda chunk: list(map(function, chunk)), chunks, buffersize=THREADS):
+            yield from results

@@ -1,4 +1,4 @@
-"""Layouts of 16-bit TIFF whose values Pillow cannot give by itself."""
+"""Reads the layouts of 16-bit TIFF that Pillow does not support."""
 
 import io
 import struct
@@ -22,7 +22,7 @@ LONG = 4
 
 
 class GreyAlphaTiff(TiffImagePlugin.TiffImageFile):
-    """Pillow has no mode for 16-bit grey with alpha, so its four bytes a pixel are read as RGBA."""
+    """Pillow has no mode for 16-bit grey with alpha, so its four bytes per pixel are read as RGBA."""
 
     def _setup(self) -> None:
         tags = self.tag_v2

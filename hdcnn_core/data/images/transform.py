@@ -1,4 +1,4 @@
-"""Turns an image of any size and depth into a model's pixels, alike in training and in prediction."""
+"""Resizes an image of any size and depth to a model's input, in the same way for training and prediction."""
 
 from dataclasses import dataclass
 

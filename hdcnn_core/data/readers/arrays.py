@@ -49,7 +49,7 @@ class Digits(Arrays):
         self.classes = list("0123456789")
 
     def load(self) -> Splits:
-        from sklearn.datasets import load_digits  # a second that checking a sweep file need not spend
+        from sklearn.datasets import load_digits  # slow to import, and checking a sweep file does not need it
 
         digits = load_digits()
         return {
@@ -67,7 +67,7 @@ class Release:
     checksums: dict[str, str]
 
     def files_in(self, tree: Tree) -> dict[str, File] | None:
-        """Null unless one folder has all of them."""
+        """Return the release's files if one folder has all of them, or else None."""
         last = list(self.checksums)[-1]
         for folder in (posixpath.dirname(path) for path in tree if posixpath.basename(path) == last):
             paths = {name: posixpath.join(folder, name) for name in self.checksums}
@@ -102,10 +102,11 @@ FASHION_MNIST = Release(
         "t10k-labels-idx1-ubyte.gz": "bb300cfdad3c16e7a12a480ee83cd310",
     }
 )
+FASHION_CLASSES = "T-shirt/top, Trouser, Pullover, Dress, Coat, Sandal, Shirt, Sneaker, Bag, Ankle boot"
 
 
 class _Published(Arrays):
-    """Only the publisher's own bytes are opened. CIFAR's are pickles, and a pickle can run any code."""
+    """Opens only files with the publisher's checksums, since CIFAR's are pickles, which can run any code."""
 
     def __init__(self, release: Release, files: dict[str, File]) -> None:
         self._checksums, self._files = release.checksums, files
@@ -148,18 +149,7 @@ class Cifar(_Published):
 class FashionMnist(_Published):
     def __init__(self, release: Release, files: dict[str, File]) -> None:
         super().__init__(release, files)
-        self.classes = [
-            "T-shirt/top",
-            "Trouser",
-            "Pullover",
-            "Dress",
-            "Coat",
-            "Sandal",
-            "Shirt",
-            "Sneaker",
-            "Bag",
-            "Ankle boot",
-        ]
+        self.classes = FASHION_CLASSES.split(", ")
         self._packed = {name: self._read(name) for name in files}  # MNIST's files have the same names
 
     def load(self) -> Splits:

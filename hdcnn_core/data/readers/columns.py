@@ -14,6 +14,6 @@ def only_column(candidates: Sequence[str], kind: str, file: str) -> str:
         found = " and ".join(candidates) or "none"
         raise InputError(
             f"data.source: {file} must have one {kind} column, and has {found}; "
-            f"call that one {kind}, and rename or remove any rival"
+            f"call that one {kind}, and rename or remove the others"
         )
     return candidates[0]

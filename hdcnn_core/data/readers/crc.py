@@ -1,4 +1,4 @@
-"""CRCHistoPhenotypes (Sirinukunwattana et al., 2016): nuclei, cut out as the FC paper's authors cut them."""
+"""Reads CRCHistoPhenotypes (Sirinukunwattana et al., 2016), cropping nuclei as the FC paper's authors did."""
 
 import hashlib
 import io
@@ -31,7 +31,7 @@ class Nucleus(NamedTuple):
 class Crc(Source):
     @classmethod
     def found_in(cls, tree: Tree) -> Self | None:
-        """`Detection/` repeats the images, but has no marks by class."""
+        """Return the source if the tree has class annotations. `Detection/` has none, and is ignored."""
         stems = {int(match["number"]): match["stem"] for path in tree if (match := MARKS.fullmatch(path))}
         return cls(tree, dict(sorted(stems.items()))) if stems else None
 
@@ -80,7 +80,7 @@ class Crc(Source):
 
 
 def _corners(file: File) -> list[list[int]]:
-    """The marks count from 1, may be unsigned, and are rounded as MATLAB rounds: halves go up."""
+    """Return each patch's top left corner. Coordinates start at 1, and halves round up, as in MATLAB."""
     from scipy.io import loadmat, matlab
 
     try:

@@ -22,14 +22,12 @@ class Entry(NamedTuple):
     path: str
     file: File
     cells: Sequence[str] = ()
-    """The rest of what a table says about it."""
+    """Its row of the CSV, if it comes from one."""
 
 
 class FileListSource(Source):
-    def __init__(
-        self, entries: Iterable[Entry], beside: Tree, names: Mapping[str, str] | None = None
-    ) -> None:
-        """`beside` holds every file that was found. `names` gives labels the names that people know."""
+    def __init__(self, entries: Iterable[Entry], found: Tree, names: Mapping[str, str] | None = None) -> None:
+        """`found` holds every file that was found. `names` maps labels to readable class names."""
         ordered = sorted(entries, key=lambda entry: entry[:3])
         self.entries = {
             split: rows for split in OWN_SPLITS if (rows := [e for e in ordered if e.split == split])
@@ -46,10 +44,10 @@ class FileListSource(Source):
                     f"image; add some, remove it, or rename it: {suggestion(entry.label, labels)}"
                 )
         used = {entry.path for entry in ordered}
-        self.left_out = [path for path in beside if path not in used]
+        self.left_out = [path for path in found if path not in used]
 
     def digest(self, rows: Mapping[str, Indices] | None = None, group: Group = None) -> str:
-        """Cover these rows of each split, or all. A group is known by its members, not by its name."""
+        """Return a digest of these rows of each split, or of all. A group's name does not enter."""
         groups, members = self.groups(group), dict[str, list[bytes]]()
         for split, labels in self.labels().items():
             taken = rows[split].tolist() if rows else range(len(labels))
@@ -60,18 +58,22 @@ class FileListSource(Source):
         return hashlib.sha256(ascii(self.classes).encode() + b"".join(parts)).hexdigest()
 
     def sample(self, rows: Indices, per_class: int) -> Indices:
-        """Choose `per_class` of each class among these training rows, at random but not by their names.
+        """Choose `per_class` training rows of each class, pseudo-randomly and independently of file names.
 
-        Each file is a lot, known by its size and its rank among the files of that size. So only files that
-        have the size of a chosen one are read, to rank them by their digests.
+        Each file gets a ticket from its size and its rank among the files of that size. So only files with
+        the size of a chosen one are read, to rank them by their digests.
         """
         entries, by_size = self.entries["train"], defaultdict[tuple[str, int], list[int]](list)
-        lots = defaultdict[str, list[tuple[bytes, int]]](list)
+        tickets = defaultdict[str, list[tuple[bytes, int]]](list)
         for row in rows.tolist():
             label, size = entries[row].label, entries[row].file.size
-            lots[label].append((hashlib.sha256(b"%d %d" % (size, len(by_size[label, size]))).digest(), size))
+            tickets[label].append(
+                (hashlib.sha256(b"%d %d" % (size, len(by_size[label, size]))).digest(), size)
+            )
             by_size[label, size].append(row)
-        drawn = Counter((label, size) for label, some in lots.items() for _, size in sorted(some)[:per_class])
+        drawn = Counter(
+            (label, size) for label, some in tickets.items() for _, size in sorted(some)[:per_class]
+        )
         read = [row for key in drawn for row in by_size[key]]
         digests = dict(zip(read, self._digests("train", read), strict=True))
         ranked = (sorted(by_size[key], key=digests.__getitem__)[:count] for key, count in drawn.items())
@@ -97,7 +99,7 @@ class FileListSource(Source):
         return (Picture(file.name, partial(open_file, file)) for file in files)
 
     def groups(self, group: Group) -> dict[str, list[str]] | None:
-        """`group` is a regular expression, which finds the group in each image's path."""
+        """Return each image's group, which the regular expression `group` finds in its path."""
         if not group:
             return None
         try:

@@ -1,4 +1,4 @@
-"""A folder of class folders, or of splits that each hold them. A layout with two readings is refused."""
+"""Reads a folder of class folders, or of splits that each hold them. An ambiguous layout is refused."""
 
 import mimetypes
 import posixpath
@@ -10,12 +10,25 @@ from hdcnn_core.data.source import split_named
 from hdcnn_core.data.storage.files import File, Tree
 from hdcnn_core.errors import InputError
 
-UNREAD = {".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".svs"}
-"""Images that are not read. Taking them for notes would drop them unseen."""
+UNSUPPORTED = {
+    ".heic",
+    ".heif",
+    ".avif",
+    ".jxl",
+    ".jp2",
+    ".dcm",
+    ".dng",
+    ".cr2",
+    ".cr3",
+    ".nef",
+    ".arw",
+    ".svs",
+}
+"""Image formats that are not supported. They raise an error, so that no image is silently dropped."""
 NO_CLASS = {"images", "imgs", "masks"}
 
 Folder = dict[str, str]
-"""The images below a folder: by path within it, their path in the tree."""
+"""The images below a folder: a map from the path within it to the path in the tree."""
 Folders = dict[str, Folder]
 
 
@@ -31,7 +44,7 @@ def class_folders(tree: Tree, name: str) -> FileListSource:
         or NO_CLASS.intersection(labels)
         or (tables and any(re.search("images?_(part|\\d)", label) for label in labels))
     ):
-        remedy = "give a folder that has one a class"
+        remedy = "give a folder with one subfolder per class"
         if tables:
             remedy = f"if its {tables[0]} has the labels, give that file, unpacked"
         raise InputError(f"data.source: {name} holds no class folders of images, and no Parquet; {remedy}")
@@ -41,16 +54,20 @@ def class_folders(tree: Tree, name: str) -> FileListSource:
         for label, images in classes.items()
         for path in images.values()
     ]
-    if unread := [entry.file.name for entry in entries if _suffix(entry.path) not in ("", *SUFFIXES)]:
+    if unsupported := [entry.file.name for entry in entries if _suffix(entry.path) not in ("", *SUFFIXES)]:
         remedy = "is in a format that is not read; save it as PNG, JPEG, BMP, TIFF or WebP"
-        raise InputError("\n".join(f"data.source: {file} {remedy}" for file in unread))
+        raise InputError("\n".join(f"data.source: {file} {remedy}" for file in unsupported))
     return FileListSource(entries, tree)
 
 
 def may_be_image(path: str, file: File) -> bool:
     if not (suffix := _suffix(path)):
         return file.size > 0 and is_image(file.read())
-    return suffix in SUFFIXES or suffix in UNREAD or mimetypes.types_map.get(suffix, "").startswith("image/")
+    return (
+        suffix in SUFFIXES
+        or suffix in UNSUPPORTED
+        or mimetypes.types_map.get(suffix, "").startswith("image/")
+    )
 
 
 def _suffix(path: str) -> str:
@@ -67,15 +84,15 @@ def _children(folder: Folder) -> Folders:
 
 
 def _splits(children: Folders, name: str) -> dict[str, Folders]:
-    """Each split's class folders. A folder called `train` that holds only images is a class of vehicles."""
-    inner = {child: _below(child, folder) for child, folder in children.items()}
+    """Return each split's class folders. A `train` folder that holds only images is a class of vehicles."""
+    inner = {child: _subfolders(child, folder) for child, folder in children.items()}
     if any(split_named(child) and len(classes) > 1 for child, classes in inner.items()):
-        return _split_by_split(children, inner, name)
+        return _splits_of_classes(children, inner, name)
     kinds = set(map(split_named, children))
     if None not in kinds and len(kinds) != 1:  # `bullet_train` and `steam_train` are classes, but not `test`
         return {}
     if all(below and all(map(split_named, below)) for below in inner.values()):
-        return _class_by_class(inner, name)
+        return _classes_of_splits(inner, name)
     images = sum(map(len, children.values()))
     alone = sum(map(bool, inner.values())) == 1  # in having subfolders
     for child, below in inner.items():
@@ -89,8 +106,8 @@ def _splits(children: Folders, name: str) -> dict[str, Folders]:
     return {"train": children}
 
 
-def _below(child: str, folder: Folder) -> Folders:
-    """Its subfolders, past the second `train` of `train/train/cat`."""
+def _subfolders(child: str, folder: Folder) -> Folders:
+    """Return a folder's subfolders, skipping the second `train` of `train/train/cat`."""
     below = _children(folder)
     while (
         split_named(child)
@@ -101,8 +118,8 @@ def _below(child: str, folder: Folder) -> Folders:
     return below
 
 
-def _split_by_split(children: Folders, inner: dict[str, Folders], name: str) -> dict[str, Folders]:
-    named = _named(children, name)
+def _splits_of_classes(children: Folders, inner: dict[str, Folders], name: str) -> dict[str, Folders]:
+    named = _split_folders(children, name)
     others = sorted(children.keys() - named.values())
     if (
         len(named) == 1
@@ -122,16 +139,16 @@ def _split_by_split(children: Folders, inner: dict[str, Folders], name: str) -> 
     return {split: inner[child] for split, child in named.items()}
 
 
-def _class_by_class(inner: dict[str, Folders], name: str) -> dict[str, Folders]:
+def _classes_of_splits(inner: dict[str, Folders], name: str) -> dict[str, Folders]:
     splits: dict[str, Folders] = {}
     for label, below in inner.items():
-        for split, child in _named(below, f"{label} in {name}").items():
+        for split, child in _split_folders(below, f"{label} in {name}").items():
             splits.setdefault(split, {})[label] = below[child]
     return splits
 
 
-def _named(children: Folders, name: str) -> dict[str, str]:
-    """The folder of each split."""
+def _split_folders(children: Folders, name: str) -> dict[str, str]:
+    """Return the name of each split's folder."""
     named: dict[str, str] = {}
     for child in children:
         if (split := split_named(child)) and named.setdefault(split, child) != child:

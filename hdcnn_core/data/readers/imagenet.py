@@ -35,13 +35,13 @@ def tiny_imagenet(tree: Tree) -> FileListSource | None:
 
 
 def ilsvrc(tree: Tree, cache: Path) -> FileListSource | None:
-    """Null too where it has been sorted into class folders, which need no special reading."""
+    """Return ILSVRC-2012 as published, or None. A copy sorted into class folders is read as any other."""
     folders = {posixpath.basename(posixpath.dirname(path)) for path in tree if TRAINING.search(path)}
     flat = folders and any(VALIDATION.search(p) and folders.isdisjoint(p.split("/")) for p in tree)
     if not (flat or any(map(PACKED.search, tree))):
         return None
     tree = dict(tree)
-    for _ in range(2):  # the training tar holds a tar a class
+    for _ in range(2):  # the training tar holds one tar per class
         for path in [path for path in tree if PACKED.search(path)]:
             tree |= {f"{path}/{name}": file for name, file in unpacked(tree.pop(path), cache).items()}
     entries = _training(tree)
@@ -55,13 +55,13 @@ def ilsvrc(tree: Tree, cache: Path) -> FileListSource | None:
 
 
 def _training(tree: Tree) -> list[Entry]:
-    """An image that lies there both packed and unpacked counts once."""
+    """Return the training images. One that is there both packed and unpacked counts once."""
     found = {posixpath.basename(p): (match["wnid"], p) for p in tree if (match := TRAINING.search(p))}
     return [Entry("train", wnid, path, tree[path]) for wnid, path in found.values()]
 
 
 def _ground_truth(tree: Tree, image: File) -> list[str]:
-    """The list's numbers are the devkit's own, and not places among the sorted classes."""
+    """Return each validation image's class. The list has the devkit's IDs, not sorted positions."""
     from scipy.io import loadmat
 
     meta, truth = _named(tree, "meta.mat"), _named(tree, "ILSVRC2012_validation_ground_truth.txt")

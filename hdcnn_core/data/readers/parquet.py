@@ -57,8 +57,8 @@ class Parquet(Source):
             if split != "train" and found <= UNLABELLED - self._index.keys():
                 continue  # a competition's test split, published without its answers
             for file, column in columns.items():
-                if strays := set(column) - self._index.keys():
-                    row = min(map(column.index, strays))
+                if unknown := set(column) - self._index.keys():
+                    row = min(map(column.index, unknown))
                     raise InputError(
                         f"data.source: row {row} of {file.name} has the label {column[row]!r}, which is "
                         "not a class of the training split; correct or remove that row"
@@ -80,7 +80,7 @@ class Parquet(Source):
                     start += len(batch)
 
     def groups(self, group: Group) -> dict[str, list[str]] | None:
-        """`group` is a column."""
+        """Return each image's group, from the column `group`."""
         if not group:
             return None
         return {
@@ -99,7 +99,7 @@ class Parquet(Source):
                 )
             if pa.types.is_nested(schema.field(self._label).type):
                 raise InputError(
-                    f"data.source: {self._label} in {file.name} holds lists; give one label an image"
+                    f"data.source: {self._label} in {file.name} holds lists; give one label per image"
                 )
             return list(parquet.read([self._label])[0].to_pylist())
 
@@ -114,7 +114,7 @@ def _opened(file: File) -> Iterator[Any]:
 
 
 def _class_names(schema: Any) -> dict[str, list[str]]:
-    """For each column that the schema's metadata declares a class label, its names."""
+    """Return the class names of each column that the schema's metadata declares a class label."""
     metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     features = metadata.get("info", {}).get("features", {})
     return {name: f["names"] for name, f in features.items() if name in schema.names and "names" in f}

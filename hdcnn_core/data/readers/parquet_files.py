@@ -13,7 +13,7 @@ SHARD = re.compile(r"(?P<split>[a-z]+)(-(?P<index>\d+)(-of-(?P<count>\d+).*)?)?\
 
 
 def find_splits(tree: Tree, name: str) -> dict[str, list[File]]:
-    """Each file's name gives its split. Empty if the data is no Parquet, though a table may lie beside it."""
+    """Return each split's files, by their names. Empty if the data set is not Parquet."""
     named = {path: _split(path) for path in tree if path.lower().endswith(".parquet")}
     if "train" not in named.values() and (not named or any(p.lower().endswith(SUFFIXES) for p in tree)):
         return {}
@@ -28,7 +28,7 @@ def find_splits(tree: Tree, name: str) -> dict[str, list[File]]:
     if "train" not in splits:
         raise InputError(f"data.source: {name} holds no train-*.parquet; give the folder that does")
     for files in splits.values():
-        _check_whole([posixpath.split(file.name) for file in files])
+        _check_shards([posixpath.split(file.name) for file in files])
     return dict(splits)
 
 
@@ -37,7 +37,7 @@ def _split(path: str) -> str | None:
     return SPLIT_NAMES.get(shard["split"].lower()) if shard else None
 
 
-def _check_whole(files: list[tuple[str, str]]) -> None:
+def _check_shards(files: list[tuple[str, str]]) -> None:
     if folders := [folder for folder, _ in files if folder != files[0][0]]:
         raise InputError(
             f"data.source: {files[0][0]} and {folders[0]} each hold a data set; give one of them"

@@ -1,4 +1,4 @@
-"""A CSV of image paths and labels, as people and spreadsheets save it."""
+"""Reads a CSV of image paths and labels, in the many forms that people and spreadsheets save."""
 
 import csv
 import io
@@ -20,13 +20,13 @@ LABELS = {"label", "labels", "fine_label", "class", "class_name", "category", "t
 SPLITS = {"split", "set", "subset", "partition"}
 SUFFIX = f"({'|'.join(map(re.escape, SUFFIXES))})"
 PATH = re.compile(f"{SUFFIX}$", re.IGNORECASE)
-SWALLOWED = re.compile(f"[\\r\\n].*{SUFFIX}", re.IGNORECASE)
-"""A cell that has taken in the lines after it."""
+UNCLOSED_QUOTE = re.compile(f"[\\r\\n].*{SUFFIX}", re.IGNORECASE)
+"""Matches a cell whose unclosed quote has taken in the following lines."""
 ANY_FILE = re.compile(r"\S\.[A-Za-z]\w{1,4}$")
 MISSING = re.compile(r"nan|n/a|null|#N/A|#[A-Z/0]+[!?]", re.IGNORECASE)
 """What programs write in a cell that has no value."""
 SAMPLED = 2**16
-"""Characters from which the separator is told."""
+"""The number of characters that are used to detect the separator."""
 
 Row = tuple[int, list[str]]
 """A line's number, and its cells."""
@@ -49,7 +49,7 @@ class Table(FileListSource):
                 faults.append(
                     f"{line} has more cells than the header; put quotes around any with a separator"
                 )
-            elif any(map(SWALLOWED.search, cells)):
+            elif any(map(UNCLOSED_QUOTE.search, cells)):
                 faults.append(f"{line} ends a cell that holds other lines; close the quote that opens it")
             elif not (file := next(filter(None, files), None)):
                 faults.append(
@@ -70,7 +70,7 @@ class Table(FileListSource):
         return f"{super().stamp_digest()} {self._stamp}"  # its other columns may hold the groups
 
     def groups(self, group: Group) -> dict[str, list[str]] | None:
-        """`group` is a column."""
+        """Return each image's group, from the column `group`."""
         if not group:
             return None
         if _key(group) not in self._header:
@@ -81,7 +81,7 @@ class Table(FileListSource):
             if not _label(entry.cells[at]):
                 raise InputError(f"data.group: {entry.path} has no {group} in {self._name}; give it one")
         return {
-            split: [_looks(_label(entry.cells[at])) for entry in entries]
+            split: [_canonical(_label(entry.cells[at])) for entry in entries]
             for split, entries in self.entries.items()
         }
 
@@ -108,7 +108,7 @@ class Table(FileListSource):
     def _check_spelling(self, labels: set[str]) -> None:
         seen: dict[str, str] = {}
         for label in sorted(labels):
-            if (other := seen.setdefault(_looks(label), label)) != label and len(label) > 1:
+            if (other := seen.setdefault(_canonical(label), label)) != label and len(label) > 1:
                 raise InputError(
                     f"data.source: {self._name} has the labels {other!r} and {label!r}; "
                     "spell one class one way, or tell two apart more plainly"
@@ -116,10 +116,10 @@ class Table(FileListSource):
 
 
 def _header_and_rows(table: File) -> tuple[list[str], list[Row]]:
-    """Titles and units may stand around the header. Without one, the columns are numbered."""
+    """Return the header and rows, skipping titles and units. Without a header, columns are numbered."""
     text = as_text(table.read())
     try:
-        separator = max(",;\t|", key=lambda separator: _fit(_rows(text[:SAMPLED], separator)))
+        separator = max(",;\t|", key=lambda separator: _separator_score(_rows(text[:SAMPLED], separator)))
         rows = _rows(text, separator)
     except csv.Error as error:
         raise InputError(
@@ -158,7 +158,7 @@ def _holds_splits(rows: Sequence[Row], at: int) -> bool:
     return all(cells[at].lower() in SPLIT_NAMES for _, cells in rows)
 
 
-def _fit(rows: Sequence[Row]) -> int:
+def _separator_score(rows: Sequence[Row]) -> int:
     return sum(len(cells) for _, cells in rows if _names_an_image(cells))
 
 
@@ -166,12 +166,12 @@ def _key(heading: str) -> str:
     return "_".join(heading.casefold().replace("-", " ").split())
 
 
-def _looks(label: str) -> str:
+def _canonical(label: str) -> str:
     return unicodedata.normalize("NFKC", label).casefold().rstrip(".\0")
 
 
 def _label(cell: str) -> str:
-    """A column with a gap in it is saved as 1.0, 2.0 and so on."""
+    """Normalise a label. Integers in a column with gaps are often saved as 1.0, 2.0 and so on."""
     if MISSING.fullmatch(cell):
         return ""
     return re.sub(r"^(-?\d+)[.,]00?$", r"\1", " ".join(unicodedata.normalize("NFC", cell).split()))

@@ -1,4 +1,4 @@
-"""The files in a zip or tar, read where they lie. Nothing is unpacked under a name that an archive gives."""
+"""Reads the files in a zip or tar in place. No file is ever written under a name from an archive."""
 
 import contextlib
 import hashlib
@@ -32,36 +32,34 @@ Entries = Iterator[tuple[str, File | str]]
 
 
 def unpacked(archive: File, cache: Path) -> Tree:
-    """A compressed tar cannot be read out of order, so `cache` keeps it as a plain one."""
+    """Return an archive's files. A compressed tar has no random access, so `cache` keeps a plain copy."""
     try:
         entries = _unzip(archive) if archive.name.lower().endswith(".zip") else _untar(archive, cache)
-        found = {_inside(archive, path, path): entry for path, entry in entries}
+        found = {_safe_path(archive, path, path): entry for path, entry in entries}
     except (*DAMAGED, OSError) as error:
         raise InputError(
             f"data.source: {archive.name} cannot be unpacked ({error}); fetch it again"
         ) from None
     files = {path: entry for path, entry in found.items() if isinstance(entry, File)}
-    links = {path: _inside(archive, path, to) for path, to in found.items() if isinstance(to, str)}
-    return tree_of((files | dict(_followed(archive, links, files))).items())
+    links = {path: _safe_path(archive, path, to) for path, to in found.items() if isinstance(to, str)}
+    return tree_of((files | dict(_resolve_links(archive, links, files))).items())
 
 
-def _inside(archive: File, entry: str, path: str) -> str:
+def _safe_path(archive: File, entry: str, path: str) -> str:
     path = posixpath.normpath(path.replace("\\", "/"))
     if re.match(r"/|\.\.(/|$)|[A-Za-z]:/", path):
         raise InputError(f"data.source: {entry} in {archive.name} leads out of the archive; pack it anew")
     return path
 
 
-def _followed(archive: File, links: dict[str, str], files: Tree) -> Iterator[tuple[str, File]]:
-    names = sorted(files)
+def _resolve_links(archive: File, links: dict[str, str], files: Tree) -> Iterator[tuple[str, File]]:
+    names = sorted(files)  # a folder's files lie between "folder/" and "folder0", since 0 follows /
     for path, target in links.items():
         for _ in range(8):
             target = links.get(target, target)
         if target in files:
             yield path, files[target]
-        elif below := names[
-            bisect_left(names, f"{target}/") : bisect_left(names, f"{target}0")
-        ]:  # 0 follows /
+        elif below := names[bisect_left(names, f"{target}/") : bisect_left(names, f"{target}0")]:
             if not path.startswith(f"{target}/"):
                 yield from ((path + name.removeprefix(target), files[name]) for name in below)
         elif target != ".":
@@ -135,7 +133,7 @@ def _untar(archive: File, cache: Path) -> Entries:
                     name = f"{archive.name}/{member.name}"
                     yield member.name, _Slice(name, member.size, archive.stamp, whole, member.offset_data)
             stream.seek(content.offset)
-        if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # `tarfile` takes a cut for the end
+        if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # `tarfile` does not notice truncation
             raise EOFError("it is cut short")
 
 

@@ -1,18 +1,16 @@
-"""The SHA-256 of files, each read once for as long as it is unchanged."""
+"""Computes the SHA-256 of files, and caches it until a file changes."""
 
 import hashlib
 import tempfile
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hdcnn_core.data.images.memory import FILE_BYTES
-from hdcnn_core.data.images.parallel import THREADS
+from hdcnn_core.data.images.parallel import CHUNK, THREADS, map_in_threads
 from hdcnn_core.data.storage.files import File
 
 KEY_BYTES, RECORD_BYTES = 16, 48
-"""The cache is a run of records: a hash of a file's name, size and stamp, and then its digest."""
-CHUNK = 64
+"""A record of the cache is a hash of a file's name, size and stamp, followed by its digest."""
 
 
 def file_digests(files: Sequence[File], cache: Path | None) -> list[bytes]:
@@ -20,29 +18,22 @@ def file_digests(files: Sequence[File], cache: Path | None) -> list[bytes]:
     keys = [hashlib.sha256(ascii((f.name, f.size, f.stamp)).encode()).digest()[:KEY_BYTES] for f in files]
     known = _load(cache) if cache and cache.exists() else {}
     if missing := {key: file for key, file in zip(keys, files, strict=True) if key not in known}:
-        unread = list(missing.values())
-        step = max(1, min(CHUNK, len(unread) // THREADS))
-        with ThreadPoolExecutor(THREADS) as threads:
-            chunks = threads.map(_digests, (unread[at : at + step] for at in range(0, len(unread), step)))
-            known.update(zip(missing, (digest for chunk in chunks for digest in chunk), strict=True))
+        digests = map_in_threads(_digest, missing.values(), min(CHUNK, len(missing) // THREADS))
+        known.update(zip(missing, digests, strict=True))
         if cache:
             _save(cache, known)
     return [known[key] for key in keys]
-
-
-def _digests(files: Sequence[File]) -> list[bytes]:
-    return list(map(_digest, files))
 
 
 def _digest(file: File) -> bytes:
     try:
         with FILE_BYTES.reserve(file.size), file.open() as stream:
             total = hashlib.sha256()
-            while block := stream.read(2**20):
+            while block := stream.read(2**20):  # `hashlib.file_digest` would make more requests to S3
                 total.update(block)
             return total.digest()
     except OSError:
-        return b""  # decoding refuses it by name
+        return b""  # decoding will report it
 
 
 def _load(cache: Path) -> dict[bytes, bytes]:

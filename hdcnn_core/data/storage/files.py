@@ -1,4 +1,4 @@
-"""The files under a path, on a disk or on S3."""
+"""Lists and opens the files under a path, on disk or on S3."""
 
 import io
 import os
@@ -18,7 +18,7 @@ CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$re
 @dataclass(frozen=True, slots=True)
 class File:
     name: str
-    """Where it is, as a message should say it."""
+    """Its full path or address, for messages."""
     size: int
     stamp: str
     """Changes whenever the content does, and is known without reading it."""
@@ -32,14 +32,14 @@ class File:
 
 
 Tree = dict[str, File]
-"""By path below a root, with `/` between its parts and accents in one form. It has no clutter."""
+"""Files by their NFC-normalised POSIX path below a root, without hidden and system files."""
 
 
 class Place(Protocol):
     def file(self, path: str) -> File | None: ...
 
     def walk(self, path: str) -> Iterator[tuple[str, File]]:
-        """Each file below a folder, with its relative path."""
+        """Yield each file below a folder, with its relative path."""
 
 
 def locate(source: str) -> tuple[Place, str]:
@@ -50,7 +50,7 @@ def locate(source: str) -> tuple[Place, str]:
 
 
 def on_s3(uri: str, field: str) -> tuple[Any, str]:
-    """The `pyarrow.fs` file system, and the path in it."""
+    """Return the `pyarrow.fs` file system for an s3:// address, and the path in it."""
     scheme, _, path = uri.partition("://")
     bucket = path.partition("/")[0]
     if scheme != "s3" or not re.fullmatch(r"[\w.-]+", bucket):  # it is logged, so it must hold no key
@@ -71,14 +71,14 @@ def tree_of(files: Iterable[tuple[str, File]]) -> Tree:
 
 
 def plain_text(name: str) -> str:
-    """macOS stores an accent apart from its letter, and Linux lets a name hold any bytes."""
+    """Return a file name as valid NFC text. macOS decomposes accents, and Linux allows any bytes."""
     return unicodedata.normalize(
         "NFC", name.encode(errors="surrogateescape").decode(errors="backslashreplace")
     )
 
 
 def is_clutter(name: str) -> bool:
-    """A placeholder for a file that is still in iCloud is hidden too, but its absence should be seen."""
+    """True for hidden and system files. iCloud placeholders are kept, so that they get reported."""
     return (name.startswith(".") and not name.endswith(".icloud")) or name.lower() in CLUTTER
 
 
@@ -88,7 +88,7 @@ class _Disk:
         if not (place := Path(path)).is_file():
             return None
         found = place.stat()
-        # Copying and unpacking keep the time of a change, but not these two.
+        # Copying and unpacking keep the modification time, but not the inode or ctime.
         return File(path, found.st_size, f"{found.st_ino} {found.st_ctime_ns} {found.st_mtime_ns}")
 
     def walk(self, path: str, above: tuple[Path, ...] = ()) -> Iterator[tuple[str, File]]:

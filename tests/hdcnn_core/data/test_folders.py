@@ -13,10 +13,18 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hdcnn_core.data.prepare import prepare
 from hdcnn_core.data.storage import archives
 from hdcnn_core.errors import InputError
-from tests.samples import CLASSES, Roomy, class_folders, encode, tar, write_data_set, write_files, zipped
+from tests.samples import (
+    CLASSES,
+    class_folders,
+    encode,
+    prepare,
+    tar,
+    write_data_set,
+    write_files,
+    zipped,
+)
 
 CLEAN = class_folders(train=5, validation=2, test=1)
 IMAGE = CLEAN["train/ant/0.png"]
@@ -87,7 +95,7 @@ def test_mess_and_packing_give_what_clean_parquet_gives(tmp_path, read, mess, pa
 
 def test_file_names_do_not_change_what_is_trained_on_and_what_is_unused_is_listed(tmp_path, source):
     clean, messy = (source(write_files(tmp_path / name, MESSES[name])) for name in ("notes", "file names"))
-    first, second = (prepare(found, range(4), Roomy()) for found in (clean, messy))
+    first, second = (prepare(found, range(4)) for found in (clean, messy))
     np.testing.assert_equal(first["images"][first["fit"]], second["images"][second["fit"]])
     assert set(clean.left_out) == MESSES["notes"].keys() - CLEAN.keys()
 
@@ -177,7 +185,7 @@ FAULTS = {
     r"its meta\.csv has": {"x_images_part_1/0.png": IMAGE, "x_images_part_2/0.png": IMAGE, "meta.csv": b""},
     "is no zip, tar, CSV or Parquet": {"a.7z": b"7z"},
     "none called train": {name: content for name, content in CLEAN.items() if "train" not in name},
-    "no class folders .* one a class": {"train/0.png": IMAGE, "test/0.png": IMAGE},
+    "no class folders .* one subfolder per class": {"train/0.png": IMAGE, "test/0.png": IMAGE},
     r"if .*labels\.csv has the labels": {"images/0.png": IMAGE, "masks/0.png": IMAGE, "labels.csv": b""},
     "holds no readable image .*pixels": CLEAN
     | {"train/ant/huge.png": encode(Image.new("1", (14000, 14000)))},

@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hdcnn_core.data.prepare import prepare
 from hdcnn_core.data.splits import SPLITS, make_splits
 from hdcnn_core.errors import InputError
-from tests.samples import CLASSES, Roomy, pictures, write_files, write_parquet
+from tests.samples import CLASSES, pictures, prepare, write_files, write_parquet
 
 
 def carved(contents, labels, groups):
@@ -66,7 +65,7 @@ def test_a_group_is_a_column_or_a_part_of_the_path(tmp_path, source):
     pq.write_table(pq.read_table(file).append_column("patient", [patients]), file)
 
     def test_images(path, group):
-        data = prepare(source(path, group), range(4), Roomy(), group=group)
+        data = prepare(source(path, group), range(4), group=group)
         return sorted(image.tobytes() for image in data["images"][data["test"]])
 
     assert (

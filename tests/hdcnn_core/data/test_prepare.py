@@ -11,15 +11,15 @@ from PIL import Image
 
 from hdcnn_core.data import open_source
 from hdcnn_core.data.images import decode
-from hdcnn_core.data.prepare import choose_classes, prepare
+from hdcnn_core.data.prepare import choose_classes
 from hdcnn_core.data.splits import SPLITS, make_splits
 from hdcnn_core.errors import InputError
-from tests.samples import CLASSES, Roomy, encode, pictures, write_data_set, write_parquet
+from tests.samples import CLASSES, encode, pictures, prepare, write_data_set, write_parquet
 
 
 def load(path, classes=None, **options):
     source = open_source(str(path), cache=None)
-    return prepare(source, choose_classes(source.classes, classes), Roomy(), **options)
+    return prepare(source, choose_classes(source.classes, classes), **options)
 
 
 def sizes(data):

@@ -12,11 +12,10 @@ import pytest
 from PIL import Image
 from scipy.io import savemat
 
-from hdcnn_core.data.prepare import prepare
 from hdcnn_core.data.readers import arrays
 from hdcnn_core.data.splits import SPLITS
 from hdcnn_core.errors import InputError
-from tests.samples import Roomy, encode, pictures, tar, write_files
+from tests.samples import encode, pictures, prepare, tar, write_files
 
 PIXELS = np.random.default_rng(0).integers(256, size=(12, 32, 32, 3), dtype=np.uint8)
 LABELS = [0, 1] * 6
@@ -133,6 +132,6 @@ def test_crc_patches_are_the_authors(real_data, source):
 @pytest.mark.parametrize(("group", "sides"), [(None, 8), (False, 32)])
 def test_crc_is_split_by_source_image_unless_the_papers_way_is_asked_for(real_data, source, group, sides):
     found = source(real_data / "crc-sample.zip")
-    data, slides = prepare(found, range(4), Roomy(), group=group), np.array(found.groups(None)["train"])
+    data, slides = prepare(found, range(4), group=group), np.array(found.groups(None)["train"])
     assert sum(len(set(slides[data[split]])) for split in SPLITS) == pytest.approx(sides, rel=0.1)
     assert set(data["labels"][data["fit"]]) == {0, 1, 2, 3}
