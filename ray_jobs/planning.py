@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hdcnn_core.errors import InputError
+from ray_jobs.ray_internals import cpu_count
 from sweeps.config.sweep import Sweep
 from sweeps.config.sweep_file import load_sweep
 from sweeps.engine.home import Home
@@ -34,14 +35,12 @@ def plan(
 
 
 def _local(sweep: Sweep, count: int | None) -> paces.Workers:
-    from ray._private.utils import get_num_cpus
-
     from ray_jobs.cluster.capacity import Capacity
     from ray_jobs.cluster.connection import TUNING
     from ray_jobs.cluster.local_gpus import local_gpus
     from sweeps.plan import paces
 
-    cpus, gpus = int(get_num_cpus()), local_gpus().usable
+    cpus, gpus = cpu_count(), local_gpus().usable
     capacity = Capacity([{"CPU": cpus, "GPU": gpus}])
     shape = capacity.shape(sweep.resources.default, on_gpus=gpus > 0)
     if shape.gpus and not gpus:

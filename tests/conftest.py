@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from ray_jobs.ray_internals import LOCAL_ENVIRONMENT
 from sweeps.tracking.store import NO_OUTBOUND_CALLS
 from tests.ray_jobs.fork_server import fork_server
 from tests.ray_jobs.process import bare_environment
@@ -54,7 +55,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def forks(tmp_path_factory):
     """The variables with which a `Command` or a `cluster` starts its processes from `fork_server.py`."""
-    from ray_jobs.cluster.connection import LOCAL_ENVIRONMENT, TUNING
+    from ray_jobs.cluster.connection import TUNING
 
     folder = tmp_path_factory.mktemp("forks")
     with fork_server(bare_environment(folder) | LOCAL_ENVIRONMENT | TUNING) as variables:

@@ -6,31 +6,18 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from subprocess import PIPE, Popen
 from typing import Any
-from unittest.mock import patch
 
 import ray
-from ray._private import ray_constants, services
-from ray._private.node import Node
 
 from ray_jobs.cluster.address import has_cluster
 from ray_jobs.cluster.job_folder import job_folder_as_module
 from ray_jobs.cluster.local_gpus import local_gpus
+from ray_jobs.ray_internals import HEAD_NODE, LOCAL_ENVIRONMENT, loopback_only_start
 from sweeps.dotted import fingerprint
 from sweeps.engine.home import Home, already_running
 
-HEAD = "node:__internal_head__"
-"""A resource of which the head node has exactly one."""
-LOCAL_ENVIRONMENT = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    # Despite its name, this gives the node the address 127.0.0.1 on Linux too. Otherwise Ray looks
-    # up a route to a public address, and listens on every interface.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
-    "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program starves the sweep
-}
 TUNING = {
     "GOMP_SPINCOUNT": "3000",  # torch's idle threads share these cores with Ray's
     # glibc would hand a step's activations back to the system, and fault them in again for the next.
@@ -64,7 +51,9 @@ def connected() -> Iterator[None]:
 def only_driver(home: Home, sweep: str) -> Iterator[None]:
     """The home's file lock holds on one machine. This holds on the cluster, and ends with the job."""
     name = f"{sweep}-{fingerprint(str(home))[:16]}"
-    lock = ray.remote(_Lock).options(name=name, namespace="hdsweep", num_cpus=0, resources={HEAD: 0.0001})
+    lock = ray.remote(_Lock).options(
+        name=name, namespace="hdsweep", num_cpus=0, resources={HEAD_NODE: 0.0001}
+    )
     try:
         held: Any = lock.remote()
     except ray.exceptions.ActorAlreadyExistsError:
@@ -87,18 +76,12 @@ def start_local(**options: Any) -> None:
     for name in TUNING.keys() - os.environ.keys():
         os.environ[name] = TUNING[name]
         _local.callback(os.environ.pop, name, None)  # the caller's later programs must not inherit it
-    ray_constants.ENABLE_RAY_CLUSTER = False  # this process read the variable when it imported Ray
-    # Even with the dashboard and usage statistics off, Ray starts an API server, whose first act is
-    # to ask cloud metadata addresses who hosts it. No option stops that, and nothing here needs that
-    # server. Should Ray rename the method, this raises and nothing starts.
-    no_api_server = patch.object(Node, "start_api_server")
     # Ray gets a process group of its own, so that it outlives a signal to ours while the run closes. The
     # group's first member kills it once this process lets go of the pipe, however that comes about.
     reaper = _local.enter_context(
         Popen(["/bin/sh", "-c", "read _; kill -KILL 0"], stdin=PIPE, process_group=0)
     )
-    apart = patch.object(services, "ConsolePopen", partial(services.ConsolePopen, process_group=reaper.pid))
-    with no_api_server, apart:
+    with loopback_only_start(reaper.pid):
         ray.init("local", include_dashboard=False, object_store_memory=2**28, **options)
 
 

@@ -12,38 +12,39 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
-"""Where `ray job submit` leaves the runtime environment for `ray.init`."""
+from ray_jobs.ray_internals import (
+    JOB_CONFIG_VARIABLE,
+    PY_MODULES_FOLDER,
+    WORKING_DIR_VARIABLE,
+    unpacked_folder_name,
+)
+
 FOLDER_NAME = "HDSWEEP_JOB_FOLDER"
 
 
 @contextmanager
 def job_folder_as_module() -> Iterator[None]:
     """Make a `ray.init` in this block pass the job's `working_dir` on in `py_modules`."""
-    from ray._private.runtime_env.packaging import get_local_dir_from_uri
-
-    given = os.environ.get(JOB_CONFIG, "{}")
+    given = os.environ.get(JOB_CONFIG_VARIABLE, "{}")
     config = json.loads(given)
     runtime = config.get("runtime_env") or {}
     uri = runtime.get("working_dir") or "local://"
     # Ray builds such a Python environment from files in the working_dir, before any of our code runs.
-    builds_from_it = "RAY_RUNTIME_ENV_CREATE_WORKING_DIR" in given or "py_executable" in runtime
+    builds_from_it = WORKING_DIR_VARIABLE in given or "py_executable" in runtime
     if uri.startswith("local://") or builds_from_it:
         yield
         return
     del runtime["working_dir"]
     runtime["py_modules"] = [*(runtime.get("py_modules") or ()), uri]
-    runtime["env_vars"] = (runtime.get("env_vars") or {}) | {
-        FOLDER_NAME: get_local_dir_from_uri(uri, "").name
-    }
-    os.environ[JOB_CONFIG] = json.dumps(config)
+    runtime["env_vars"] = (runtime.get("env_vars") or {}) | {FOLDER_NAME: unpacked_folder_name(uri)}
+    os.environ[JOB_CONFIG_VARIABLE] = json.dumps(config)
     try:
         yield
     finally:
-        os.environ[JOB_CONFIG] = given
+        os.environ[JOB_CONFIG_VARIABLE] = given
 
 
 def enter_job_folder() -> None:
     """In a task, change to this node's copy of the job's folder, as Ray does for a `working_dir`."""
     if name := os.environ.get(FOLDER_NAME):
-        os.chdir(next(folder for folder in sys.path if Path(folder).parts[-2:] == ("py_modules_files", name)))
+        os.chdir(next(folder for folder in sys.path if Path(folder).parts[-2:] == (PY_MODULES_FOLDER, name)))

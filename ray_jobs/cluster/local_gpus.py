@@ -7,7 +7,7 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 
-from ray._private.accelerators import get_accelerator_manager_for_resource
+from ray_jobs.ray_internals import visible_gpus
 
 TRIAL_SECONDS = 120
 TRIAL = "import json, hdcnn_core.device as d; print(json.dumps([*map(d.gpu_fault, range({count}))]))"
@@ -29,18 +29,12 @@ class LocalGpus:
 @functools.cache
 def local_gpus() -> LocalGpus:
     """Try each GPU that Ray counts. Where it counts none, torch is not even imported."""
-    vendor = get_accelerator_manager_for_resource("GPU")
-    assert vendor
-    count, visible = (
-        vendor.get_current_node_num_accelerators(),
-        vendor.get_current_process_visible_accelerator_ids(),
-    )
-    if not (ids := [*map(str, range(count))] if visible is None else visible[:count]):
+    ids, variable = visible_gpus()
+    if not ids:
         return LocalGpus()
     faults = dict(zip(ids, _faults(len(ids)), strict=True))
     usable = [gpu for gpu, fault in faults.items() if not fault]
     unused = [f"GPU {gpu} is not used: {fault}" for gpu, fault in faults.items() if fault]
-    variable = vendor.get_visible_accelerator_ids_env_var()
     hiding = {variable: ",".join(usable)} if variable and usable and unused else {}
     return LocalGpus(len(usable), unused, hiding)
 

@@ -11,12 +11,13 @@ import ray
 
 from ray_jobs.cli.terminal import Terminal
 from ray_jobs.cluster.address import has_cluster
-from ray_jobs.cluster.autoscaling import Demand, is_elastic
+from ray_jobs.cluster.autoscaling import Demand
 from ray_jobs.cluster.capacity import Capacity
 from ray_jobs.cluster.connection import connected, only_driver
 from ray_jobs.cluster.local_gpus import local_gpus
 from ray_jobs.cluster.preflight import Probe, check_nodes, settled_shapes
 from ray_jobs.execution.pool import Pool, worker_pool
+from ray_jobs.ray_internals import has_autoscaler
 from sweeps.config.sweep import Sweep
 from sweeps.engine.home import Home
 from sweeps.run.sweep_run import SweepRun
@@ -52,7 +53,7 @@ class Driver:
             else:
                 for line in local_gpus().unused:
                     terminal.say(line)
-            if not (elastic := given and is_elastic()):  # to ask an autoscaler is to have it start a node
+            if not (elastic := given and has_autoscaler()):  # to ask an autoscaler is to have it start a node
                 settled_shapes(sweep, Capacity.of(ray.nodes()), elastic)
             yield cls(probe, terminal, elastic)
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
+from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.backend import Backend, BackendConfig
-from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from ray_jobs.cluster.capacity import Shape
 from ray_jobs.cluster.connection import TUNING
 from ray_jobs.cluster.preflight import Probe
+from ray_jobs.ray_internals import HEALTH_CHECK_VARIABLE, make_trainer
 from sweeps.engine.store import Store
 
 
@@ -21,20 +21,11 @@ class _Devices(Backend):
 
 @dataclass
 class _OwnRendezvous(BackendConfig):
+    backend: str = "gloo"  # `TorchTrainer` reads this field, but `rendezvous.py` chooses the backend
+
     @property
     def backend_cls(self) -> type[Backend]:
         return _Devices
-
-
-class _Trainer(DataParallelTrainer):
-    def _create_default_callbacks(self) -> list[Any]:
-        """Without two that are not needed: a group has no Ray data set, and its resources go with its job.
-
-        The first would start a process for each group. The second asks the API server, which local mode
-        lacks, and so delays leaving by 12 s.
-        """
-        unwanted = ("DatasetsCallback", "PlacementGroupCleanerCallback")
-        return [c for c in super()._create_default_callbacks() if type(c).__name__ not in unwanted]
 
 
 @dataclass(frozen=True)
@@ -55,14 +46,14 @@ class Group:
 
             serve(self)
 
-        os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")  # also how long leaving takes
+        os.environ.setdefault(HEALTH_CHECK_VARIABLE, "0.5")  # also how long leaving takes
         shape, scratch = self.shape, self.probe.scratch
         variables = {name: value for name, value in TUNING.items() if name not in os.environ}
         if not shape.gpus:
             variables["CUDA_VISIBLE_DEVICES"] = ""
-        _Trainer(
+        make_trainer(
             serve,
-            backend_config=_OwnRendezvous(),
+            _OwnRendezvous(),
             scaling_config=ScalingConfig(
                 num_workers=shape.workers,
                 use_gpu=shape.gpus > 0,

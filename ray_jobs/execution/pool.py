@@ -11,9 +11,9 @@ from typing import Any
 import ray
 
 from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
-from ray_jobs.cluster.connection import HEAD
 from ray_jobs.cluster.preflight import Probe
 from ray_jobs.execution.coordinator import Coordinator, Status
+from ray_jobs.ray_internals import HEAD_NODE
 from sweeps.engine.stage_client import Runner
 from sweeps.engine.store import Artifact, Request, Store
 from sweeps.search.halving import SuccessiveHalving
@@ -68,7 +68,9 @@ class CoordinatorActor(Coordinator):
 @contextmanager
 def worker_pool(store: Store, shapes: Shapes, probe: Probe, halving: SuccessiveHalving) -> Iterator[Pool]:
     """The job owns the groups, and no trial does: a stage outlives the trial that first asked for it."""
-    actor = ray.remote(CoordinatorActor).options(num_cpus=0, resources={HEAD: 0.001}, max_concurrency=10_000)
+    actor = ray.remote(CoordinatorActor).options(
+        num_cpus=0, resources={HEAD_NODE: 0.001}, max_concurrency=10_000
+    )
     coordinator: Any = actor.remote(
         store, shapes, Capacity.of(ray.nodes()), partial(_launch, store, probe), halving
     )
@@ -83,7 +85,7 @@ async def _launch(store: Store, probe: Probe, number: int, shape: Shape, avoided
     await _own_group.remote(number, ray.get_runtime_context().current_actor, store, shape, probe, avoided)
 
 
-@ray.remote(num_cpus=0, resources={HEAD: 0.0001}, max_retries=0, max_calls=1)
+@ray.remote(num_cpus=0, resources={HEAD_NODE: 0.0001}, max_retries=0, max_calls=1)
 def _own_group(
     number: int, coordinator: Any, store: Store, shape: Shape, probe: Probe, avoided: list[str]
 ) -> None:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from ray import tune
 from ray.tune.search import Searcher
 
-from ray_jobs.cluster.connection import HEAD
 from ray_jobs.execution.pool import Pool
+from ray_jobs.ray_internals import HEAD_NODE
 from sweeps.config.search_checks import IN_ROUNDS
 from sweeps.engine.files import Folder
 from sweeps.engine.stage_client import Outcome
@@ -86,7 +86,7 @@ def run_trials(run: SweepRun, pool: Pool, groups: int, scratch: Folder) -> None:
     # Two a group keeps the workers busy while some trials wait for the same stage.
     drivers = min(2 * groups, MAX_DRIVERS, MAX_DRIVERS if run.sweep.sampler in IN_ROUNDS else run.wanted)
     # Capped by a resource too, or Tune starts new drivers where it could reuse them.
-    share = {"CPU": 0, HEAD: round(0.98 / drivers, 4)}
+    share = {"CPU": 0, HEAD_NODE: round(0.98 / drivers, 4)}
     tune.Tuner(
         tune.with_resources(TrialDriver, tune.PlacementGroupFactory([share])),
         tune_config=tune.TuneConfig(

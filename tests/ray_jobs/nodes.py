@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from ray_jobs.cluster.connection import LOCAL_ENVIRONMENT
+from ray_jobs.ray_internals import LOCAL_ENVIRONMENT
 from tests.ray_jobs.fork_server import descendants
 from tests.ray_jobs.process import Command, bare_environment
 from tests.servers import free_ports

@@ -53,7 +53,7 @@ class Command:
 
     def __init__(self, folder, *arguments, path=(), program=("-m", "ray_jobs"), cwd=None, **variables):
         self.folder, environment = folder, bare_environment(folder, path) | variables
-        self.processes = self.titles = self.addresses = None
+        self.processes = self.titles = self.with_torch = self.addresses = None
         self._streams = [folder / f"{name}-{time.monotonic_ns()}" for name in ("out", "err")]
         with self._streams[0].open("w") as out, self._streams[1].open("w") as err:
             streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
@@ -76,8 +76,10 @@ class Command:
         return set((self.folder / "calls").read_text().splitlines())
 
     def watched(self, sockets=False):
-        """Fill `processes` and `titles` while waiting, and `addresses` too with `sockets`. Both are slow."""
-        self.processes, self.titles, self.addresses = set(), set(), set() if sockets else None
+        """Fill `processes` and `titles` while waiting. `sockets`, which is slow, adds the other two sets."""
+        self.processes, self.titles = set(), set()
+        if sockets:
+            self.addresses, self.with_torch = set(), set()
         return self
 
     def until(self, condition, seconds=240):
@@ -103,8 +105,13 @@ class Command:
             family = [self.process, *descendants(self.process)]
         self.processes.update(family)
         for process in family:
-            with contextlib.suppress(psutil.Error):
-                self.titles.add(" ".join(process.cmdline()))
+            with contextlib.suppress(psutil.Error, OSError):
+                self.titles.add(title := " ".join(process.cmdline()))
+                if (
+                    self.with_torch is not None
+                    and b"libtorch" in Path(f"/proc/{process.pid}/maps").read_bytes()
+                ):
+                    self.with_torch.add(title)
         for connection in () if self.addresses is None else sockets(family):
             if connection.status == psutil.CONN_LISTEN:
                 self.addresses.add(connection.laddr.ip)

@@ -1,6 +1,7 @@
 """Worker groups on a real Ray, with two logical GPUs so that there are two of them."""
 
 import os
+import sys
 import threading
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from unittest.mock import patch
@@ -15,7 +16,9 @@ from hdcnn_core.training.schedule import Schedule
 from ray_jobs.api import run
 from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
 from ray_jobs.cluster.connection import disconnect, start_local
+from ray_jobs.execution.group import _OwnRendezvous
 from ray_jobs.execution.pool import worker_pool
+from ray_jobs.ray_internals import HEALTH_CHECK_VARIABLE, make_trainer
 from sweeps.config.settings import EarlyStopping
 from sweeps.engine.home import Home
 from sweeps.engine.store import Request
@@ -100,6 +103,22 @@ def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(
         artifacts = [artifact for answer in answers for artifact in answer.result(240)]
         assert artifacts == pool.status(capacity).built * 16
     assert artifacts[0].state == "complete"
+
+
+def test_without_rays_private_trainer_the_public_one_runs_a_group(capacity, tmp_path, monkeypatch):
+    def train():
+        (tmp_path / "joined").write_text(str(torch.distributed.is_initialized()))
+
+    from ray.train import RunConfig
+    from ray.train.torch import TorchTrainer
+
+    monkeypatch.setenv(HEALTH_CHECK_VARIABLE, "0.1")
+    with monkeypatch.context() as missing:
+        missing.setitem(sys.modules, "ray.train.v2.api.data_parallel_trainer", None)
+        trainer = make_trainer(train, _OwnRendezvous(), run_config=RunConfig("public", str(tmp_path)))
+    assert isinstance(trainer, TorchTrainer)
+    trainer.fit()
+    assert (tmp_path / "joined").read_text() == "False"  # Train opened no rendezvous port of its own
 
 
 def test_a_thread_that_waits_for_a_stage_is_let_go_when_the_run_ends(capacity, tmp_path):

@@ -1,6 +1,7 @@
 import re
 import shutil
 
+import psutil
 import pytest
 
 from sweeps.engine.home import Home
@@ -38,6 +39,15 @@ def test_each_distinct_stage_is_built_once_on_ray_train_workers(quickstart):
     titles = " ".join(quickstart.titles)
     assert "RayTrainWorker" in titles
     assert "TrialDriver" in titles or "ResourceTrainable" in titles
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="reads /proc")
+def test_of_rays_processes_only_the_train_workers_load_torch(quickstart):
+    def actors(titles):
+        return {found[1] for title in titles if (found := re.match(r"ray::(\w+)", title))} - {"IDLE"}
+
+    assert {"CoordinatorActor", "TrainController"} <= actors(quickstart.titles)
+    assert actors(quickstart.with_torch) == {"RayTrainWorker"}
 
 
 def test_it_stays_on_loopback_and_leaves_no_process(quickstart):

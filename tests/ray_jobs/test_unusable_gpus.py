@@ -3,10 +3,10 @@
 import re
 
 import pytest
-from ray._private.utils import get_num_cpus
 
 from hdcnn_core.device import Compute, gpu_fault
 from ray_jobs.cluster.capacity import Capacity
+from ray_jobs.ray_internals import cpu_count
 from sweeps.config.settings import Workers
 from tests.ray_jobs import logical_gpus
 from tests.ray_jobs.nodes import ROOT, cluster
@@ -26,7 +26,7 @@ def test_a_local_run_uses_every_core_in_place_of_such_a_gpu_and_says_why(hdsweep
     path = [write_files(tmp_path / "site", INTEL_DRIVER)]
     run = hdsweep("run", *FLAT, path=path, **NO_CUDA)
     assert run.wait() == 0, run.err
-    shape = Capacity([{"CPU": get_num_cpus()}]).shape(Workers(), on_gpus=False)
+    shape = Capacity([{"CPU": cpu_count()}]).shape(Workers(), on_gpus=False)
     assert re.search(r"GPU 0 is not used: torch \S+ (cannot run on it|is built without CUDA)", run.err)
     assert f"resources.default: {shape}," in run.err
     [base] = manifests(tmp_path / "home", "base")

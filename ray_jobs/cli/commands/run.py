@@ -9,7 +9,9 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def main(given: Namespace) -> int:
-    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # or a late call would start a Ray with Ray's own defaults
+    from ray_jobs.ray_internals import AUTO_CONNECT_VARIABLE
+
+    os.environ[AUTO_CONNECT_VARIABLE] = "0"  # Ray reads it on import
     from ray_jobs.running import run
 
     results = run(given.sweep, given.overrides, home=given.home, quiet=False)
