@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from pathlib import Path
 from typing import TextIO
 
+from ray_jobs.cli.console import in_notebook
 from sweeps.engine.home import Home
 
 
@@ -32,7 +33,8 @@ def _output_to(path: Path) -> Iterator[TextIO]:
     """Yields the real standard error. Ray prints from C++ too, so the descriptors themselves are moved."""
     sys.stdout.flush()
     with ExitStack() as stack:
-        screen = stack.enter_context(os.fdopen(os.dup(2), "w", errors="replace"))
+        # A kernel's `sys.stdout` sends its text to the notebook without using a descriptor.
+        screen = sys.stdout if in_notebook() else stack.enter_context(os.fdopen(os.dup(2), "w"))
         with path.open("ab") as log:
             for descriptor in (1, 2):
                 saved = os.dup(descriptor)

@@ -4,8 +4,8 @@ from collections import Counter
 
 from rich.filesize import decimal
 
+from ray_jobs.cli.console import Printer
 from ray_jobs.cli.description import duration
-from ray_jobs.cli.page import Page
 from sweeps.dotted import brief, short_names
 from sweeps.plan.misses import Miss
 from sweeps.plan.planner import Plan
@@ -14,7 +14,7 @@ TRIALS_SHOWN, CHANGES_SHOWN, VALUE_LENGTH = 24, 3, 24
 
 
 def print_plan(plan: Plan) -> None:
-    page = Page()
+    page = Printer()
     states = ", ".join(f"{count:,} {state}" for state, count in Counter(t.state for t in plan.trials).items())
     page.say(f"{plan.name}: {len(plan.trials):,} trials ({states}), by {plan.sampler}")
     _trials(page, plan)
@@ -43,7 +43,7 @@ def print_plan(plan: Plan) -> None:
             page.say(f"{label}: {line}")
 
 
-def _trials(page: Page, plan: Plan) -> None:
+def _trials(page: Printer, plan: Plan) -> None:
     """Those that are left come first, and every variant and control is shown."""
     searched = sorted((t for t in plan.trials if not t.variant), key=lambda trial: trial.state == "done")
     named, swept = [t for t in plan.trials if t.variant][:TRIALS_SHOWN], list(plan.trials[0].point)

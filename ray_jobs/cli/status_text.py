@@ -4,8 +4,8 @@ import time
 from dataclasses import asdict
 from typing import Any
 
+from ray_jobs.cli.console import Printer
 from ray_jobs.cli.description import duration
-from ray_jobs.cli.page import Page
 from ray_jobs.cli.summary import counted, print_failures, print_leaders
 from sweeps.commands.status import Status
 from sweeps.engine.store import stage_of
@@ -33,13 +33,15 @@ def print_statuses(statuses: list[Status]) -> None:
         return status.name, status.state, counted(status.states), model, _left(status)
 
     if statuses:
-        Page().table(("sweep", "state", "trials", "recommended", "left"), map(row, statuses), figures=False)
+        Printer().table(
+            ("sweep", "state", "trials", "recommended", "left"), map(row, statuses), numeric=False
+        )
     else:
-        Page().say("This home has no sweeps; run one, or give another --home")
+        Printer().say("This home has no sweeps; run one, or give another --home")
 
 
 def print_status(status: Status) -> None:
-    page = Page()
+    page = Printer()
     left = f"; left: {words}" if (words := _left(status)) else ""
     page.say(f"{status.name}: {status.state}; {counted(status.states)}{left}")
     if status.progress:
@@ -60,7 +62,7 @@ def _left(status: Status) -> str:
     return ", ".join(words)
 
 
-def _progress(page: Page, progress: Progress) -> None:
+def _progress(page: Printer, progress: Progress) -> None:
     elapsed = duration(max(0, time.time() - progress.started))
     page.say(f"This run: {progress.finished} of {progress.wanted} trials in {elapsed}")
     for stage in progress.running:

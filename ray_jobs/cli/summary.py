@@ -7,8 +7,8 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from ray_jobs.cli.console import Printer
 from ray_jobs.cli.description import duration
-from ray_jobs.cli.page import Page
 from sweeps.commands.status import Failure, failures
 from sweeps.config.objectives import ERRORS, error_kind, leading_metrics, ranking_metrics
 from sweeps.config.sweep import Sweep
@@ -46,7 +46,7 @@ FINALIST_COLUMNS = ("test_top5_error", "flops", "model_bytes", "latency_ms", "pe
 
 
 def print_results(results: Results, sweep: Sweep, home: Home) -> None:
-    page = Page()
+    page = Printer()
     say = page.say
     say()
     say(f"{results.name}: {counted(results.states)} in {duration(results.wall_seconds)}")
@@ -76,7 +76,7 @@ def counted(states: Mapping[str, int]) -> str:
 
 
 def print_leaders(
-    page: Page, sweep: Sweep, trials: Rows, ranking: Sequence[int], recommended: Recommendation | None
+    page: Printer, sweep: Sweep, trials: Rows, ranking: Sequence[int], recommended: Recommendation | None
 ) -> None:
     if ranking:
         _best_trials(page, sweep, trials, ranking)
@@ -94,7 +94,7 @@ def print_leaders(
         page.say(f"  {line}")
 
 
-def print_failures(page: Page, found: Sequence[Failure]) -> None:
+def print_failures(page: Printer, found: Sequence[Failure]) -> None:
     for failure in found[:CAUSES_SHOWN]:
         first, *rest = failure.cause.splitlines()
         page.say(f"{len(failure.trials)} {failure.state} in {first}")
@@ -102,7 +102,7 @@ def print_failures(page: Page, found: Sequence[Failure]) -> None:
             page.say(f"  {line}")
 
 
-def _best_trials(page: Page, sweep: Sweep, trials: Rows, ranking: Sequence[int]) -> None:
+def _best_trials(page: Printer, sweep: Sweep, trials: Rows, ranking: Sequence[int]) -> None:
     """The few best of one search, or the best of each of several."""
     search = sweep.search
     searched = {row["trial"]: row for row in trials if not row["variant"]}
@@ -117,7 +117,7 @@ def _best_trials(page: Page, sweep: Sweep, trials: Rows, ranking: Sequence[int])
     _table(page, rows, list(sweep.space.dimensions), metrics)
 
 
-def _finalists(page: Page, sweep: Sweep, trials: Rows) -> None:
+def _finalists(page: Printer, sweep: Sweep, trials: Rows) -> None:
     rows = [row | {"variant": row["variant"] or ""} for row in trials if row["finalist"]]
     metrics = [*leading_metrics(sweep.search), *FINALIST_COLUMNS, *_seed_columns(sweep)]
     _table(page, sorted(rows, key=lambda row: row["search"] or ""), [*sweep.per, "variant"], metrics)
@@ -127,7 +127,7 @@ def _seed_columns(sweep: Sweep) -> list[str]:
     return [f"test_{error_kind(sweep.search)}_{figure}" for figure in FIGURES if sweep.search.seeds > 1]
 
 
-def _table(page: Page, rows: Rows, fields: Sequence[str], metrics: Sequence[str]) -> None:
+def _table(page: Printer, rows: Rows, fields: Sequence[str], metrics: Sequence[str]) -> None:
     def cells(row: dict[str, Any]) -> list[str]:
         figures = ("" if row[metric] is None else COLUMNS[metric][1](row[metric]) for metric in metrics)
         return [str(row["trial"]), *(_cell(row[name], [r[name] for r in rows]) for name in fields), *figures]

@@ -1,16 +1,14 @@
-"""Progress on standard error: redrawn in place on a terminal, and a line now and then anywhere else."""
+"""A run's progress: redrawn in place on a terminal or in a notebook, and as occasional lines elsewhere."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from rich.console import Console
-from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
-from rich.text import Text
 
+from ray_jobs.cli.console import Printer, Redraw
 from ray_jobs.cli.description import duration, some
 from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
 from sweeps.config.recipes import RECIPES
@@ -29,20 +27,13 @@ STAGES_SHOWN = 8
 
 class Terminal:
     def __init__(self, screen: TextIO, quiet: bool) -> None:
-        self._console = Console(file=screen, quiet=quiet, markup=False, highlight=False, emoji=False)
-        self._live = Live(
-            Text("starting the workers"),
-            console=self._console,
-            auto_refresh=False,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
+        self._printer = Printer(screen, quiet)
+        self._redraw: Redraw | None = None
         self._started, self._next_line = time.monotonic(), 0.0
         self._awaited = set[Shape]()
 
     def say(self, line: str) -> None:
-        self._console.print(line, soft_wrap=True)
+        self._printer.say(line)
 
     def introduce(self, run: SweepRun) -> None:
         for section, data in run.sources.data.items():
@@ -96,12 +87,8 @@ class Terminal:
 
     @contextmanager
     def live(self) -> Iterator[None]:
-        if self._console.is_interactive:
-            self._live.start(refresh=True)
-        try:
+        with self._printer.live("starting the workers") as self._redraw:
             yield
-        finally:
-            self._live.stop()
 
     def show(self, run: SweepRun, status: Progress) -> None:
         elapsed, left = time.monotonic() - self._started, status.seconds_left
@@ -119,14 +106,14 @@ class Terminal:
             )
             rows.append((stage_of(stage.key), stage.done, stage.total, note))
 
-        if self._console.is_interactive:
+        if self._redraw:
             table = Table.grid(padding=(0, 1))
             table.add_column(min_width=9)
             for name, done, total, note in rows:
                 table.add_row(name, ProgressBar(total or 1, done, width=12), note)
             if status.queued:
                 table.add_row("", "", f"{status.queued} more stages queued")
-            self._live.update(table, refresh=True)
+            self._redraw(table)
         elif elapsed >= self._next_line:
             self._next_line = elapsed + min(max(LINE_SECONDS[0], elapsed / 4), LINE_SECONDS[1])
             self.say(" | ".join(f"{name} {note}" for name, _, _, note in rows))

@@ -12,14 +12,14 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def main(given: Namespace) -> int:
-    from ray_jobs.cli.page import Page
+    from ray_jobs.cli.console import Printer
     from sweeps.commands.init.writing import init
 
     path = str(init(given.source, out=given.out, home=given.home))
     rest = shlex.join(
         [f"./{path}" if path.startswith("-") else path, *["--home", given.home] * bool(given.home)]
     )
-    page = Page()
+    page = Printer()
     page.say(f"Wrote {path}. To see its time and disk, and to run it:")
     for command in ("plan", "run"):
         page.say(f"  hdsweep {command} {rest}")

@@ -14,12 +14,12 @@ def main(given: Namespace) -> int:
 
         print(json.dumps(schema(), indent=1))
         return DONE
-    from ray_jobs.cli.page import Page
+    from ray_jobs.cli.console import Printer
     from sweeps.commands.catalogue import catalogue
 
-    page, found = Page(), catalogue()
+    page, found = Printer(), catalogue()
     page.say(f"Sweeps, for hdsweep run NAME, or to copy from {found.folder}:")
-    page.table(("name", "purpose"), found.sweeps.items(), figures=False)
+    page.table(("name", "purpose"), found.sweeps.items(), numeric=False)
     page.say(f"Backbones, for model.backbone: {', '.join(found.backbones)}")
     page.say("  or timm/NAME, torchvision/NAME, or your own as module:function")
     page.say(f"Data sets, for data.source: {', '.join(found.data_sets)}")
