@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray.train import FailureConfig, RunConfig, ScalingConfig
+import ray.train
 from ray.train.backend import Backend, BackendConfig
 
 from ray_jobs.cluster.capacity import Shape
@@ -51,20 +51,23 @@ class Group:
         variables = {name: value for name, value in TUNING.items() if name not in os.environ}
         if not shape.gpus:
             variables["CUDA_VISIBLE_DEVICES"] = ""
+        train: Any = ray.train  # mypy sees the classes of the old Train, which have other fields
         make_trainer(
             serve,
             _OwnRendezvous(),
-            scaling_config=ScalingConfig(
+            scaling_config=train.ScalingConfig(
                 num_workers=shape.workers,
                 use_gpu=shape.gpus > 0,
                 resources_per_worker={"CPU": 0.0} | shape.bundle,
                 label_selector={"ray.io/node-id": f"!in({','.join(avoided)})"} if avoided else None,
             ),
-            run_config=RunConfig(  # type: ignore[arg-type]  # mypy sees Train's old class
+            run_config=train.RunConfig(
                 f"group-{self.number}",
                 scratch.path,
                 scratch.system,
-                FailureConfig(max_preemption_failures=0),  # or it would hold its stage until a node came
+                train.FailureConfig(
+                    max_preemption_failures=0
+                ),  # or it would hold its stage until a node came
                 worker_runtime_env={"env_vars": variables},
             ),
         ).fit()

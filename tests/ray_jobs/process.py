@@ -83,7 +83,7 @@ class Command:
         return self
 
     def until(self, condition, seconds=240):
-        if not (found := eventually(condition, seconds, self._watch, pause=0.05)):
+        if not (found := eventually(condition, seconds, self._watch, pause=0.1)):
             with contextlib.suppress(psutil.NoSuchProcess):
                 self.process.kill()
             raise TimeoutError(self.out + self.err)

@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import psutil
 import pyarrow.parquet as pq
@@ -35,10 +36,25 @@ fine: {epochs: 1}
 space: {gating.beta: [1, null]}
 resources: {base: {workers: 2}}
 """
+SLOW_NET = """
+import os, time
+from torch import nn
+
+def net(num_classes):
+    body = (nn.Sequential(nn.Conv2d(n, 16, 3), nn.BatchNorm2d(16), nn.ReLU()) for n in (3, 16, 16))
+    return nn.Sequential(Pause(), *body, nn.Flatten(), nn.Dropout(0.1), nn.Linear(64, num_classes))
+
+class Pause(nn.Identity):
+    def forward(self, x):
+        if self.training and os.path.exists(os.environ["PAUSE_FILE"]):
+            time.sleep(0.3)
+        return x
+"""
+"""It trains slowly while a file exists, which leaves time for faults and takes no CPU."""
 LONG = """
-model: {backbone: tiny, dropout: 0.1}
+model: {backbone: "pausing:net"}
 data: {per_class: 40}
-base: {iterations: 3500, batch_size: 32}
+base: {iterations: 400, batch_size: 32}
 fine: {epochs: 1}
 space: {hierarchy.K: [2, 3], gating.beta: [1, null]}
 """
@@ -64,8 +80,10 @@ def tracking(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def nodes(tmp_path_factory, s3, tracking, forks):
-    variables = s3 | tracking.variables | {"HDSWEEP_CHECKPOINT_SECONDS": "0.5"}
     folder = tmp_path_factory.mktemp("ray")
+    variables = (
+        s3 | tracking.variables | {"HDSWEEP_CHECKPOINT_SECONDS": "0.5", "PAUSE_FILE": str(folder / "pause")}
+    )
     with pytest.MonkeyPatch.context() as patch, cluster(folder, **variables, **forks) as nodes:
         for name, value in variables.items():
             patch.setenv(name, value)
@@ -84,7 +102,7 @@ def checkout(tmp_path_factory):
     for package in ("hdcnn_core", "sweeps", "ray_jobs"):
         shutil.copytree(ROOT / package, folder / package)
     shutil.copy(ROOT / ".rayignore", folder)
-    write_files(folder, OWN_BACKBONE | {"animals.yaml": SWEEP, "long.yaml": LONG})
+    write_files(folder, OWN_BACKBONE | {"animals.yaml": SWEEP, "long.yaml": LONG, "pausing.py": SLOW_NET})
     large = [".venv/lib/torch.py", f"results/store/files/{'0' * 64}", "results/mlflow.db", "photos/a/1.jpg"]
     for name in [*large, "results/sweeps/a/checkpoints/base-1-0", "model/weights.safetensors"]:
         with write_files(folder, {name: b""}).joinpath(name).open("wb") as file:
@@ -193,9 +211,10 @@ def test_a_stopped_job_a_dead_node_and_a_tracking_outage_change_no_bit(nodes, ch
     def checkpoint():
         return [store.checkpoints.read(name)[-32:] for name in store.checkpoints.names()]
 
+    (pause := Path(nodes.variables["PAUSE_FILE"])).touch()
     job = submit(nodes, checkout, sweep="long.yaml")
     job.until(lambda: home.kept("long").size("sweep.json"))
-    rival = nodes.hdsweep("run", checkout / "long.yaml", "--home", HOME, XDG_CACHE_HOME=str(tmp_path))
+    rival = nodes.hdsweep("run", "long.yaml", "--home", HOME, cwd=checkout, XDG_CACHE_HOME=str(tmp_path))
     assert (rival.wait(), "already running" in rival.err) == (2, True), rival.err
     job.until(checkpoint)
     assert nodes.ray("job", "stop", re.search(r"raysubmit_\w+", job.out)[0]).wait() == 0
@@ -211,12 +230,15 @@ def test_a_stopped_job_a_dead_node_and_a_tracking_outage_change_no_bit(nodes, ch
     assert not any(name.startswith("base") for name in store.pins.names())
     [raylet] = working(nodes)
     nodes.kill(raylet)
+    pause.unlink()
     job.until(lambda: (home.kept("long") / "trials").names())
     tracking.start()
     assert job.wait() == 0 or submit(nodes, checkout, sweep="long.yaml").wait() == 0, job.out
 
     with pytest.MonkeyPatch.context() as patch, threads(1):
         patch.delenv("MLFLOW_TRACKING_URI")
+        patch.chdir(checkout)
+        patch.syspath_prepend(checkout)
         calm = run_inline(load_sweep(checkout / "long.yaml"), tmp_path / "calm", compute=Compute.best())
     assert {(a.key, a.digest) for a in pinned("long")} == {
         (a.key, a.digest) for a in manifests(tmp_path / "calm", "*")
