@@ -70,6 +70,8 @@ def _serve():
     gc.disable()
     for name in PRELOADED.split():
         importlib.import_module(name)
+    # Ray has cached which vendor's GPUs it found, and some tests install another vendor's driver.
+    vars(sys.modules["ray._private.accelerators"].get_accelerator_manager_for_resource).clear()
     gc.freeze()
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # leaves no zombies
