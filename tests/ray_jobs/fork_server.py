@@ -4,8 +4,8 @@ The smallest sweep starts a dozen Python processes, and their imports take most 
 set, `guard.py` makes each of them send its arguments, environment and streams to this server, and wait for
 the fork that runs in its place. Either one ends when the other does.
 
-This project's modules and MLflow are not preloaded. Tests of what is imported, of signals and of Ray's
-start-up settings do without the server.
+MLflow is not preloaded, since it reads its telemetry switch on import. Tests of what is imported, of signals
+and of Ray's start-up settings do without the server.
 """
 
 import atexit
@@ -22,6 +22,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager, suppress
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 import psutil
@@ -29,7 +30,9 @@ import psutil
 PRELOADED = """
     aiohttp.web alembic.command bs4 fastapi jinja2 optuna PIL.Image pyarrow.parquet ray.train.torch ray.tune
     ruamel.yaml sklearn.cluster sklearn.datasets sklearn.ensemble sqlalchemy.orm torch._dynamo
+    ray_jobs.api ray_jobs.execution.driver ray_jobs.execution.tuning ray_jobs.execution.worker
 """
+PACKAGES = ("hdcnn_core", "sweeps", "ray_jobs")
 NO_THREADS = {"OMP_NUM_THREADS": "1", "JE_ARROW_MALLOC_CONF": "background_thread:false"}
 """A fork has only the thread that made it, so the libraries must start none as they are imported."""
 
@@ -70,6 +73,7 @@ def _serve():
     gc.disable()
     for name in PRELOADED.split():
         importlib.import_module(name)
+    assert "mlflow" not in sys.modules
     # Ray has cached which vendor's GPUs it found, and some tests install another vendor's driver.
     vars(sys.modules["ray._private.accelerators"].get_accelerator_manager_for_resource).clear()
     gc.freeze()
@@ -113,6 +117,9 @@ def _run(arguments):
     is_module = arguments[0] == "-m"
     sys.argv = arguments[is_module:]
     sys.path.insert(0, str(Path.cwd() if is_module else Path(sys.argv[0]).parent))
+    if PathFinder.find_spec("sweeps").origin != sys.modules["sweeps"].__file__:  # a wheel, or a job's upload
+        for name in [name for name in sys.modules if name.partition(".")[0] in PACKAGES]:
+            del sys.modules[name]
     try:
         if is_module:
             runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

@@ -7,13 +7,14 @@ import os
 import sys
 
 LOCAL = {"127.0.0.1", "::1", "localhost"}
-FORKED_MODULES = ("-m ray_jobs", "-m tests.ray_jobs.logical_gpus")
+FORKED_MODULES = ("-m ray_jobs", "-m tests.ray_jobs.logical_gpus", "-m ray.scripts.scripts")
 FORKED_SCRIPTS = (
     "ray/_private/workers/setup_worker.py",
     "ray/_private/workers/default_worker.py",
     "ray/_private/log_monitor.py",
     "ray/_private/runtime_env/agent/main.py",
     "ray/dashboard/agent.py",
+    "example.py",
 )
 
 

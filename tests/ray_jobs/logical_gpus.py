@@ -5,18 +5,29 @@
 
 import os
 import sys
+from pathlib import Path
 
 from ray_jobs.cli import main
 from ray_jobs.cluster.preflight import Probe
 from ray_jobs.execution import driver
+from tests.ray_jobs.process import eventually
 
 PROGRAM = ("-m", "tests.ray_jobs.logical_gpus")
 
 
 class TrustingProbe(Probe):
     def gpu_fault(self):
-        """Run the real trial only on a node that has TRY_THE_GPU set."""
-        return super().gpu_fault() if os.environ.get("TRY_THE_GPU") else None
+        """Run the real trial only on a node with TRY_THE_GPU set, which names a file to create afterwards.
+
+        A node with AFTER_THE_TRY set waits for that file, so that it cannot finish all the work first.
+        """
+        if tried := os.environ.get("TRY_THE_GPU"):
+            fault = super().gpu_fault()
+            Path(tried).touch()
+            return fault
+        if tried := os.environ.get("AFTER_THE_TRY"):
+            assert eventually(Path(tried).exists, 200)
+        return None
 
 
 if __name__ == "__main__":

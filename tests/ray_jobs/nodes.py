@@ -12,7 +12,7 @@ import psutil
 
 from ray_jobs.ray_internals import LOCAL_ENVIRONMENT
 from tests.ray_jobs.fork_server import descendants
-from tests.ray_jobs.process import Command, bare_environment
+from tests.ray_jobs.process import Command, bare_environment, eventually, is_alive
 from tests.servers import free_ports
 
 ROOT = Path(__file__).parents[2]
@@ -94,7 +94,8 @@ def cluster(folder, node_types=None, jobs=True, **variables):
             for started in (everything := [*descendants(process), process]):
                 with suppress(psutil.NoSuchProcess):
                     started.kill()
-            psutil.wait_procs(everything, timeout=10)
+            process.wait()
+            eventually(lambda: not any(map(is_alive, everything)), 10)
 
 
 def _autoscaling(folder, node_types, port):

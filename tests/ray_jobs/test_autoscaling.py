@@ -18,7 +18,7 @@ def nodes(tmp_path_factory, forks):
 
 
 def test_a_cluster_with_no_gpu_node_gets_one_and_then_more(nodes):
-    overrides = ("space={base.lr: [0.01, 0.02]}", "hierarchy=null", "base.epochs=2")
+    overrides = ("space={base.lr: [0.01, 0.02]}", "hierarchy=null", "base.epochs=2", "data.per_class=40")
     command = nodes.hdsweep("run", "quickstart", *overrides, program=logical_gpus.PROGRAM, path=[ROOT])
     assert command.wait() == 0, command.err
     assert "resources.default: 1 worker with 1 GPU, once the cluster has grown" in command.err

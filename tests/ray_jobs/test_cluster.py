@@ -63,7 +63,7 @@ data: {source: SOURCE, classes: 6, per_class: 150}
 model: {backbone: tiny}
 base: {epochs: 4, batch_size: 32}
 fine: {epochs: 1}
-space: {hierarchy.K: [2, 3]}
+hierarchy: {K: 2}
 """
 [SUBMIT] = re.findall(r"^ray job submit .*", (ROOT / "docs" / "clusters.md").read_text(), re.MULTILINE)
 HOME = "s3://cluster/home"

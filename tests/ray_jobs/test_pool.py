@@ -30,6 +30,7 @@ from tests.ray_jobs.process import bare_environment, eventually
 from tests.sweeps.inline import built, manifests, searched, small, states
 
 pytestmark = pytest.mark.slow
+SMALL = ("data.per_class=40", "base={epochs: 2, batch_size: 32}", "fine.epochs=1")
 
 
 def pool_on(home, shape=Shape(gpus=1)):  # noqa: B008
@@ -56,8 +57,7 @@ def reserved():
 def test_fractions_pack_workers_onto_a_gpu_and_a_large_stage_takes_both_gpus(capacity, tmp_path):
     overrides = [
         "space={base.lr: [0.01, 0.02, 0.03]}",
-        "base.epochs=2",
-        "fine.epochs=1",
+        *SMALL,
         "finetune.iterations=3",
     ]
     overrides += ["resources={default: {gpus: 0.5}, finetune: {workers: 2}}"]
@@ -84,7 +84,7 @@ def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(
     store = Home.open(tmp_path).store("small")
     data, _ = open_subsets(small(), Home.open(tmp_path))[0].prepared(store)
     spec = BaseSpec(
-        model=Architecture("tiny", True, 0), training=Schedule(1, 200, 128, 0.016, 0.1), flip=False, seed=0
+        model=Architecture("tiny", True, 0), training=Schedule(1, 200, 32, 0.016, 0.1), flip=False, seed=0
     )
     request = Request(spec, {"data": data.digest})
     with (
@@ -140,7 +140,7 @@ def test_a_group_that_is_still_starting_when_the_run_ends_gives_its_resources_ba
 
 
 def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp_path, capfd):
-    results = run("quickstart", ["base.epochs=2", "fine.epochs=1", "search.sampler=nsga2"], home=tmp_path)
+    results = run("quickstart", [*SMALL, "search.sampler=nsga2"], home=tmp_path)
     assert states(results) == {"complete": 24}
     assert (built(results)["base"], built(results)["hierarchy"]) == (1, 4)
     assert sum(built(results).values()) == len(list((tmp_path / "store" / "manifests").iterdir()))
@@ -153,7 +153,7 @@ def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp
 
 
 def test_a_spent_budget_ends_the_search_with_the_trials_that_had_begun(capacity, tmp_path):
-    results = run("quickstart", ["base.epochs=2", "fine.epochs=1", "search.budget=1s"], home=tmp_path)
+    results = run("quickstart", [*SMALL, "pq=null", "search.budget=1s"], home=tmp_path)
     assert (list(results.states), results.problems) == (["complete"], [])
     assert len(searched(results)) <= 2 * capacity.count(Shape(gpus=1))
 

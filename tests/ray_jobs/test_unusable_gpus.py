@@ -16,7 +16,7 @@ from tests.sweeps.inline import manifests
 
 pytestmark = pytest.mark.slow
 
-FLAT = ("quickstart", "space={}", "hierarchy=null", "base.epochs=2")
+FLAT = ("quickstart", "space={}", "hierarchy=null", "base.epochs=2", "data.per_class=40")
 NO_CUDA = {"CUDA_VISIBLE_DEVICES": ""}
 INTEL_DRIVER = {"dpctl.py": "class SyclContext:\n    device_count = 1\n    def __init__(self, kind): pass"}
 """With this library installed, Ray counts one Intel GPU."""
@@ -74,16 +74,16 @@ def test_a_gpu_that_torch_lists_but_cannot_run_is_not_chosen(monkeypatch):
 
 def test_a_node_with_such_a_gpu_is_refused_and_the_others_do_the_work(tmp_path, forks):
     refusal = r"the GPU of node 127.0.0.1 \(\w+\) was refused: torch \S+ (cannot run|is built without)"
+    tried = tmp_path / "tried"
     with cluster(tmp_path, jobs=False, **forks) as nodes:
-        nodes.add(gpus=1, TRY_THE_GPU="1", CUDA_VISIBLE_DEVICES="99")
+        nodes.add(gpus=1, TRY_THE_GPU=str(tried), CUDA_VISIBLE_DEVICES="99")
         alone = nodes.hdsweep("run", *FLAT)
         assert alone.wait() == 1
         assert re.search(f"hdsweep: {refusal}", alone.err), alone.err
         assert manifests(tmp_path / "home", "base") == []
 
-        nodes.add(gpus=1)
-        # They train for longer than a worker takes to start, so that one starts on each node.
-        two_nets = (*FLAT, "base.epochs=100", "space={base.lr: [0.01, 0.02]}")
+        nodes.add(gpus=1, AFTER_THE_TRY=str(tried))
+        two_nets = (*FLAT, "space={base.lr: [0.01, 0.02]}")
         mixed = nodes.hdsweep("run", *two_nets, program=logical_gpus.PROGRAM, path=[ROOT])
         assert mixed.wait() == 1
         assert re.search(f"hdsweep: {refusal}", mixed.err), mixed.err
