@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ray import tune
 from ray.tune.search import Searcher
 
+from ray_jobs.cli.console import in_notebook
 from ray_jobs.execution.pool import Pool
 from ray_jobs.ray_internals import HEAD_NODE
 from sweeps.config.search_checks import IN_ROUNDS
@@ -102,6 +103,7 @@ def run_trials(run: SweepRun, pool: Pool, groups: int, scratch: Folder) -> None:
             scratch.system,
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,
+            progress_reporter=tune.CLIReporter() if in_notebook() else None,  # the default clears the cell
         ),
     ).fit()
     if run.is_searching:  # `fit` also returns normally when it has given up

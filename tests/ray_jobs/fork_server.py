@@ -4,8 +4,8 @@ The smallest sweep starts a dozen Python processes, and their imports take most 
 set, `guard.py` makes each of them send its arguments, environment and streams to this server, and wait for
 the fork that runs in its place. Either one ends when the other does.
 
-MLflow is not preloaded, since it reads its telemetry switch on import. Tests of what is imported, of signals
-and of Ray's start-up settings do without the server.
+A preloaded module has read the server's environment, and not the command's. So MLflow, which reads its
+telemetry switch on import, is not preloaded, and tests of imports and of start-up do without the server.
 """
 
 import atexit

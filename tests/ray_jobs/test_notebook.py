@@ -11,11 +11,11 @@ from tests.ray_jobs.process import bare_environment
 pytestmark = pytest.mark.slow
 
 RUN = """
-from ray_jobs.api import run
 overrides = ["space={base.lr: [0.01, 0.02]}", "hierarchy=null", "base.epochs=2"]
 results = run("quickstart", overrides, quiet=False)
 """
-CELLS = [RUN, "print(results.states['complete'])", 'results = run("quickstart", overrides)']
+IMPORT = "from ray_jobs.api import run"  # in a cell of its own, since tqdm warns if it finds no ipywidgets
+CELLS = [IMPORT, RUN, "print(results.states['complete'])", 'results = run("quickstart", overrides)']
 
 
 class RecordingClient(NotebookClient):
@@ -33,7 +33,7 @@ def folder(tmp_path_factory):
 def cells(folder, forks):
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code) for code in CELLS])
     client = RecordingClient(notebook, timeout=240, startup_timeout=120, kernel_name="python3")
-    return client.execute(cwd=folder, env=bare_environment(folder) | forks).cells
+    return client.execute(cwd=folder, env=bare_environment(folder) | forks).cells[1:]
 
 
 def printed(cell):

@@ -114,7 +114,9 @@ def test_without_rays_private_trainer_the_public_one_runs_a_group(capacity, tmp_
 
     monkeypatch.setenv(HEALTH_CHECK_VARIABLE, "0.1")
     with monkeypatch.context() as missing:
-        missing.setitem(sys.modules, "ray.train.v2.api.data_parallel_trainer", None)
+        private = "ray.train.v2.api.data_parallel_trainer"
+        missing.setattr(f"{private}.tag_train_v2_trainer", lambda trainer: None)  # which imports it too
+        missing.setitem(sys.modules, private, None)
         trainer = make_trainer(train, _OwnRendezvous(), run_config=RunConfig("public", str(tmp_path)))
     assert isinstance(trainer, TorchTrainer)
     trainer.fit()

@@ -46,7 +46,7 @@ def test_torch_is_not_started_where_ray_counts_no_gpu(tmp_path):
     assert (command.wait(), command.out) == (0, "True False\n"), command.err
 
 
-def test_only_the_gpus_that_work_are_given_to_ray(hdsweep, tmp_path):
+def test_only_the_gpus_that_work_are_given_to_ray(tmp_path):
     code = """if True:
         import ray
         from ray_jobs.cluster import connection as cluster
@@ -58,7 +58,7 @@ def test_only_the_gpus_that_work_are_given_to_ray(hdsweep, tmp_path):
         cluster.disconnect()
     """
     three = write_files(tmp_path / "site", {"dpctl.py": INTEL_DRIVER["dpctl.py"].replace("= 1", "= 3")})
-    command = hdsweep(code, program=["-c"], path=[three])
+    command = Command(tmp_path, code, program=["-c"], path=[three])
     assert command.wait() == 0, command.err
     assert "2 GPUs: 1 2\n" in command.out
 
