@@ -79,6 +79,7 @@ def test_a_folder_gives_what_a_data_set_would_count_in_order(models):
     assert answer == Unreadable(str(folder / "broken.png"), "No such file or directory")
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_number_of_images(models, monkeypatch):
     monkeypatch.setattr(predictor, "BATCH_IMAGES", 64)
     monkeypatch.setattr(parallel, "THREADS", 1)

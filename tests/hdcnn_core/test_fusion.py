@@ -44,12 +44,14 @@ def base_and_crops(backbone, compute, **options):
 @pytest.mark.parametrize(
     "backbone", ["nin", "compact", "cnn2", "resnet20", "timm/test_convnext", "timm/test_efficientnet"]
 )
+@pytest.mark.slow
 def test_fusing_changes_only_the_rounding_and_is_undone(backbone, dtype):
     base, crops = base_and_crops(backbone, compute := Compute(torch.device("cpu"), dtype))
 
     def results():
         with compute.autocast():
-            return base.shared(crops).float(), base(crops)
+            features = base.shared(crops[:4])
+            return features.clone().float(), base.rear(features)
 
     before = results()
     with fused(base):

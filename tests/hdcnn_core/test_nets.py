@@ -90,6 +90,7 @@ def test_too_small_an_image_is_infeasible():
 
 
 @pytest.mark.parametrize("name", [*BACKBONES, "torchvision/shufflenet_v2_x0_5"])
+@pytest.mark.slow
 def test_at_every_cut_a_component_starts_as_the_base_net_on_its_classes(name):
     base = net(name, size=(48, 48), width=0.05 if name in BACKBONES else 1).eval()
     pixels = torch.randint(256, (2, 3, 48, 48), generator=seeded())
@@ -122,6 +123,7 @@ def joined(blocks):
         ("torchvision/mnasnet0_5", 32, 20),
     ],
 )
+@pytest.mark.slow
 def test_a_librarys_net_is_cut_into_blocks_that_compute_its_features(name, side, count):
     library, _, model = name.partition("/")
     whole = timm.create_model(model) if library == "timm" else torchvision.models.get_model(model)

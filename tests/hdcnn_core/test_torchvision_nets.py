@@ -9,6 +9,8 @@ from hdcnn_core.backbones import Architecture, external, torchvision_nets
 from hdcnn_core.models.nets import BaseNet, count_parameters
 from tests.nets import seeded
 
+pytestmark = pytest.mark.slow
+
 
 def published(name, folder, monkeypatch):
     """Return torchvision's pretrained model, after putting random weights where it keeps its downloads."""

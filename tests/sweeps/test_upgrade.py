@@ -11,6 +11,8 @@ from sweeps.config import recipes
 from sweeps.run.finalists import TIMED
 from tests.sweeps.inline import built, run_inline, small
 
+pytestmark = pytest.mark.slow
+
 HOMES = Path(__file__).with_name("homes")
 ARCHIVES = sorted(HOMES.iterdir())
 SPACE = {"pq": [None, {"s": 2, "k": 8}], "fine": [{"iterations": 3}]}

@@ -23,8 +23,9 @@ pytestmark = pytest.mark.slow
 ARCHIVE = Path(__file__).with_name("all_stages") / "0.5.0.tar.xz"
 
 # What 0.6.0 changed on purpose, as its changelog says. None of it trains anything.
-TIMED_AGAIN = {"latency_ms", "base_latency_ms", "timed_on"}
-ZCA_COSTS = {"flops": 2 * (6 * 6 * 3) ** 2, "model_bytes": 47_232, "peak_memory_bytes": 47_232}
+TIMED_AGAIN = {"latency_ms", "base_latency_ms", "peak_memory_bytes", "timed_on"}
+"""Peak memory is measured with the latency, and depends on the number of threads."""
+ZCA_COSTS = {"flops": 2 * (6 * 6 * 3) ** 2, "model_bytes": 47_232}
 BASE_ROW = {"flops", "outputs", "score", "test", "timing"}
 """The stages of the row that a base net gains if it is as good as its HD-CNN."""
 BUILT = {"stages": {"timing"}, "heads": set(), "own": BASE_ROW}

@@ -85,6 +85,7 @@ PACKINGS = {
 
 @pytest.mark.parametrize("packing", [None, *PACKINGS])
 @pytest.mark.parametrize("mess", MESSES)
+@pytest.mark.slow
 def test_mess_and_packing_give_what_clean_parquet_gives(tmp_path, read, mess, packing):
     expected = read(write_data_set(tmp_path / "parquet", train=5, validation=2, test=1))
     path = tmp_path / "messy"

@@ -31,6 +31,7 @@ def letters(alphabet, count, seed=0, slant=0.0):
         ("EFKR4", {}),
     ],
 )
+@pytest.mark.slow
 def test_a_flip_is_found_only_if_it_turns_a_class_into_another(alphabet, expected):
     found = mirrored_pairs(*letters(alphabet, 40))
     assert expected.items() <= found.items()
@@ -42,6 +43,7 @@ def test_a_flip_is_found_only_if_it_turns_a_class_into_another(alphabet, expecte
     ("alphabet", "expected"),
     [("bd", (0, 1)), ("pq", (0, 1)), ("bcdehk", (0, 2)), ("EFKR4", None), ("cehk", None)],
 )
+@pytest.mark.slow
 def test_a_slant_that_the_classes_share_neither_hides_nor_makes_a_pair(alphabet, expected):
     assert mirrored_pairs(*letters(alphabet, 60, slant=0.3)).get("horizontal") == expected
 
@@ -58,6 +60,7 @@ def test_left_and_right_views_of_a_scene_are_found():
     assert "horizontal" in mirrored_pairs(thumbnails, np.arange(40) % 2)
 
 
+@pytest.mark.slow
 def test_classes_that_are_a_few_runs_of_similar_shots_are_not_taken_for_mirror_images():
     random, photos = np.random.default_rng(0), load_sample_images().images
     thumbnails = [thumbnail(view) for scene in range(120) for view in shots(random, photos[scene % 2], 8)]
@@ -68,6 +71,7 @@ def test_blank_images_and_a_class_of_one_image_give_no_pair():
     assert mirrored_pairs(list(np.zeros((5, 32, 32, 3), np.uint8)), np.array([0, 0, 1, 1, 2])) == {}
 
 
+@pytest.mark.slow
 def test_only_training_images_decide(tmp_path, source):
     for folder, (train, test) in {"training": ("bd", "EK"), "testing": ("EK", "bd")}.items():
         for split, alphabet in {"train": train, "validation": test, "test": test}.items():
@@ -79,6 +83,7 @@ def test_only_training_images_decide(tmp_path, source):
 
 @pytest.mark.parametrize("name", ["cifar10-10k", "tiny-imagenet-sample.zip", "crc-sample.zip"])
 @pytest.mark.parametrize("per_class", [10, None])
+@pytest.mark.slow
 def test_photographs_keep_every_flip(real_data, source, name, per_class):
     found = source(real_data / name)
     assert prepare_subset(found, range(len(found.classes)), Roomy(), Options(per_class)).mirrored_pairs == {}

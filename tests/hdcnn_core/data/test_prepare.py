@@ -115,6 +115,7 @@ def test_subsets_by_count_name_and_images_a_class(tmp_path):
     assert training(load(tmp_path, per_class=5)) < training(load(tmp_path, per_class=10))
 
 
+@pytest.mark.slow
 def test_layout_and_column_names_do_not_change_the_result(tmp_path):
     encoded, labels = pictures(100)
     write_parquet(tmp_path / "one.parquet", encoded, labels)
@@ -137,6 +138,7 @@ def test_layout_and_column_names_do_not_change_the_result(tmp_path):
 @pytest.mark.parametrize(
     ("odd", "shape", "side"), [(1, (9, 8), 8), (60, (10, 15), 10), (60, (300, 230), 224)]
 )
+@pytest.mark.slow
 def test_mixed_sizes_are_scaled_to_the_usual_shorter_side_or_to_data_size(tmp_path, odd, shape, side):
     (small, labels), (other, _) = pictures(50 if odd == 1 else 5), pictures(15, shape=shape)
     write_parquet(tmp_path / "train.parquet", [small[0], *other[:odd], *small[1:]], labels + [0] * odd)
@@ -207,6 +209,7 @@ def test_an_image_decodes_to_what_a_viewer_shows(encoded, colour):
     assert decode(encoded).getpixel((0, 0)) == colour
 
 
+@pytest.mark.slow
 def test_pngsuite_loads_and_exif_portraits_are_upright(real_data):
     def decoded(archive):
         with zipfile.ZipFile(io.BytesIO((real_data / archive).read_bytes())) as files:
@@ -218,6 +221,7 @@ def test_pngsuite_loads_and_exif_portraits_are_upright(real_data):
     assert all(np.abs(portrait - portraits[0]).mean() < 5 for portrait in portraits)
 
 
+@pytest.mark.slow
 def test_cifar100_has_its_known_counts_and_means(real_data):
     data = load(real_data / "cifar100")
     assert len(data["test"]) == 10_000

@@ -99,6 +99,7 @@ def test_ilsvrc_packed_unpacked_and_sorted_into_folders_are_one_data_set(tmp_pat
         read(write_files(tmp_path / "no kit", flat))
 
 
+@pytest.mark.slow
 def test_tiny_imagenet_has_its_known_counts_and_labels(tmp_path, real_data, source, read):
     shutil.unpack_archive(archive := real_data / "tiny-imagenet-sample.zip", folder := tmp_path / "tiny")
     write_files(folder, {"tiny-imagenet-200/test/images/test_0.JPEG": encode(PIXELS[0])})
@@ -114,6 +115,7 @@ def test_tiny_imagenet_has_its_known_counts_and_labels(tmp_path, real_data, sour
     } == frogs
 
 
+@pytest.mark.slow
 def test_crc_patches_are_the_authors(real_data, source):
     found = source(real_data / "crc-sample.zip")
     labels, slides = found.labels()["train"], np.array(found.groups(None)["train"])
@@ -130,6 +132,7 @@ def test_crc_patches_are_the_authors(real_data, source):
 
 
 @pytest.mark.parametrize(("group", "sides"), [(None, 8), (False, 32)])
+@pytest.mark.slow
 def test_crc_is_split_by_source_image_unless_the_papers_way_is_asked_for(real_data, source, group, sides):
     found = source(real_data / "crc-sample.zip")
     data, slides = prepare(found, range(4), group=group), np.array(found.groups(None)["train"])

@@ -200,6 +200,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="it needs Linux")
 @pytest.mark.parametrize(("name", "megabytes"), [("a.jpg", 200), ("a.png", 300)])
+@pytest.mark.slow
 def test_four_threads_on_very_large_images_take_little_memory(tmp_path, name, megabytes):
     Image.new("L", (9500, 9500), 90).save(tmp_path / name)
     done = subprocess.run(
@@ -226,6 +227,7 @@ threading.Thread(target=work).start()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
+@pytest.mark.slow
 def test_a_thread_gives_back_the_memory_of_a_large_image():
     done = subprocess.run([sys.executable, "-c", RETAINED], capture_output=True, check=True)
     assert int(done.stdout) / 1000 < 40
