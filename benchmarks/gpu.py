@@ -128,7 +128,7 @@ def cifar100(source, compute, epochs):
         line = f"CIFAR-100, seed {seed}: {time.perf_counter() - started:.1f} s of training"
         for split in ("validation", "test"):
             [found] = HDCNN(net, {}, compute).outputs(images(split).views(1))
-            line += f", {split} error {metrics.errors(found, images(split).labels)['error']:.2f}%"
+            line += f", {split} error {metrics.error(found, images(split).labels):.2f}%"
         print(line)
 
 

@@ -104,7 +104,7 @@ def alone(settings, home, folder):
     from hdcnn_core.device import Compute
     from sweeps.engine.context import WorkerCache
     from sweeps.engine.execute import execute
-    from sweeps.studies.hdcnn.evaluation import run_final, run_trial
+    from sweeps.run.trial_job import TrialJob
 
     stored, store = StoredSweep.open(home, "grid"), Home.open(folder).store("alone")
     data = stored.sources.of(settings).data
@@ -114,9 +114,9 @@ def alone(settings, home, folder):
     def runner(requests):
         return [store.find(request.key) or execute(request, bench) for request in requests]
 
-    run_trial(settings, TrialInputs(data), runner)
+    (job := TrialJob(settings, TrialInputs(data))).run(runner)
     seconds = time.perf_counter() - started
-    return seconds, run_final(settings, TrialInputs(data), runner).metrics["test_error"]
+    return seconds, job.test(runner).metrics["test_error"]
 
 
 def measure(overrides, folder):

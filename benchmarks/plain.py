@@ -163,7 +163,7 @@ class Pipeline:
             coarse, *fine = self._probabilities(components.values(), pictures)
         by_group, gate = dict(zip(components, fine, strict=True)), Gate(groups, beta, mixture="by_class")
         mixture = mix(coarse, gate, lambda k, rows: by_group[k][rows])
-        return metrics.errors(mixture.probabilities, torch.tensor(pictures.labels))["error"]
+        return metrics.error(mixture.probabilities, torch.tensor(pictures.labels))
 
     def _pictures(self, *splits, varied=True):
         rows = np.concatenate([self.data[split] for split in splits])

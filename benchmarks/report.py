@@ -22,7 +22,7 @@ from playwright.sync_api import sync_playwright
 from safetensors.numpy import save
 
 from hdcnn_core.data.splits import SPLITS
-from sweeps.config.objectives import ERRORS
+from sweeps.config.metrics import ERRORS
 from sweeps.config.sweep import Sweep
 from sweeps.engine.home import Home
 from sweeps.engine.shards import ShardWriter
@@ -31,9 +31,10 @@ from sweeps.report import sweep_report
 from sweeps.results.records import Record, Trial
 from sweeps.results.stored import StoredSweep
 from sweeps.run.finalists import Finalizer
+from sweeps.run.trial_job import TrialJob
+from sweeps.sources.data import DataStage
 from sweeps.sources.prepared import Sources
-from sweeps.stages import specs
-from sweeps.studies.hdcnn.evaluation import run_trial
+from sweeps.stages.shared.scoring import PREDICTIONS
 
 NAME, SIDE, A_PIECE = "large", 32, 3000
 DRAG = {"source_position": {"x": 9, "y": 5}, "target_position": {"x": 9, "y": 150}}
@@ -56,7 +57,7 @@ class MadeUp:
 
     def __call__(self, requests):
         for request in (request for request in requests if request.key not in self.built):
-            result, content, parts = getattr(self, request.spec.stage)(request.spec)
+            result, content, parts = getattr(self, request.stage.name)(request.stage)
             curves = {"train_loss": list(7 / np.arange(1, 46) + self.random.random()), "val_error": [50, 40]}
             artifact = request.artifact(result=result, curves=curves, seconds=1, images=1000)
             self.built[request.key] = self.store.publish(artifact, content, parts)
@@ -67,7 +68,7 @@ class MadeUp:
         pixels = self.random.integers(256, size=(len(rows), SIDE, SIDE, 3), dtype=np.uint8)
         result = {"classes": [f"class {c}" for c in range(self.classes)], "mirror": True}
         result["splits"] = dict.fromkeys(SPLITS, len(rows))
-        spec = specs.DataSpec(source_digest="", classes=(), per_class=None, size=None)
+        spec = DataStage(source_digest="", classes=(), per_class=None, size=None)
         arrays = {"images": pixels, "labels": self.labels} | dict.fromkeys(SPLITS, rows)
         return self.store.publish(Request(spec).artifact(result=result), save(arrays))
 
@@ -109,7 +110,7 @@ class MadeUp:
         error, base = (100 * (found[name] != self.labels).mean() for name in found)
         errors = {f"{split}_{kind}": error for kind in ERRORS} | {f"base_{split}_error": base}
         result = {"errors": errors, "share_run": [min(1, beta**0.5 / max(1, K))] * K}
-        return result, b"", [(specs.GUESSES, save(found))]
+        return result, b"", [(PREDICTIONS, save(found))]
 
     def test(self, spec):
         return self.score(spec, "test")
@@ -124,12 +125,12 @@ def make_up(home: Home, trials: int, classes: int, images: int) -> None:
     runner, first = MadeUp(home.store(NAME), classes, images), sweep.settings({})
     sources = Sources({first.data: runner.data()}, dict.fromkeys(sweep.backbones()))
     (stored := StoredSweep(home, sweep, sources)).save()
-    origin, ledger = sources.of(first), stored.ledger
+    origin, ledger = sources.of(first), stored.records
     for point in itertools.islice(sweep.space.points(), trials):
-        outcome = run_trial(settings := sweep.settings(point), origin, runner)
+        outcome = TrialJob(settings := sweep.settings(point), origin).run(runner)
         times = {"started": 0, "finished": 0}
         record = Record(
-            trial=ledger.next_number(),
+            trial=ledger.number_for(None),
             settings=settings,
             data_digest=origin.data.digest,
             outcome=outcome,

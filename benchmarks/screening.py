@@ -14,12 +14,13 @@ from dataclasses import dataclass
 from scipy.stats import spearmanr
 
 from ray_jobs.api import run
-from sweeps.config.settings import EarlyStopping, Head
+from sweeps.config.search_settings import EarlyStopping
+from sweeps.config.settings import Head
 from sweeps.config.sweep_file import load_sweep
 from sweeps.engine.home import Home
 from sweeps.engine.store import Store, stage_of
 from sweeps.results.records import Record
-from sweeps.results.seeds import seed_errors
+from sweeps.results.seeds import seed_values
 from sweeps.search.halving import SuccessiveHalving
 from sweeps.studies.fc.estimates import Noise
 
@@ -86,7 +87,7 @@ def main() -> None:
     def over_seeds(pair: str, head: Head) -> list[float]:
         held = [f"space.{name}={json.dumps([value])}" for name, value in json.loads(pair).items()]
         found = search(f"name={sweep.name}-chosen", "search.sampler=grid", f"model.head={list(head)}", *held)
-        return seed_errors(found[pair][head], "val", seeds)
+        return seed_values(found[pair][head], "val_error", seeds)
 
     exhaustive, screened = (
         search(),
@@ -97,7 +98,7 @@ def main() -> None:
     )
     for pair, records in exhaustive.items():
         full, truth = searched(records, store), errors(records)
-        winner = seed_errors(records[full.head], "val", seeds)
+        winner = seed_values(records[full.head], "val_error", seeds)
         print(f"| {pair} | all {len(records)} | {list(full.head)} | {full.seconds:.0f} | | | |")
         for method, choice in {
             "screen": searched(screened[pair], store),

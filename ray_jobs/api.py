@@ -5,7 +5,7 @@ from ray_jobs.planning import plan
 from ray_jobs.running import run
 from sweeps.commands.catalogue import catalogue
 from sweeps.commands.describe import describe
-from sweeps.commands.export import export
+from sweeps.commands.export import export, stage_tensors
 from sweeps.commands.gc.collector import gc
 from sweeps.commands.init.writing import init
 from sweeps.commands.schema import schema
@@ -24,6 +24,7 @@ __all__ = [
     "report",
     "run",
     "schema",
+    "stage_tensors",
     "status",
     "statuses",
 ]

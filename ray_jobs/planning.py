@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from hdcnn_core.errors import InputError
 from ray_jobs.ray_internals import cpu_count
 from sweeps.config.sweep import Sweep
-from sweeps.config.sweep_file import load_sweep
+from sweeps.config.sweep_file import SweepSource, load_sweep
 from sweeps.engine.home import Home
 
 if TYPE_CHECKING:
@@ -16,13 +16,20 @@ if TYPE_CHECKING:
 
 
 def plan(
-    sweep: str | Path,
+    sweep: SweepSource,
     overrides: Sequence[str] = (),
     *,
     home: str | Path | None = None,
     workers: int | None = None,
 ) -> Plan:
-    """What `hdsweep plan` shows. `workers` is how many like this machine's there will be."""
+    """Return what a sweep would build, and the time and disk that it would take, as `hdsweep plan` does.
+
+    Args:
+        sweep: A sweep file, the name of a built-in sweep, or a dict with a sweep file's content and a `name`.
+        overrides: KEY=VALUE strings, as on the command line.
+        home: The home's folder or s3:// URI. The default is $HDSWEEP_HOME, or ~/.hdsweep.
+        workers: How many workers like this machine's there will be.
+    """
     if workers is not None and workers < 1:
         raise InputError(f"--workers: {workers} is not allowed; give 1 or more")
     checked, place = load_sweep(sweep, overrides), Home.open(home)
@@ -42,7 +49,7 @@ def _local(sweep: Sweep, count: int | None) -> paces.Workers:
 
     cpus, gpus = cpu_count(), local_gpus().usable
     capacity = Capacity([{"CPU": cpus, "GPU": gpus}])
-    shape = capacity.shape(sweep.resources.default, on_gpus=gpus > 0)
+    shape = capacity.shape(sweep.resources["default"], on_gpus=gpus > 0)
     if shape.gpus and not gpus:
         raise InputError(
             f"{local_gpus().why_none()}resources.default: this machine has no GPU to time; "

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 from ray_jobs.cli.terminal import Terminal
 from ray_jobs.cluster.address import has_cluster
 from ray_jobs.log import logged
-from sweeps.config.sweep_file import load_sweep
+from sweeps.config.sweep_file import SweepSource, load_sweep
 from sweeps.engine.home import Home
+from sweeps.report import sweep_report
 from sweeps.results.definitions import project_folders
 from sweeps.results.table import Results
 from sweeps.run.sweep_run import SweepRun
 from sweeps.sources.data import open_subsets
+from sweeps.tracking.queue import MLflowTracking
 from sweeps.tracking.store import tracking_uri
 
 if TYPE_CHECKING:
@@ -23,9 +25,16 @@ if TYPE_CHECKING:
 
 
 def run(
-    sweep: str | Path, overrides: Sequence[str] = (), *, home: str | Path | None = None, quiet: bool = True
+    sweep: SweepSource, overrides: Sequence[str] = (), *, home: str | Path | None = None, quiet: bool = True
 ) -> Results:
-    """Run, resume or extend a sweep, as `hdsweep run` does. A user's mistake raises `InputError`."""
+    """Run, resume or extend a sweep, as `hdsweep run` does. A user's mistake raises `InputError`.
+
+    Args:
+        sweep: A sweep file, the name of a built-in sweep, or a dict with a sweep file's content and a `name`.
+        overrides: KEY=VALUE strings, as on the command line.
+        home: The home's folder or s3:// URI. The default is $HDSWEEP_HOME, or ~/.hdsweep.
+        quiet: False to show the progress and the summary.
+    """
     started = time.time()
     checked = load_sweep(sweep, overrides)
     place, folders = Home.open(home), project_folders(sweep, checked)
@@ -44,7 +53,7 @@ def run(
         if has_cluster():  # its checks come before the data, which may take long
             driver()
         terminal.say(f"{checked.name}: reading the data")
-        this = SweepRun(checked, subsets, place, folders)
+        this = SweepRun(checked, subsets, place, folders, tracking=MLflowTracking, report=sweep_report)
         try:
             terminal.introduce(this)
             terminal.mention_repairs(this)

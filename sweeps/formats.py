@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sweeps.config.objectives import ERRORS
-
 
 def percent(error: float) -> str:
     return f"{error:.2f}%"
@@ -51,27 +49,6 @@ def _scaled(count: float, unit: str) -> str:
     return f"{rounded / 1000**power:g} {' kMGT'[power].strip()}{unit}"
 
 
-METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "val_error": ("Validation error", percent),
-    "val_top5_error": ("Validation top-5 error", percent),
-    "val_balanced_error": ("Validation balanced error", percent),
-    "params": ("Parameters", "{:,.0f}".format),
-    "flops": ("Operations", operations),
-    "model_bytes": ("Size", size),
-    "components_run": ("Components run", "{:.2f}".format),
-}
-"""The heading and the form of each metric that can be an objective."""
-UNITS = {"params": " parameters", "flops": " per image", "components_run": " components per image"}
-
-
-def phrase(metric: str, value: float) -> str:
-    """Return a figure with its name, such as "4.20% test error" or "247 kB"."""
-    split, _, kind = metric.partition("_")
-    if kind in ERRORS:
-        return f"{percent(value)} {'test' if split == 'test' else 'validation'} {ERRORS[kind]}"
-    return METRICS[metric][1](value) + UNITS.get(metric, "")
-
-
 def _or_blank(show: Callable[[float], str]) -> Callable[[float | None], str]:
     return lambda value: "" if value is None else show(value)
 
@@ -81,7 +58,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
         show.__name__: _or_blank(show)
         for show in (percent, accuracy, points, operations, size, duration, times)
     },
-    "error_name": ERRORS.__getitem__,
     "counted": counted,
     "listing": listing,
 }

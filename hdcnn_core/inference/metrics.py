@@ -1,18 +1,25 @@
-"""Computes errors and confusion from predicted probabilities (N, C)."""
+"""Metrics of predicted probabilities (N, C) and true labels (N). It can be imported without torch."""
 
-from torch import Tensor, nn
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-def errors(probabilities: Tensor, labels: Tensor) -> dict[str, float]:
-    """Return the top-1, top-5 and class-balanced errors, in percent."""
-    wrong = probabilities.argmax(dim=1) != labels
-    counts = labels.bincount()
-    by_class = labels.bincount(wrong.double())[counts > 0] / counts[counts > 0]
-    return {
-        "error": 100 * int(wrong.sum()) / len(labels),
-        "top5_error": 100 * int(missed_top5(probabilities, labels).sum()) / len(labels),
-        "balanced_error": round(100 * by_class.mean().item(), 10),
-    }
+def error(probabilities: Tensor, labels: Tensor) -> float:
+    """Return the top-1 error, in percent."""
+    return 100 * int((probabilities.argmax(dim=1) != labels).sum()) / len(labels)
+
+
+def top5_error(probabilities: Tensor, labels: Tensor) -> float:
+    """Return the top-5 error, in percent."""
+    return 100 * int(missed_top5(probabilities, labels).sum()) / len(labels)
+
+
+def balanced_error(probabilities: Tensor, labels: Tensor) -> float:
+    """Return the mean of the classes' errors, in percent."""
+    counts, wrong = labels.bincount(), probabilities.argmax(dim=1) != labels
+    return round(100 * (labels.bincount(wrong.double())[counts > 0] / counts[counts > 0]).mean().item(), 10)
 
 
 def missed_top5(probabilities: Tensor, labels: Tensor) -> Tensor:
@@ -30,5 +37,7 @@ def confusion(probabilities: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     def by_class(values: Tensor) -> Tensor:
         return values.new_zeros(classes, classes).index_add_(0, labels, values) / counts
 
-    votes = nn.functional.one_hot(probabilities.argmax(dim=1), classes).to(probabilities.dtype)
+    votes = probabilities.new_zeros(probabilities.shape).scatter_(
+        1, probabilities.argmax(dim=1, keepdim=True), 1
+    )
     return by_class(votes), by_class(probabilities)

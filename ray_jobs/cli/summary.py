@@ -2,15 +2,12 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
-
-from rich.filesize import decimal
 
 from ray_jobs.cli.console import Printer
 from ray_jobs.cli.description import duration
 from sweeps.commands.status import Failure, failures
-from sweeps.config.objectives import ERRORS, error_kind, leading_metrics, ranking_metrics
 from sweeps.config.sweep import Sweep
 from sweeps.dotted import brief, short_names
 from sweeps.engine.home import Home
@@ -22,26 +19,7 @@ TRIALS_SHOWN = 5
 CAUSES_SHOWN = 5
 Rows = Sequence[dict[str, Any]]
 
-PERCENT = "{:.2f}%".format
-COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
-    "val_error": ("val error", PERCENT),
-    "flops": ("MFLOPs", lambda flops: f"{flops / 1e6:,.1f}"),
-    "model_bytes": ("size", decimal),
-    "val_top5_error": ("val top-5", PERCENT),
-    "val_balanced_error": ("val balanced", PERCENT),
-    "params": ("params", "{:,}".format),
-    "components_run": ("components", "{:.2f}".format),
-    "test_error": ("test error", PERCENT),
-    "test_top5_error": ("test top-5", PERCENT),
-    "test_balanced_error": ("test balanced", PERCENT),
-    **{
-        f"test_{kind}_{figure}": (heading, PERCENT)
-        for kind in ERRORS
-        for figure, heading in zip(FIGURES, ("test mean", "from", "to"), strict=True)
-    },
-    "latency_ms": ("ms an image", "{:.2f}".format),
-    "peak_memory_bytes": ("memory", decimal),
-}
+SEED_HEADINGS = dict(zip(FIGURES, ("test mean", "from", "to"), strict=True))
 FINALIST_COLUMNS = ("test_top5_error", "flops", "model_bytes", "latency_ms", "peak_memory_bytes")
 
 
@@ -65,7 +43,7 @@ def print_results(results: Results, sweep: Sweep, home: Home) -> None:
     if results.report:
         say(f"Report:  {(results.folder / 'report.html').as_uri()}")
     at_home = f"--home {shlex.quote(str(home))}"
-    if results.recommendation:
+    if results.recommendation and results.export_command:
         say(f"Model:   {results.export_command} {at_home}")
     say(f"MLflow:  hdsweep ui {at_home}")
 
@@ -108,32 +86,42 @@ def _best_trials(page: Printer, sweep: Sweep, trials: Rows, ranking: Sequence[in
     searched = {row["trial"]: row for row in trials if not row["variant"]}
     rows = [searched[number] for number in ranking if number in searched]
     if sweep.per:
-        rows, kind = list(best_of_each(rows).values()), error_kind(search)
+        rows, kind = list(best_of_each(rows).values()), search.kind
         tested = _seed_columns(sweep) or [f"test_{kind}"]
         metrics: list[str] = [*search.objectives, f"val_{kind}", *search.constraints, *tested]
     else:
         rows = rows[:TRIALS_SHOWN]
-        metrics = [*ranking_metrics(search), *search.constraints]
-    _table(page, rows, list(sweep.space.dimensions), metrics)
+        metrics = [*search.ranking_metrics, *search.constraints]
+    _table(page, sweep, rows, list(sweep.space.dimensions), metrics)
 
 
 def _finalists(page: Printer, sweep: Sweep, trials: Rows) -> None:
     rows = [row | {"variant": row["variant"] or ""} for row in trials if row["finalist"]]
-    metrics = [*leading_metrics(sweep.search), *FINALIST_COLUMNS, *_seed_columns(sweep)]
-    _table(page, sorted(rows, key=lambda row: row["search"] or ""), [*sweep.per, "variant"], metrics)
+    metrics = [*sweep.search.leading_metrics, *FINALIST_COLUMNS, *_seed_columns(sweep)]
+    _table(page, sweep, sorted(rows, key=lambda row: row["search"] or ""), [*sweep.per, "variant"], metrics)
 
 
 def _seed_columns(sweep: Sweep) -> list[str]:
-    return [f"test_{error_kind(sweep.search)}_{figure}" for figure in FIGURES if sweep.search.seeds > 1]
+    return [f"test_{sweep.search.kind}_{figure}" for figure in FIGURES if sweep.search.seeds > 1]
 
 
-def _table(page: Printer, rows: Rows, fields: Sequence[str], metrics: Sequence[str]) -> None:
+def _table(page: Printer, sweep: Sweep, rows: Rows, fields: Sequence[str], metrics: Sequence[str]) -> None:
+    """Print these metrics, as far as the study has them. A seed column is formatted like its metric."""
+    known, columns = sweep.search.metrics, {}
+    for name in metrics:
+        stem, _, figure = name.rpartition("_")
+        if metric := known.get(name):
+            columns[name] = name.replace("_", " ") if metric.split else metric.words, metric.format
+        elif stem in known:
+            columns[name] = SEED_HEADINGS[figure], known[stem].format
+
     def cells(row: dict[str, Any]) -> list[str]:
-        figures = ("" if row[metric] is None else COLUMNS[metric][1](row[metric]) for metric in metrics)
+        figures = ("" if row[name] is None else show(row[name]) for name, (_, show) in columns.items())
         return [str(row["trial"]), *(_cell(row[name], [r[name] for r in rows]) for name in fields), *figures]
 
-    metrics = list(dict.fromkeys(metrics))
-    page.table(("trial", *short_names(fields), *(COLUMNS[metric][0] for metric in metrics)), map(cells, rows))
+    page.table(
+        ("trial", *short_names(fields), *(heading for heading, _ in columns.values())), map(cells, rows)
+    )
 
 
 def _cell(value: Any, column: Sequence[Any]) -> str:

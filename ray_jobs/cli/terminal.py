@@ -12,9 +12,7 @@ from ray_jobs.cli.console import Printer, Redraw
 from ray_jobs.cli.description import duration, some
 from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
 from sweeps.config.recipes import RECIPES
-from sweeps.config.search_checks import IN_ROUNDS
 from sweeps.engine.store import stage_of
-from sweeps.formats import phrase
 from sweeps.results.ranking import rank
 from sweeps.run.progress import Progress
 from sweeps.run.sweep_run import SweepRun
@@ -36,13 +34,14 @@ class Terminal:
         self._printer.say(line)
 
     def introduce(self, run: SweepRun) -> None:
+        augmented = list(run.sweep.extremes("augment")) if "augment" in run.sweep.study.sections else []
         for section, data in run.sources.data.items():
             splits = ", ".join(
                 f"{count:,} {name.replace('_', '-')}" for name, count in data.result["splits"].items()
             )
             size = f" of {data.result['size']}" if "size" in data.result else ""
             self.say(f"{section.source}: {len(data.result['classes'])} classes; images{size}: {splits}")
-            if notes := preprocessing_notes(list(run.sweep.extremes("augment")), data):
+            if notes := preprocessing_notes(augmented, data):
                 self.say(f"{section.source}: {'; '.join(notes)}")
             if repeats := data.images - sum(data.result["splits"].values()):
                 self.say(
@@ -56,19 +55,20 @@ class Terminal:
             if files:
                 self.say(f"{source}: {len(files):,} file(s) are no part of the data: {some(files, 3)}")
         outcomes, screens = (
-            (t.record.outcome for t in run.ledger.trials.values()),
+            (t.record.outcome for t in run.records.trials.values()),
             run.sweep.sampler == "screen",
         )
-        done = sum(o.stands(run.sweep.search) or (screens and o.screened_out) for o in outcomes)
-        more = " at first" if run.wanted and run.sweep.sampler in IN_ROUNDS else ""
+        done = sum(o.is_settled(run.sweep.search) or (screens and o.screened_out) for o in outcomes)
+        more = " at first" if run.wanted and run.sweep.sampler_class.in_rounds else ""
         self.say(f"{run.wanted} trials to run{more} ({run.sweep.sampler}), {done} already done")
         if named := [*run.sweep.variants, *run.sweep.controls]:
             self.say(f"after them, from the best: {', '.join(named)}")
         if run.sweep.recipes != RECIPES:
             self.say("this sweep keeps the recipe defaults that it began with; another name gets today's")
-        if run.ledger.apart:
+        if run.records.set_aside:
             self.say(
-                f"{run.ledger.apart} earlier trials have other settings or data: they are kept, and left out"
+                f"{run.records.set_aside} earlier trials have other settings or data: "
+                "they are kept, and left out"
             )
 
     def place(self, shapes: Shapes, capacity: Capacity) -> None:
@@ -94,9 +94,11 @@ class Terminal:
         elapsed, left = time.monotonic() - self._started, status.seconds_left
         notes = [f"{run.finished}/{run.wanted}", f"{duration(elapsed)} so far"]
         notes.append("estimating the time left" if left is None else f"about {duration(left)} left")
-        if not run.sweep.per and (ranked := rank(list(run.ledger.trials.values()), run.sweep.search)):
+        if not run.sweep.per and (ranked := rank(list(run.records.trials.values()), run.sweep.search)):
             first = run.sweep.search.objectives[0]
-            notes.append(f"best {phrase(first, ranked[0].record.outcome.metrics[first])}")
+            notes.append(
+                f"best {run.sweep.search.metrics[first].phrase(ranked[0].record.outcome.metrics[first])}"
+            )
         rows = [("trials", run.finished, run.wanted, ", ".join(notes))]
         for stage in status.running[:STAGES_SHOWN]:
             note = (

@@ -5,13 +5,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from sweeps.config.settings import Workers
-from sweeps.engine.store import stage_of
+from sweeps.config.file_model import Workers
+from sweeps.engine.stage import Stage
 
 MAX_CPUS = 8
 """These nets gain little from more threads, so a larger machine runs several stages at once."""
-LIGHT = ("depth", "hierarchy", "score", "average")
-"""The stages that run no net."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +38,9 @@ class Shapes:
     def default(self) -> Shape:
         return self.by_stage["default"]
 
-    def of(self, key: str) -> Shape | None:
-        """Null: any group will do."""
-        return None if stage_of(key) in LIGHT else self.by_stage.get(stage_of(key), self.default)
+    def of(self, stage: Stage) -> Shape | None:
+        """Return the shape that a stage needs, or None if any group will do."""
+        return None if stage.runs_on == "any" else self.by_stage.get(stage.name, self.default)
 
     def __iter__(self) -> Iterator[Shape]:
         return iter(dict.fromkeys(self.by_stage.values()))

@@ -16,6 +16,7 @@ from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
 from ray_jobs.cluster.job_folder import enter_job_folder
 from sweeps.config.sweep import Sweep
 from sweeps.engine.files import Folder
+from sweeps.sources.user_code import function_code, study_code
 
 NODE_SECONDS = 120
 """A node may first have to fetch the job's files."""
@@ -28,14 +29,13 @@ class Probe:
     scratch: Folder
     token: str
     code: dict[str, str]
-    """The digest of the source of each of the user's own backbones."""
+    """The digest of the source of the user's own backbones, study and functions."""
 
     @classmethod
     def laid(cls, sweep: Sweep, scratch: Folder) -> Self:
         scratch.write(token := uuid.uuid4().hex, b"")
-        return cls(
-            scratch, token, {name: source_digest(name) for name, _ in sweep.backbones() if is_users_own(name)}
-        )
+        backbones = {name: source_digest(name) for name, _ in sweep.backbones() if is_users_own(name)}
+        return cls(scratch, token, backbones | study_code(sweep) | function_code(sweep))
 
     def check(self) -> None:
         """Raises on a node that could not build a stage."""
@@ -95,7 +95,7 @@ def _fault(probe: Probe) -> str:
 
 def settled_shapes(sweep: Sweep, capacity: Capacity, elastic: bool) -> Shapes:
     """They stay as they are for the run, since a result on a CPU depends on its threads."""
-    asked = {stage: workers for stage, workers in sweep.resources if workers}
+    asked = sweep.resources
     on_gpus = capacity.total("GPU") > 0
     if elastic and not on_gpus and any(workers.gpus is None for workers in asked.values()):
         answer = can_be_had(Shape(gpus=1))

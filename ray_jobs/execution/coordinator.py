@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
 from sweeps.engine.store import Artifact, Request, Store
-from sweeps.plan.time_left import Running
+from sweeps.run.progress import Running
 from sweeps.search.halving import SuccessiveHalving
 
 logger = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ class Coordinator:
         new, jobs = [], []
         for request in requests:
             if request.key not in self._jobs:
-                new.append(self._jobs.setdefault(request.key, _Job(request, self._shapes.of(request.key))))
+                new.append(self._jobs.setdefault(request.key, _Job(request, self._shapes.of(request.stage))))
             jobs.append(self._jobs[request.key])
             jobs[-1].search_ids.add(request.search_id)
         await asyncio.gather(*map(self._find_or_queue, new))

@@ -20,6 +20,7 @@ from ray_jobs.execution.pool import Pool, worker_pool
 from ray_jobs.ray_internals import has_autoscaler
 from sweeps.config.sweep import Sweep
 from sweeps.engine.home import Home
+from sweeps.plan.time_left import TimeEstimator
 from sweeps.run.sweep_run import SweepRun
 from sweeps.tracking.store import check_tracking
 
@@ -66,7 +67,9 @@ class Driver:
         with ExitStack() as stack:
             stack.enter_context(self.terminal.live())
             pool = stack.enter_context(worker_pool(run.store, shapes, self.probe, run.halving))
-            refusals = stack.enter_context(self._following(run, pool))
+            estimator = TimeEstimator(run, "cuda" if shapes.default.gpus else "cpu")
+            stack.enter_context(estimator.in_background())
+            refusals = stack.enter_context(self._following(run, pool, estimator))
             stack.push(lambda kind, error, trace: run.announce_end(error))  # `ray job stop` leaves 3 seconds
             if run.is_searching:
                 from ray_jobs.execution.tuning import (
@@ -79,7 +82,7 @@ class Driver:
             raise OSError(f"{'; '.join(refusals)}; fix or remove the node, then run the same command again")
 
     @contextmanager
-    def _following(self, run: SweepRun, pool: Pool) -> Iterator[list[str]]:
+    def _following(self, run: SweepRun, pool: Pool, estimator: TimeEstimator) -> Iterator[list[str]]:
         """Show the progress until the block ends. Yield the list to which refused GPUs are added."""
         over, refusals = threading.Event(), list[str]()
 
@@ -95,7 +98,8 @@ class Driver:
                     self.terminal.say(cause)
                 demand.set(status.unserved if self.elastic and not last else [])
                 self.terminal.await_room({s for s in set(status.unserved) if not capacity.count(s)})
-                self.terminal.show(run, run.progress(status.running, status.queued))
+                left = estimator.seconds_left(status.running)
+                self.terminal.show(run, run.progress(status.running, status.queued, left))
 
         thread = threading.Thread(target=follow, daemon=True)
         thread.start()

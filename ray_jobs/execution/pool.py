@@ -14,8 +14,8 @@ from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
 from ray_jobs.cluster.preflight import Probe
 from ray_jobs.execution.coordinator import Coordinator, Status
 from ray_jobs.ray_internals import HEAD_NODE
-from sweeps.engine.stage_client import Runner
 from sweeps.engine.store import Artifact, Request, Store
+from sweeps.engine.trial_context import Runner
 from sweeps.search.halving import SuccessiveHalving
 
 CLOSING_SECONDS = 15

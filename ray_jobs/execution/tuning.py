@@ -10,9 +10,8 @@ from ray.tune.search import Searcher
 from ray_jobs.cli.console import in_notebook
 from ray_jobs.execution.pool import Pool
 from ray_jobs.ray_internals import HEAD_NODE
-from sweeps.config.search_checks import IN_ROUNDS
 from sweeps.engine.files import Folder
-from sweeps.engine.stage_client import Outcome
+from sweeps.engine.outcome import Outcome
 from sweeps.run.trial_job import TrialJob
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ MAX_DRIVERS = 64
 class _Task:
     """One object, since Tune would pick dictionaries apart."""
 
-    order: TrialJob
+    job: TrialJob
     pool: Pool
 
     def __deepcopy__(self, memo: object) -> _Task:
@@ -41,7 +40,7 @@ class _Task:
 class TrialDriver(tune.Trainable):
     def step(self) -> dict[str, Any]:
         task = self.config["task"]
-        outcome = task.order.run(task.pool.build)
+        outcome = task.job.run(task.pool.build)
         return {"outcome": outcome.model_dump_json(), "done": True}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -63,7 +62,7 @@ class _Searcher(Searcher):
         if not (proposal := self._run.propose()):
             return None  # Tune asks again
         self._open[trial_id] = proposal
-        return {"task": _Task(proposal.order, self._pool)}
+        return {"task": _Task(proposal.job, self._pool)}
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
@@ -85,7 +84,7 @@ class _Searcher(Searcher):
 def run_trials(run: SweepRun, pool: Pool, groups: int, scratch: Folder) -> None:
     os.environ.update(TUNE_ENVIRONMENT)
     # Two a group keeps the workers busy while some trials wait for the same stage.
-    drivers = min(2 * groups, MAX_DRIVERS, MAX_DRIVERS if run.sweep.sampler in IN_ROUNDS else run.wanted)
+    drivers = min(2 * groups, MAX_DRIVERS, MAX_DRIVERS if run.sweep.sampler_class.in_rounds else run.wanted)
     # Capped by a resource too, or Tune starts new drivers where it could reuse them.
     share = {"CPU": 0, HEAD_NODE: round(0.98 / drivers, 4)}
     tune.Tuner(

@@ -16,7 +16,7 @@ from ray_jobs.execution.group import Group
 from sweeps.engine.context import WorkerCache
 from sweeps.engine.execute import execute
 from sweeps.engine.store import Artifact, Request
-from sweeps.plan.time_left import Running
+from sweeps.run.progress import Running
 
 REPORT_SECONDS = 1.0
 

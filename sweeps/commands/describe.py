@@ -7,9 +7,17 @@ from typing import Any
 from hdcnn_core.data.group_splits import count_groups
 from hdcnn_core.data.summary import summarize
 from sweeps.engine.home import Home
+from sweeps.engine.stage import Stage
 from sweeps.engine.store import Request
 from sweeps.sources.downloads import opened
-from sweeps.stages.specs import CensusSpec
+
+
+class CensusStage(Stage):
+    """The stored answer of `hdsweep data`. No trial asks for it."""
+
+    name, version = "census", 2
+
+    source_digest: str
 
 
 def describe(
@@ -19,6 +27,6 @@ def describe(
     place = Home.open(home)
     found, store = opened(str(source), place, group), place.store()
     groups = count_groups(found.groups(group))
-    request = Request(CensusSpec(source_digest=found.digest()))
+    request = Request(CensusStage(source_digest=found.digest()))
     artifact = store.find(request.key) or store.publish(request.artifact(result=asdict(summarize(found))))
     return artifact.result | groups | {"left_out": list(found.left_out)}

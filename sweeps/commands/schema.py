@@ -7,13 +7,15 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 
 from hdcnn_core.backbones import BACKBONES
 from sweeps.commands.catalogue import DATA_SETS
-from sweeps.config.dimensions import FIELDS
-from sweeps.config.settings import Range, SweepFile
+from sweeps.config.file_model import file_model, trial_fields
+from sweeps.config.registry import STUDIES, study_named
+from sweeps.config.settings import Range
 from sweeps.config.validation import FORMS, field_names
 from sweeps.dotted import within
 
 BY_HAND: dict[str, dict[str, Any]] = {
     "model.backbone": {"examples": [*BACKBONES, "timm/resnet18.a1_in1k"]},
+    "study": {"examples": list(STUDIES)},
     "data.source": {"examples": list(DATA_SETS)},
     "search.budget": {
         "description": "Give the time after which no more trials start, such as 90s, 30m, 1h30m or 2d.",
@@ -41,7 +43,7 @@ class _AsWritten(GenerateJsonSchema):
         match schema["function"]["function"].__name__:
             case "_no_flag":
                 return plain
-            case "_listed":
+            case "as_list":
                 return {"anyOf": [plain, plain["items"]]}
         return {"anyOf": [plain, {}]}
 
@@ -55,14 +57,16 @@ class _AsWritten(GenerateJsonSchema):
 
 def schema() -> dict[str, Any]:
     """What `hdsweep list --schema` prints."""
+    study = study_named("fc")  # it takes all that the HD-CNN study does
+    model, swept = file_model(study), trial_fields(study)
     _, found = models_json_schema(
-        [(SweepFile, "validation"), (Range, "validation")],
+        [(model, "validation"), (Range, "validation")],
         ref_template=DEFINITIONS + "{model}",
         schema_generator=_AsWritten,
     )
     definitions = found["$defs"]
     file: dict[str, Any] = definitions.pop("SweepFile")
-    fields = {name: _field(file, name, definitions) for name in field_names(SweepFile)}
+    fields = {name: _field(file, name, definitions) for name in field_names(model)}
     for name, form in FORMS.items():
         fields[name]["description"] = f"Give {form}."
     for name, keywords in BY_HAND.items():
@@ -71,9 +75,11 @@ def schema() -> dict[str, Any]:
     def dotted(properties: dict[str, Any]) -> dict[str, Any]:
         return {"type": "object", "properties": properties, "additionalProperties": False}
 
-    changes = dotted({name: fields[name] for name in FIELDS if not within(name, "data")})
+    changes = dotted({name: fields[name] for name in swept if not within(name, "data")})
     file["properties"] |= {
-        "space": dotted({name: _swept(fields[name]) for name in FIELDS}),
+        "params": {"type": "object", "description": "Give the settings of your own study."},
+        "space": {"patternProperties": {r"^params(\.|$)": {}}}
+        | dotted({name: _swept(fields[name]) for name in swept}),
         "variants": {"type": ["object", "null"], "additionalProperties": changes},
     }
     heading = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "An hdsweep sweep file"}

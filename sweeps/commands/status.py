@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from hdcnn_core.errors import InputError
 from sweeps.config.sweep import NAME, Sweep
 from sweeps.engine.home import Home
-from sweeps.results import table as results
+from sweeps.results import table
 from sweeps.results.definitions import DEFINITION
 from sweeps.results.integrity import broken_trials
 from sweeps.results.ranking import rank
@@ -92,11 +92,11 @@ def status_in(
         return Status(name, "unknown", states, problems=[why])
     stored = open_sweep(home, name)
     progress, sweep, trials = running(home, name), stored.sweep, stored.trials
-    broken = broken_trials(list(filter(None, [stored.leaderboard.recommended])), stored.store)
+    broken = broken_trials(stored, list(filter(None, [stored.leaderboard.recommended])))
     finalizer = Finalizer(stored, lambda trial: None, broken)
-    failed = sum(trial.record.outcome.state == "failed" for trial in stored.ledger.trials.values())
-    left = max(0, Searches(sweep, stored.sources.data, stored.ledger.trials).remaining - failed)
-    rows = results.rows(sweep, stored.leaderboard, {})
+    failed = sum(trial.record.outcome.state == "failed" for trial in stored.records.trials.values())
+    left = max(0, Searches(sweep, stored.sources.data, stored.records.trials).remaining - failed)
+    rows = table.rows(sweep, stored.leaderboard, {})
     return Status(
         name=name,
         state="running" if progress else "unfinished" if left or failed or finalizer.has_work else "finished",

@@ -6,21 +6,20 @@ from collections.abc import Callable
 from typing import Any
 
 from hdcnn_core.errors import InputError
-from sweeps.config.settings import Range, Settings
+from sweeps.config.settings import Range
 from sweeps.config.space import Choices, Dimension, Interval, Steps
-from sweeps.config.validation import field_names, unknown_field, validate
+from sweeps.config.validation import unknown_field, validate
 from sweeps.dotted import canonical, within
 
 Entry = list[Any] | dict[str, Any]
-FIELDS = list(field_names(Settings))
 
 
-def swept_fields(space: Any) -> dict[str, Entry]:
+def swept_fields(space: Any, fields: list[str]) -> dict[str, Entry]:
     if not isinstance(space, dict):
         raise InputError("space: give dotted names with lists, as in {hierarchy.K: [5, 9]}, or leave it out")
     for name in space:
-        if name not in FIELDS:
-            raise InputError(f"space.{name}: {unknown_field(str(name), FIELDS)}")
+        if name not in fields:
+            raise InputError(f"space.{name}: {unknown_field(str(name), fields)}")
     for inner, outer in itertools.permutations(space, 2):
         if within(inner, outer):
             raise InputError(f"space.{inner}: space.{outer} already sweeps it; keep one of the two")

@@ -10,6 +10,7 @@ from sweeps.config.last_run import data_versions, last_run
 from sweeps.config.settings import LENGTHS, Settings
 from sweeps.dotted import assign
 from sweeps.engine.files import Folder
+from sweeps.engine.study import Study
 
 Tree = dict[str, Any]
 Recipes = dict[str, dict[str, Tree]]
@@ -18,10 +19,10 @@ RECIPES: Recipes = YAML(typ="safe", pure=True).load(Path(__file__).parents[1] / 
 PIN = "recipes.json"
 
 
-def with_defaults(written: Tree, plain: Settings, recipes: Recipes) -> Tree:
-    """`plain` is what `written` means without any recipe."""
+def with_defaults(written: Tree, plain: Settings, recipes: Recipes, study: Study) -> Tree:
+    """Return `written` with the study's and the recipe's defaults. `plain` is what it means without them."""
     recipe = recipes.get(f"{plain.recipe} {plain.study}", recipes[plain.recipe])
-    defaults: Tree = {"hierarchy": None} if plain.study == "fc" else {}
+    defaults: Tree = dict(study.defaults)
     pretrained = bool(plain.model.weights)
     for entry in ("any", plain.model.backbone, *["pretrained"] * pretrained):
         for section, fields in recipe.get(entry, {}).items():

@@ -1,17 +1,14 @@
-"""The fields of a sweep file, with their limits, and the defaults that hold where a recipe gives none.
+"""The settings of one trial, with their limits, and the defaults that hold where a recipe gives none.
 
 A stored record that lacks a field takes its default from here, so a new field's default must change nothing.
 """
 
-import math
 import re
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     StrictBool,
     field_validator,
@@ -20,20 +17,14 @@ from pydantic import (
 
 from hdcnn_core.backbones import BACKBONES, LIBRARIES
 from hdcnn_core.errors import suggestion
+from sweeps.engine.frozen import FrozenModel
 
-MAX_TRIALS = 10_000
 MAX_WIDTH = 8
 MAX_HEAD_WIDTH, MAX_HEAD_DEPTH = 16_384, 8
 TRAINED = ("base", "fine", "finetune")
 LENGTHS = ("epochs", "iterations")
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-FOREIGN_BACKBONE = re.compile(rf"({'|'.join(LIBRARIES)})[\w.-]+|\w+(\.\w+)*:\w+")
-
-Metric = Literal[
-    "val_error", "val_top5_error", "val_balanced_error", "params", "flops", "model_bytes", "components_run"
-]
-Control = Literal["base", "double_width", "ensemble", "equal_compute", "int8"]
-METRICS: tuple[str, ...] = get_args(Metric)
+IMPORT_PATH = r"\w+(\.\w+)*:\w+"
+FOREIGN_BACKBONE = re.compile(rf"({'|'.join(LIBRARIES)})[\w.-]+|{IMPORT_PATH}")
 
 
 def _no_flag(value: Any) -> Any:
@@ -42,21 +33,12 @@ def _no_flag(value: Any) -> Any:
     return value
 
 
-def _listed(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
 def _widths(value: Any) -> Any:
     return [] if value is None else [value] if isinstance(value, int) else value
-
-
-def _seconds(value: Any) -> Any:
-    if not isinstance(value, str) or value.isdecimal():
-        return value
-    part = r"(\d+(?:\.\d+)?) *(s|sec|seconds?|m|min|minutes?|h|hours?|d|days?) *"
-    if not re.fullmatch(f"({part})+", value := value.strip().lower()):
-        raise ValueError("give a time such as 90s, 30m, 1h30m or 2d")
-    return sum(float(number) * UNITS[unit[0]] for number, unit in re.findall(part, value))
 
 
 def _known_backbone(name: str) -> str:
@@ -67,20 +49,13 @@ def _known_backbone(name: str) -> str:
 
 Number = Annotated[float, BeforeValidator(_no_flag)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_no_flag)]
-Part = Annotated[Number, Field(ge=0, lt=1)]
+Fraction = Annotated[Number, Field(ge=0, lt=1)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_no_flag)]
 Seed = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_no_flag)]
 HeadWidth = Annotated[Count, Field(le=MAX_HEAD_WIDTH)]
+ImportPath = Annotated[str, Field(pattern=f"^{IMPORT_PATH}$")]
 Head = tuple[int, ...]
 """The widths of the hidden layers, from the features to the classifier."""
-
-
-class FrozenModel(BaseModel):
-    """Validated defaults and finite numbers make equal settings serialise to equal text."""
-
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", validate_default=True, allow_inf_nan=False, serialize_by_alias=True
-    )
 
 
 class Data(FrozenModel):
@@ -90,7 +65,7 @@ class Data(FrozenModel):
     per_class: Count | None = None
     group: Annotated[str, Field(min_length=1)] | Literal[False] | None = None
     resize: Literal["crop", "whole"] | None = "crop"
-    """Null decides from the training images."""
+    """None decides from the training images."""
     version: Annotated[Literal[1, 2], BeforeValidator(_no_flag)] = 1
     """How images are read. 1 is as in release 0.5: docs/data.md lists the differences."""
 
@@ -102,12 +77,13 @@ class Data(FrozenModel):
 
 class Augment(FrozenModel):
     flip: bool | None = None
-    """Null decides from the training images."""
+    """None decides from the training images."""
     alternate: bool = False
     scale: Annotated[Number, Field(ge=1, le=4)] = 1
-    cutout: Part = 0
+    cutout: Fraction = 0
     rotate: Annotated[Number, Field(ge=0, le=180)] = 0
     vertical: bool = False
+    custom: Annotated[ImportPath | None, Field(exclude_if=lambda path: not path)] = None
 
 
 class Model(FrozenModel):
@@ -116,15 +92,15 @@ class Model(FrozenModel):
     width: Annotated[Positive, Field(le=MAX_WIDTH)] = 1
     shared: Annotated[int, Field(ge=0), BeforeValidator(_no_flag)] | None = None
     batch_norm: bool = True
-    dropout: Part = 0
+    dropout: Fraction = 0
     zca: bool = False
     init: Positive | Literal["he"] | None = None
     head: Annotated[tuple[HeadWidth, ...], Field(max_length=MAX_HEAD_DEPTH), BeforeValidator(_widths)] = ()
-    head_dropout: Part = 0.1
+    head_dropout: Fraction = 0.1
 
     @property
     def weights(self) -> bool | str:
-        """What `pretrained` comes to: null means yes for a library's model."""
+        """The effective value of `pretrained`: None means True for a library's model."""
         return self.backbone.startswith(LIBRARIES) if self.pretrained is None else self.pretrained
 
 
@@ -135,23 +111,23 @@ class Training(FrozenModel):
     lr: Positive = 0.016
     weight_decay: Annotated[Number, Field(ge=0)] = 0.1
     optimizer: Literal["muon", "sgd"] = "muon"
-    decay_at: tuple[Part, ...] | None = None
+    decay_at: tuple[Fraction, ...] | None = None
     decay_factor: Annotated[Positive, Field(le=1)] = 0.1
     nesterov: bool = False
     fan_in: Count | None = None
 
 
 class BaseTraining(Training):
-    label_smoothing: Part = 0
+    label_smoothing: Fraction = 0
     held_out: bool = False
     classifier_boost: Positive = 1
-    loss: Literal["cross_entropy", "hinge"] = "cross_entropy"
+    loss: Literal["cross_entropy", "hinge"] | ImportPath = "cross_entropy"
 
 
 class FineTraining(Training):
     epochs: Positive = 2
     lr: Positive = 0.008
-    label_smoothing: Part = 0
+    label_smoothing: Fraction = 0
     warm_classifier: bool = True
 
 
@@ -215,7 +191,7 @@ class Score(FrozenModel):
 class Settings(FrozenModel):
     """Everything that decides one trial's result. Any of it can be swept."""
 
-    study: Literal["hdcnn", "fc"] = "hdcnn"
+    study: str = "hdcnn"
     recipe: Literal["fast", "paper"] = "fast"
     seed: Seed = 0
     data: Data = Data()
@@ -223,7 +199,7 @@ class Settings(FrozenModel):
     model: Model = Model()
     base: BaseTraining = BaseTraining()
     hierarchy: Hierarchy | None = Hierarchy()
-    """Null: the flat base net."""
+    """None trains only the flat base net."""
     fine: FineTraining = FineTraining()
     finetune: Finetuning | None = None
     pq: PQ | None = None
@@ -231,6 +207,8 @@ class Settings(FrozenModel):
     gating: Gating = Gating()
     score: Score = Score()
     ensemble: Annotated[Count, Field(le=16)] = 1
+    params: dict[str, Any] = Field(default_factory=dict, exclude_if=lambda params: not params)
+    """The fields of the study's `Params`."""
 
     def with_head(self, head: Head) -> Self:
         return self.model_copy(update={"model": self.model.model_copy(update={"head": head})})
@@ -249,88 +227,3 @@ class Range(FrozenModel):
     high: Number
     log: bool = False
     step: Positive | None = None
-
-
-class EarlyStopping(FrozenModel):
-    reduction: Annotated[Count, Field(ge=2)] = 3
-    grace: Annotated[Number, Field(ge=0.001, le=0.5)] = 0.1
-
-
-class ScreeningSettings(FrozenModel):
-    share: Annotated[Positive, Field(le=1)] = 0.25
-    keep: Count = 1
-
-
-class Workers(FrozenModel):
-    workers: Annotated[Count, Field(le=1024)] = 1
-    gpus: Annotated[Number, Field(ge=0)] | None = None
-    """A worker. Null: one, if the cluster has any."""
-    cpus: Count | None = None
-
-    @model_validator(mode="after")
-    def _usable(self) -> Self:
-        if (self.gpus or 0) > 1:
-            raise ValueError(
-                f"a worker uses one GPU at most; for more, set workers: {math.ceil(self.gpus or 0)}"
-            )
-        if 0 < (self.gpus or 0) < (1 if self.workers > 1 else 0.01):
-            raise ValueError("give gpus: 1 for several workers, and at least 0.01 for one")
-        return self
-
-
-class Resources(FrozenModel):
-    """By the kind of stage. They are no part of a result's identity."""
-
-    default: Workers = Workers()
-    base: Workers | None = None
-    screen: Workers | None = None
-    confusion: Workers | None = None
-    fine: Workers | None = None
-    finetune: Workers | None = None
-    compress: Workers | None = None
-    outputs: Workers | None = None
-    test: Workers | None = None
-
-
-class SearchSettings(FrozenModel):
-    sampler: Literal["grid", "random", "tpe", "nsga2", "greedy", "screen"] | None = None
-    trials: Annotated[Count, Field(le=MAX_TRIALS)] | None = None
-    budget: Annotated[
-        Positive | None, BeforeValidator(_seconds, json_schema_input_type=float | str | None)
-    ] = None
-    """The seconds after which a run starts no more trials. It can be written as 90s, 30m, 1h30m or 2d."""
-    objectives: Annotated[tuple[Metric, ...], Field(min_length=1), BeforeValidator(_listed)] = ("val_error",)
-    constraints: dict[Metric, Number] = Field(default_factory=dict)
-    """The most that each of these metrics may be."""
-    finalists: Count = 1
-    seed: Seed = 0
-    seeds: Annotated[Count, Field(le=100)] = 1
-    per: Annotated[tuple[str, ...], BeforeValidator(_listed)] | None = None
-    max_width: HeadWidth = 4096
-    max_depth: Annotated[Count, Field(le=MAX_HEAD_DEPTH)] | None = None
-    early_stopping: EarlyStopping | None = None
-    screening: ScreeningSettings = ScreeningSettings()
-
-    @field_validator("early_stopping", mode="before")
-    @classmethod
-    def _switch(cls, value: Any) -> Any:
-        return {} if value is True or value in ("asha", "ASHA") else None if value is False else value
-
-    @property
-    def by_error_alone(self) -> bool:
-        return self.objectives == ("val_error",) and not self.constraints
-
-
-class ReportSettings(FrozenModel):
-    share_images: bool = False
-    """Keep the validation images in copies of the report that leave the home."""
-
-
-class SweepFile(Settings):
-    name: str
-    space: dict[str, Any] = Field(default_factory=dict)
-    search: SearchSettings = SearchSettings()
-    variants: dict[str, dict[str, Any]] | None = None
-    controls: Annotated[tuple[Control, ...], BeforeValidator(_listed)] | None = None
-    resources: Resources | None = None
-    report: ReportSettings = ReportSettings()

@@ -8,23 +8,20 @@ from functools import partial
 from typing import Any, Self
 
 from hdcnn_core.errors import InputError
-from sweeps.config.dimensions import FIELDS, dimension, first_value, swept_fields
+from hdcnn_core.user_code import imported
+from sweeps.config.dimensions import dimension, first_value, swept_fields
+from sweeps.config.file_model import ReportSettings, Resources, Workers, file_model, trial_fields
 from sweeps.config.lengths import with_point
 from sweeps.config.recipes import RECIPES, Recipes, Tree, overlay, with_defaults
-from sweeps.config.search_checks import IN_ROUNDS, planned
-from sweeps.config.settings import (
-    MAX_WIDTH,
-    Control,
-    Data,
-    ReportSettings,
-    Resources,
-    SearchSettings,
-    Settings,
-    SweepFile,
-)
+from sweeps.config.registry import SAMPLERS, load_study
+from sweeps.config.search_checks import resolve_search
+from sweeps.config.search_settings import SearchSettings
+from sweeps.config.settings import Data, Settings
 from sweeps.config.space import Choices, Point, Space, ends
 from sweeps.config.validation import unknown_field, validate
 from sweeps.dotted import assign_all, canonical, lookup, within
+from sweeps.engine.sampler import Sampler
+from sweeps.engine.study import Study
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 DEFAULT_TRIALS, TIMED_TRIALS = 50, 1000
@@ -34,6 +31,7 @@ MAX_DATA_SETS = 64
 @dataclass(frozen=True)
 class Sweep:
     name: str
+    study: Study
     fixed: dict[str, Any]
     """Settings as they were written. A point's values are laid over them."""
     space: Space
@@ -41,8 +39,9 @@ class Sweep:
     """With its sampler chosen, and `per` as names of dimensions."""
     variants: dict[str, Point]
     """For each, the fields in which it differs from the best point."""
-    controls: tuple[Control, ...]
-    resources: Resources
+    controls: tuple[str, ...]
+    resources: dict[str, Workers]
+    """`default`, and the stages that have their own."""
     report: ReportSettings
     written: dict[str, Any]
     """The sweep file's content, with any overrides."""
@@ -51,39 +50,47 @@ class Sweep:
     @classmethod
     def parse(cls, raw: dict[str, Any]) -> Self:
         """Check a sweep file's content, down to every listed value, without reading any data."""
-        swept = swept_fields(raw.get("space", {}))
-        first = {name: first_value(name, entry) for name, entry in swept.items()}
-        file = validate(SweepFile, assign_all(raw, first))
-        _check_name("name", file.name)
+        study = load_study(_study_name(raw))
+        fields = trial_fields(study)
         fixed = {name: value for name, value in raw.items() if name in Settings.model_fields}
+        for name in [
+            *fixed.keys() - fields,
+            *["controls"] * bool(raw.get("controls") and not study.controls),
+        ]:
+            raise InputError(f"{name}: this study has no use for it; leave it out")
+        swept = swept_fields(raw.get("space", {}), fields)
+        first = {name: first_value(name, entry) for name, entry in swept.items()}
+        file = validate(file_model(study), assign_all(raw, first))
+        _check_name("name", file.name)
 
         def checked(name: str, value: Any) -> Any:
-            settings = _resolved(with_point(fixed, {**first, name: value}), RECIPES, "space.")
+            settings = _resolved(study, with_point(fixed, {**first, name: value}), RECIPES, "space.")
             return lookup(settings.model_dump(mode="json"), name)
 
         space = Space({name: dimension(name, entry, partial(checked, name)) for name, entry in swept.items()})
-        space, search = planned(file, space)
+        space, search = resolve_search(study, file, space)
         controls = tuple(dict.fromkeys(file.controls or ()))
-        sweep = cls(
-            file.name,
-            fixed,
-            space,
-            search,
-            file.variants or {},
-            controls,
-            file.resources or Resources(),
-            file.report,
-            raw,
-        )
+        resources = {stage: workers for stage, workers in file.resources or Resources() if workers}
+        variants = file.variants or {}
+        sweep = cls(file.name, study, fixed, space, search, variants, controls, resources, file.report, raw)
         if sweep._within("data").size > MAX_DATA_SETS:
             raise InputError(f"space: the data fields give over {MAX_DATA_SETS} data sets; list fewer values")
         sweep.settings({})
+        study.check_sweep(sweep)
         sweep._check_variants()
         return sweep
 
     @property
     def sampler(self) -> str:
         return str(self.search.sampler)
+
+    @property
+    def sampler_class(self) -> type[Sampler]:
+        return self.study.samplers.get(self.sampler) or imported(SAMPLERS[self.sampler])
+
+    @property
+    def stage_names(self) -> list[str]:
+        return ["data", "backbone", *(stage.name for stage in self.study.stages)]
 
     @property
     def per(self) -> tuple[str, ...]:
@@ -96,36 +103,32 @@ class Sweep:
         default = self.space.size if self.sampler == "grid" else sampled
         return int(min((self.search.trials or default) * self.space.only(self.per).size, self.space.size))
 
-    @property
-    def is_exhaustive(self) -> bool:
-        return self.sampler not in IN_ROUNDS and self.space.is_grid and self.budget == self.space.size
-
     def search_of(self, point: Point) -> str:
-        """Names the search that a point belongs to. Trials compete only within one."""
+        """Return the id of the search that a point belongs to. Trials compete only within one."""
         return canonical({name: point[name] for name in self.per})
 
     def parts(self, names: Collection[str]) -> Iterator[Self]:
-        """For each combination of these fields' values, the sweep with only that one."""
+        """Yield, for each combination of these fields' values, the sweep with only that one."""
         for point in self.space.only(names).points():
             held = {name: Choices((value,)) for name, value in point.items()}
             yield replace(self, space=Space(self.space.dimensions | held))
 
     def settings(self, point: Point, variant: str | None = None) -> Settings:
-        """The fields that `point` leaves out take the first value of their dimension."""
+        """Return a point's settings. A swept field that it leaves out takes its first value."""
         rest = {name: ends(d)[0] for name, d in self.space.dimensions.items() if name not in point}
         tree = with_point(self.fixed, rest | point)
-        settings = _resolved(tree, self.recipes)
+        settings = _resolved(self.study, tree, self.recipes)
         if variant is None:
             return settings
         for name, value in self.variants[variant].items():
             tree = overlay(tree, name, value)
         # Rows are compared on one data set, also where a variant has another recipe.
-        return _resolved(tree, self.recipes, f"variants.{variant}.").model_copy(
+        return _resolved(self.study, tree, self.recipes, f"variants.{variant}.").model_copy(
             update={"data": settings.data}
         )
 
     def points_of(self, settings: Settings) -> Iterator[Point]:
-        """The points that give exactly these settings. Two may, where one spells out a default."""
+        """Yield the points that give exactly these settings. Two may, where one spells out a default."""
         tree, dimensions = settings.model_dump(mode="json"), self.space.dimensions
         for values in itertools.product(*(d.matches(lookup(tree, name)) for name, d in dimensions.items())):
             if self.settings(point := dict(zip(dimensions, values, strict=True))) == settings:
@@ -137,13 +140,13 @@ class Sweep:
         return list(dict.fromkeys(self.settings(point).data for point in points))
 
     def extremes(self, section: str) -> Iterator[Settings]:
-        """Settings that between them have each listed value and each bound in a section, in every variant."""
+        """Yield settings that cover each listed value and each bound in a section, in every variant."""
         swept = self._within(section).dimensions
         points = [{}, *({name: value} for name, d in swept.items() for value in ends(d))]
         return itertools.starmap(self.settings, itertools.product(points, [None, *self.variants]))
 
     def backbones(self) -> list[tuple[str, bool | str]]:
-        """Each pair of a backbone and its pretrained weights that a row can have."""
+        """Return each pair of a backbone and its pretrained weights that a row can have."""
         points = self.space.only(("model", "model.backbone", "model.pretrained")).points()
         found = itertools.starmap(self.settings, itertools.product(points, [None, *self.variants]))
         return list(dict.fromkeys((s.model.backbone, s.model.weights) for s in found))
@@ -152,17 +155,14 @@ class Sweep:
         return Space({name: d for name, d in self.space.dimensions.items() if within(name, section)})
 
     def _check_variants(self) -> None:
-        if "double_width" in self.controls and any(
-            2 * s.model.width > MAX_WIDTH for s in self.extremes("model")
-        ):
-            raise InputError(f"controls: double_width needs a model.width of at most {MAX_WIDTH // 2}")
+        fields = trial_fields(self.study)
         for variant, changes in self.variants.items():
             _check_name("variants", variant)
             if variant in self.controls:
                 raise InputError(f"variants.{variant}: a control has this name; give the variant another")
             for name in changes:
-                if name not in FIELDS:
-                    raise InputError(f"variants.{variant}.{name}: {unknown_field(name, FIELDS)}")
+                if name not in fields:
+                    raise InputError(f"variants.{variant}.{name}: {unknown_field(name, fields)}")
                 if within(name, "data"):
                     raise InputError(
                         f"variants.{variant}.{name}: rows are compared on one data set; use space"
@@ -170,13 +170,22 @@ class Sweep:
                 list(self.extremes(name.partition(".")[0]))  # any point may turn out to be the best
 
 
-def _resolved(written: Tree, recipes: Recipes, prefix: str = "") -> Settings:
-    settings = Settings.model_validate(with_defaults(written, validate(Settings, written, prefix), recipes))
-    for name in ("hierarchy", "finetune", "pq") if settings.study == "fc" else ():
-        if getattr(settings, name):
-            raise InputError(
-                f"{prefix}{name}: an fc study trains flat nets; leave it out, or set study: hdcnn"
-            )
+def _study_name(raw: dict[str, Any]) -> Any:
+    swept = space.get("study") if isinstance(space := raw.get("space"), dict) else None
+    names = swept if isinstance(swept, list) and swept else [swept or raw.get("study", "hdcnn")]
+    if any(name != names[0] for name in names):
+        raise InputError("space.study: a sweep is one study; write two sweeps, which will share their stages")
+    return names[0]
+
+
+def _resolved(study: Study, written: Tree, recipes: Recipes, prefix: str = "") -> Settings:
+    params = validate(study.Params, written.get("params", {}), f"{prefix}params.").model_dump(mode="json")
+    tree = with_defaults(written, validate(Settings, written, prefix), recipes, study)
+    settings = Settings.model_validate(tree | {"params": params})
+    try:
+        study.check_settings(settings)
+    except InputError as error:
+        raise InputError(f"{prefix}{error}") from None
     return settings
 
 

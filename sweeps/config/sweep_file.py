@@ -1,10 +1,13 @@
-"""Reads a sweep from YAML, and applies KEY=VALUE overrides."""
+"""Reads a sweep from YAML or a dict, and applies KEY=VALUE overrides."""
 
+import inspect
 import re
-from collections.abc import Sequence
+import reprlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_jsonable_python
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -26,8 +29,43 @@ LISTS = ("classes", "groups", "decay_at", "scales", "head")
 """Fields of which a list is one value."""
 
 
-def load_sweep(sweep: str | Path, overrides: Sequence[str] = ()) -> Sweep:
-    """`sweep` is a file or the name of a built-in sweep."""
+type SweepSource = str | Path | Mapping[str, Any]
+"""A sweep file, the name of a built-in sweep, or the content of a sweep file."""
+
+
+def load_sweep(sweep: SweepSource, overrides: Sequence[str] = ()) -> Sweep:
+    raw = _from_mapping(sweep) if isinstance(sweep, Mapping) else _from_file(sweep)
+    for override in overrides:
+        raw = _override(raw, override)
+    parsed = Sweep.parse(raw)
+    check_lengths(raw)  # not in `parse`, which must open all that an earlier release stored
+    return parsed
+
+
+def _from_mapping(content: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a copy in plain JSON types, as it will be stored."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, type) or inspect.isfunction(value):
+            if value.__module__ == "__main__" or "<" in value.__qualname__:
+                raise InputError(
+                    f"{value.__name__}: workers must import it; define it at the top of a module"
+                )
+            return f"{value.__module__}:{value.__qualname__}"
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        if isinstance(value, Mapping | range):
+            return dict(value) if isinstance(value, Mapping) else list(value)
+        raise InputError(f"{reprlib.repr(value)}: a sweep holds only numbers, text, paths, lists and dicts")
+
+    try:
+        raw: dict[str, Any] = to_jsonable_python(content, fallback=plain)
+    except ValueError as error:
+        raise InputError(f"the sweep cannot be read ({error}); give plain lists and dicts") from None
+    return raw
+
+
+def _from_file(sweep: str | Path) -> dict[str, Any]:
     path = user_path(sweep)
     if not path.is_file():
         if str(sweep) not in BUILT_IN:
@@ -39,12 +77,7 @@ def load_sweep(sweep: str | Path, overrides: Sequence[str] = ()) -> Sweep:
     raw = _parse(as_text(path.read_bytes()), str(path))
     if not isinstance(raw, dict):
         raise InputError(f"{path}: holds no fields; write lines like 'data: {{source: digits}}'")
-    raw = {"name": path.stem, **raw}
-    for override in overrides:
-        raw = _override(raw, override)
-    parsed = Sweep.parse(raw)
-    check_lengths(raw)  # not in `parse`, which must open all that an earlier release stored
-    return parsed
+    return {"name": path.stem, **raw}
 
 
 def _parse(content: str, origin: str) -> Any:

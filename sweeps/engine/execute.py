@@ -1,67 +1,49 @@
-"""Runs one stage in this process and stores what came of it."""
+"""Builds one stage in this process, and stores its result."""
 
+import json
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from hdcnn_core.distributed import ProcessGroup
 from hdcnn_core.errors import DivergedError, InfeasibleError
 from hdcnn_core.training.loop import Progress
+from hdcnn_core.user_code import import_unchanged
 from sweeps.engine.checkpoints import Checkpoints
-from sweeps.engine.context import Judge, StageContext, StageOutput, WorkerCache, as_file
+from sweeps.engine.context import ShouldContinue, StageContext, WorkerCache, as_file
 from sweeps.engine.shards import ShardWriter
+from sweeps.engine.stage import StageOutput
 from sweeps.engine.store import Artifact, Request
-from sweeps.stages import learning, scoring, specs, timing
 
 logger = logging.getLogger(__name__)
-
-BUILDERS: dict[type[specs.Spec], Callable[[Any, StageContext], StageOutput]] = {
-    specs.ZCASpec: learning.zca,
-    specs.BaseSpec: learning.base,
-    specs.DepthSpec: learning.depth,
-    specs.FlopsSpec: scoring.flops,
-    specs.ScreenSpec: learning.screen,
-    specs.ConfusionSpec: learning.confusion,
-    specs.HierarchySpec: learning.groups,
-    specs.FineSpec: learning.fine,
-    specs.FinetuneSpec: learning.finetune,
-    specs.CompressSpec: learning.compress,
-    specs.OutputsSpec: scoring.outputs,
-    specs.ScoreSpec: scoring.score,
-    specs.AverageSpec: scoring.average,
-    specs.FinalSpec: scoring.final,
-    specs.TimingSpec: timing.timing,
-}
-SHARED_OUT = (specs.TrainingSpec, specs.ConfusionSpec, specs.OutputsSpec, specs.FinalSpec)
-"""A team's leader builds the others alone."""
 
 
 def execute(
     request: Request,
-    bench: WorkerCache,
+    cache: WorkerCache,
     progress: Progress = lambda done, total: None,
-    judge: Judge = lambda errors, epochs: True,
+    should_continue: ShouldContinue = lambda errors, epochs: True,
 ) -> Artifact:
-    """Diverging and being infeasible are results, and are stored. A failure or an early stop is not.
+    """Build a stage and return its manifest.
 
-    Every member of a team calls this. Only the leader stores anything, or gets the real artifact.
+    A diverged or infeasible stage is stored like any other. One that failed or was stopped early is not.
+    Every rank of a process group calls this, but only rank 0 stores anything or gets the real manifest.
     """
-    leads, together = bench.compute.process_group.is_main, isinstance(request.spec, SHARED_OUT)
-    compute = bench.compute if together else replace(bench.compute, process_group=ProcessGroup())
-    if not (leads or together):
+    is_main, on_all = cache.compute.process_group.is_main, request.stage.runs_on == "all"
+    compute = cache.compute if on_all else replace(cache.compute, process_group=ProcessGroup())
+    if not (is_main or on_all):
         return request.artifact()
     try:
-        checkpoints = Checkpoints(bench.store.checkpoints, request.key)
-        inputs = StageContext(
-            bench, compute, request.inputs, progress, judge, checkpoints, ShardWriter(bench.store)
-        )
-        artifact, built = _build(request, inputs)
-        if not leads:
+        for import_path, digest in request.code.items():
+            import_unchanged(import_path, digest)
+        checkpoints, shards = Checkpoints(cache.store.checkpoints, request.key), ShardWriter(cache.store)
+        context = StageContext(cache, compute, request.inputs, progress, should_continue, checkpoints, shards)
+        artifact, output = _build(request, context)
+        if not is_main:
             return artifact
         if artifact.state != "pruned":
-            parts = ((name, as_file(tensors)) for name, tensors in built.parts.items())
-            artifact = bench.store.publish(artifact, as_file(built.tensors), parts)
+            parts = ((name, as_file(tensors)) for name, tensors in output.parts.items())
+            artifact = cache.store.publish(artifact, as_file(output.tensors), parts)
         checkpoints.discard()
         return artifact
     except Exception as error:
@@ -69,21 +51,29 @@ def execute(
         return request.artifact(state="failed", cause=f"{type(error).__name__}: {error}")
 
 
-def _build(request: Request, inputs: StageContext) -> tuple[Artifact, StageOutput]:
-    artifact, built = request.artifact(hardware=inputs.compute.describe()), StageOutput()
+def _build(request: Request, context: StageContext) -> tuple[Artifact, StageOutput]:
+    artifact, output = request.artifact(hardware=context.compute.describe()), StageOutput()
 
-    def counted(done: int, total: int) -> None:
+    def count_images(done: int, total: int) -> None:
         artifact.images = done
-        inputs.progress(done, total)
+        context.progress(done, total)
 
     try:
-        built = BUILDERS[type(request.spec)](request.spec, replace(inputs, progress=counted))
+        output = request.stage.build(replace(context, progress=count_images))
+        artifact.result, artifact.curves = _as_stored(output.result), _as_stored(output.curves)
     except (DivergedError, InfeasibleError) as error:
         artifact.state = "diverged" if isinstance(error, DivergedError) else "infeasible"
-        artifact.cause = str(error)
-    if built.stopped:
-        artifact.state, artifact.cause = "pruned", built.stopped
-    artifact.result, artifact.curves = built.result, built.curves
-    artifact.parts = inputs.shelf.parts()
-    artifact.seconds = inputs.checkpoints.seconds
-    return artifact, built
+        artifact.cause, output = str(error), StageOutput()
+    if output.stopped:
+        artifact.state, artifact.cause = "pruned", output.stopped
+    artifact.parts = context.shards.parts()
+    artifact.seconds = context.checkpoints.seconds
+    return artifact, output
+
+
+def _as_stored(values: dict[str, Any]) -> Any:
+    """Return the values as they will be read back, so that a resumed trial sees the same as the first."""
+    try:
+        return json.loads(json.dumps(values, allow_nan=False, default=lambda array: array.tolist()))
+    except ValueError:
+        raise DivergedError("a result is NaN or infinite") from None

@@ -1,4 +1,4 @@
-"""A result that is too large for memory is stored piece by piece, and its own file lists the pieces."""
+"""A result that is too large for memory is stored in shards, and its own file lists their digests."""
 
 import secrets
 from dataclasses import dataclass, field
@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from sweeps.engine.store import File, Store
 
-PIECES = "pieces"
+SHARDS = "pieces"
+"""The name of that list in the file."""
 
 
 @dataclass(frozen=True)
 class ShardWriter:
-    """Writes each piece under its digest. Another sweep may refer to it at once, so only `gc` removes it."""
+    """Writes each shard under its digest. Another sweep may refer to it at once, so only `gc` removes it."""
 
     store: Store
     files: list[File] = field(default_factory=list)
@@ -23,9 +24,9 @@ class ShardWriter:
         self.files.append(self.store.write(content))
 
     def listing(self) -> dict[str, NDArray[np.uint8]]:
-        """With it in the stage's file, that file's digest stands for all of the content."""
+        """Return the tensor that lists the shards. With it, the file's digest covers all of the content."""
         digests = [list(bytes.fromhex(file.digest)) for file in self.files]
-        return {PIECES: np.array(digests, np.uint8)} if digests else {}
+        return {SHARDS: np.array(digests, np.uint8)} if digests else {}
 
     def parts(self) -> dict[str, File]:
         return {str(number): file for number, file in enumerate(self.files)}
@@ -33,7 +34,7 @@ class ShardWriter:
 
 @dataclass(frozen=True)
 class DraftShardWriter(ShardWriter):
-    """Keeps its pieces under random names until `commit`, so that it can always remove them safely.
+    """Keeps its shards under random names until `commit`, so that it can always remove them safely.
 
     The names look like digests, so `gc` spares them while a sweep runs, and frees those of a killed one.
     """
@@ -49,18 +50,18 @@ class DraftShardWriter(ShardWriter):
         self.files.append(File.of(content))
 
     def commit(self) -> None:
-        """Rename the pieces to their digests."""
+        """Rename the shards to their digests."""
         folder = self.store.root / "files"
         for name, file in zip(self._drafts, self.files, strict=True):
             folder.system.move(f"{folder.path}/{name}", f"{folder.path}/{file.digest}")
         self._drafts.clear()
 
     def clear(self) -> None:
-        """Remove the pieces that are not committed."""
+        """Remove the shards that are not committed."""
         while self._drafts:
             self.store.remove(self._drafts.pop())
         self.files.clear()
 
 
-def pieces(listing: Any) -> list[str]:
+def shard_digests(listing: Any) -> list[str]:
     return [bytes(digest).hex() for digest in listing.tolist()]

@@ -1,4 +1,4 @@
-"""Stage results: immutable files named by digest, and one manifest a key, written last."""
+"""Stage results: immutable files named by digest, and one manifest per key, written last."""
 
 import hashlib
 from collections.abc import Callable, Iterable
@@ -6,15 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sweeps.dotted import fingerprint
 from sweeps.engine.files import Folder
-from sweeps.stages.specs import Spec
+from sweeps.engine.stage import Curves, Stage
 
 State = Literal["complete", "pruned", "diverged", "infeasible", "failed"]
-Curves = dict[str, list[float]]
-"""A value an epoch, by name."""
 
 
 class DamagedError(OSError):
@@ -31,21 +29,23 @@ class File(BaseModel):
 
 
 class Artifact(BaseModel):
-    """A stage's manifest."""
+    """The manifest of a built stage: what it was built from, and what came of it."""
 
     format: Literal[1] = 1
     key: str
     spec: dict[str, Any]
+    """The stage's fields."""
     inputs: dict[str, str]
+    code: dict[str, str] = Field(default_factory=dict, exclude_if=lambda code: not code)
     state: State = "complete"
     cause: str | None = None
     digest: str = ""
-    """Of the stage's file, if it has one."""
+    """The SHA-256 of the stage's file, if it has one."""
     size: int = 0
     parts: dict[str, File] = {}
     """Its files, if it has several that later stages take one at a time."""
     result: dict[str, Any] = {}
-    """Small findings. A later stage that needs one takes it into its spec."""
+    """Small JSON values. A later stage that needs one takes it as a field."""
     curves: Curves = {}
     seconds: float = 0
     images: int = 0
@@ -57,7 +57,7 @@ class Artifact(BaseModel):
         return [*[File(digest=self.digest, size=self.size)] * bool(self.digest), *self.parts.values()]
 
     def part(self, name: str, before: Artifact) -> Artifact:
-        """One part, as an input in place of the stage whose weights it went on from."""
+        """Return one part as an input. It replaces `before`, the stage whose weights it started from."""
         return before.model_copy(update=dict(self.parts[name]))
 
 
@@ -67,37 +67,44 @@ class TrialInputs:
 
     data: Artifact
     backbone: Artifact | None = None
+    code: dict[str, str] = field(default_factory=dict)
+    """The source digest of the user's study, stages, loss and augmentation, by import path."""
 
     @property
-    def code(self) -> str:
+    def backbone_code(self) -> str:
         return str(self.backbone.spec["code"]) if self.backbone else ""
 
     @property
     def backbone_digest(self) -> str:
-        return fingerprint([self.code, self.backbone.digest]) if self.backbone else ""
+        return fingerprint([self.backbone_code, self.backbone.digest]) if self.backbone else ""
+
+    @property
+    def code_digest(self) -> str:
+        return fingerprint(self.code) if self.code else ""
 
 
 @dataclass(frozen=True)
 class Request:
-    spec: Spec
+    """A stage with its inputs."""
+
+    stage: Stage
     inputs: dict[str, str] = field(default_factory=dict)
     """The digest of each input's content."""
     search_id: str = ""
     """If the stage may be stopped early, the search whose other trials it must keep up with."""
+    code: dict[str, str] = field(default_factory=dict)
+    """The source digest of the user's code that it runs, by import path."""
 
     @cached_property
     def key(self) -> str:
-        spec = self.spec
-        identity = [
-            spec.stage,
-            spec.version,
-            spec.model_dump(mode="json", exclude_defaults=True),
-            self.inputs,
-        ]
-        return f"{spec.stage}-{spec.version}-{fingerprint(identity)}"
+        name, version = self.stage.name, self.stage.version
+        fields = self.stage.model_dump(mode="json", exclude_defaults=True)
+        identity = [name, version, fields, self.inputs, *filter(None, [self.code])]
+        return f"{name}-{version}-{fingerprint(identity)}"
 
     def artifact(self, **fields: Any) -> Artifact:
-        return Artifact(key=self.key, spec=self.spec.model_dump(mode="json"), inputs=self.inputs, **fields)
+        spec = self.stage.model_dump(mode="json")
+        return Artifact(key=self.key, spec=spec, inputs=self.inputs, code=self.code, **fields)
 
 
 def stage_of(key: str) -> str:
@@ -110,8 +117,10 @@ def version_of(key: str) -> int:
 
 @dataclass(frozen=True)
 class Store:
-    """Needs no locks. Two writers of one key may produce different bytes, since GPU training is not
-    repeatable, so a late writer adopts the earlier result, and each sweep `pins` the first that it saw.
+    """The stored stages of a home, as one sweep sees them.
+
+    It needs no locks. Two writers of one key may produce different bytes, since GPU training is not
+    repeatable. So a late writer adopts the earlier result, and each sweep pins the first that it saw.
     """
 
     root: Folder
@@ -121,7 +130,7 @@ class Store:
     def find(self, key: str) -> Artifact | None:
         for folder in (self.pins, self.root / "manifests"):
             artifact = folder.load(f"{key}.json", Artifact)
-            if artifact and self._is_whole(artifact):
+            if artifact and self._is_complete(artifact):
                 if folder is not self.pins:
                     self.pins.save(f"{key}.json", artifact)
                 return artifact
@@ -145,8 +154,8 @@ class Store:
             raise self._damaged(digest)
         return content
 
-    def read_part(self, digest: str, offset: int, size: int, is_sound: Callable[[bytes], bool]) -> bytes:
-        if not is_sound(content := self._files.read_part(digest, offset, size)):
+    def read_part(self, digest: str, offset: int, size: int, is_intact: Callable[[bytes], bool]) -> bytes:
+        if not is_intact(content := self._files.read_part(digest, offset, size)):
             raise self._damaged(digest)
         return content
 
@@ -168,7 +177,7 @@ class Store:
         self.remove(digest)
         return DamagedError(f"{self._files}/{digest} was damaged and is now removed; run again to rebuild it")
 
-    def _is_whole(self, artifact: Artifact) -> bool:
+    def _is_complete(self, artifact: Artifact) -> bool:
         return all(self.size(file.digest) == file.size for file in artifact.files)
 
     @property

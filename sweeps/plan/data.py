@@ -3,7 +3,6 @@
 import itertools
 import math
 import time
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from hdcnn_core.data.prepare import choose_rows, positions
 from hdcnn_core.data.source import Indices
 from hdcnn_core.data.splits import make_splits
 from sweeps.dotted import fingerprint
+from sweeps.engine.estimate import DataSummary
 from sweeps.engine.shards import DraftShardWriter
 from sweeps.engine.store import Artifact, File, Request, Store
 from sweeps.sources.data import Subset
@@ -22,22 +22,8 @@ SAMPLE_IMAGES = (16, 1024)
 SAMPLE_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
-class DataSummary:
-    request: Request
-    artifact: Artifact
-    stored: bool
-    shape: tuple[int, int]
-    """Height and width."""
-    trained: tuple[int, ...]
-    """For each class, its images in the fit and held-out splits."""
-
-    def count(self, *splits: str) -> int:
-        return sum(self.artifact.result["splits"][split] for split in splits)
-
-
-def outline(subset: Subset, store: Store) -> DataSummary:
-    """`store` is a dry one."""
+def summarize_data(subset: Subset, store: Store) -> tuple[DataSummary, bool]:
+    """Return the summary, and whether the data is stored. `store` belongs to a `dry_home`."""
     source, request = subset.source, subset.request()
     rows = choose_rows(source, subset.classes, subset.options)
     labels, splits = _splits(subset, rows)
@@ -45,7 +31,7 @@ def outline(subset: Subset, store: Store) -> DataSummary:
     stored = subset.stored(store) or _stored_with_other_options(subset, store)
     if stored and "size" in stored.result:
         width, height = map(int, stored.result["size"].split("×"))
-        return DataSummary(request, stored, True, (height, width), trained)
+        return DataSummary(stored, (height, width), trained), True
     shape, pace = _sampled(subset, rows["train"])
     expected = request.artifact(
         digest=fingerprint(request.key),
@@ -58,7 +44,7 @@ def outline(subset: Subset, store: Store) -> DataSummary:
             "mirror": source.mirror,
         },
     )
-    return DataSummary(request, stored or expected, bool(stored), shape, trained)
+    return DataSummary(stored or expected, shape, trained), bool(stored)
 
 
 def _stored_with_other_options(subset: Subset, store: Store) -> Artifact | None:
@@ -66,9 +52,9 @@ def _stored_with_other_options(subset: Subset, store: Store) -> Artifact | None:
 
     All that was trained on that file serves. Only decoding every image can tell.
     """
-    digests = {subset.spec.source_digest, subset.source.stamp_digest()}
+    digests = {subset.stage.source_digest, subset.source.stamp_digest()}
     specs = (
-        subset.spec.model_copy(update={"source_digest": digest, "resize": resize, "data_version": version})
+        subset.stage.model_copy(update={"source_digest": digest, "resize": resize, "data_version": version})
         for digest, resize, version in itertools.product(digests, ("crop", "whole", None), (1, 2))
     )
     if others := {found.digest for spec in specs if (found := store.find(Request(spec).key))}:

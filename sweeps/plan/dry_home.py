@@ -17,6 +17,6 @@ class _Dry(Folder):
         return math.inf
 
 
-def dry(home: Home) -> Home:
-    """Its stores follow a sweep's pins, and add none."""
+def dry_home(home: Home) -> Home:
+    """Return the home with writing and deleting disabled. Its stores follow a sweep's pins, and add none."""
     return Home(_Dry(home.root.system, home.root.path), home.path)

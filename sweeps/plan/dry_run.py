@@ -1,28 +1,30 @@
-"""Goes through a sweep as a run would, with its own searches and study, and builds nothing."""
+"""Goes through a sweep as a run would, with its own samplers and study, and builds nothing.
 
+It is the one model of a sweep's work: both `plan` and the time left of a run come from it.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from sweeps.config.recipes import pinned_recipes
 from sweeps.config.sweep import Sweep
-from sweeps.dotted import canonical
+from sweeps.engine.estimate import Estimate
 from sweeps.engine.home import Home
-from sweeps.engine.store import Request, Store
-from sweeps.plan.data import outline
-from sweeps.plan.dry_home import dry
+from sweeps.engine.outcome import Outcome
+from sweeps.engine.sampler import Suggestion
+from sweeps.engine.store import Artifact, Request, Store
+from sweeps.plan.data import summarize_data
+from sweeps.plan.dry_home import dry_home
 from sweeps.plan.dry_runner import DryRunner, Missing
 from sweeps.results.integrity import broken_trials
 from sweeps.results.records import Trial
 from sweeps.results.stored import StoredSweep
 from sweeps.run.finalists import Finalizer
 from sweeps.run.proposals import Proposal
-from sweeps.run.trial_job import TrialJob
 from sweeps.search.searches import Searches
-from sweeps.sources.data import open_subsets
+from sweeps.sources.backbone_code import BackboneStage
+from sweeps.sources.data import Subset, open_subsets
 from sweeps.sources.prepared import Sources
-from sweeps.stages.specs import BackboneSpec
-
-LEARNING = ("tpe", "nsga2")
-"""Samplers whose choices depend on results that do not exist yet."""
 
 
 @dataclass(frozen=True)
@@ -30,57 +32,88 @@ class DryRun:
     sweep: Sweep
     """With the recipes that it has pinned."""
     store: Store
-    runner: DryRunner
+    stored: dict[str, Artifact]
+    missing: dict[str, Missing]
     trials: list[Trial]
     """The rows of its table."""
     to_run: set[int]
-    """The numbers of those that have no outcome yet, or will get another."""
-    concluding: bool
-    """Whether any variant, control, test or seed is still owed."""
-    apart: int
+    """The numbers of the trials that have no outcome yet, or will get another."""
+    finalizing: bool
+    """True if any variant, control, test or seed is still to be done."""
+    set_aside: int
     """Earlier trials that have other settings or data."""
-    left: int
-    """Trials that the search wants, and has not started."""
+    unstarted: int
+    """Trials that the search wants, beyond its limit."""
 
 
-def dry_run(sweep: Sweep, home: Home, device: str = "cpu", limit: int | None = None) -> DryRun:
-    """The search starts at most `limit` trials."""
-    subsets, home = open_subsets(sweep, home), dry(home)
-    store, kept = home.store(sweep.name), home.kept(sweep.name)
-    sweep = replace(sweep, recipes=pinned_recipes(kept))
-    prepared = Sources.prepare(sweep, [], store)
-    outlines = {subset.data: outline(subset, store) for subset in subsets}
-    sources = replace(prepared, data={data: found.artifact for data, found in outlines.items()})
+class Simulator:
+    """Looks at the data and backbones once, and then makes any number of dry runs."""
 
-    runner = DryRunner(store, outlines.values(), device)
-    for data in outlines.values():
-        runner.note(
-            data.artifact, None if data.stored else Missing(data.request, data.artifact, "preparation")
+    def __init__(self, sweep: Sweep, subsets: Sequence[Subset], home: Home, device: str) -> None:
+        self._home = dry_home(home)
+        store = self._home.store(sweep.name)
+        self._sweep = replace(sweep, recipes=pinned_recipes(self._home.kept(sweep.name)))
+        prepared = Sources.prepare(self._sweep, [], store)
+        summaries = [(subset, *summarize_data(subset, store)) for subset in subsets]
+        self._sources = replace(prepared, data={s.data: found.artifact for s, found, _ in summaries})
+        self.runner = DryRunner(store, (summary for _, summary, _ in summaries), device)
+
+        def note(request: Request, artifact: Artifact, stored: bool) -> None:
+            missing = Missing(request, artifact, "preparation", Estimate(seconds=artifact.seconds))
+            self.runner.note(artifact, None if stored else missing)
+
+        for subset, summary, stored in summaries:
+            note(subset.request(), summary.artifact, stored)
+        for made in prepared.backbones.values():
+            if made and made.state == "complete":
+                note(Request(BackboneStage(**made.spec)), made, made not in prepared.built)
+
+    def run(self, limit: int | None = None, running: Iterable[Suggestion] = ()) -> DryRun:
+        """Simulate the rest of the sweep.
+
+        Args:
+            limit: The most trials that the search starts.
+            running: The trials that a run has started and not finished.
+        """
+        sweep, runner = self._sweep, self.runner
+        stored, to_run = StoredSweep(self._home, sweep, self._sources), set()
+        records, outcomes = stored.records, {t.record.trial: t.record.outcome for t in stored.trials}
+        broken = broken_trials(stored, stored.trials)
+        runner.restart()
+        runner.phase = "search"
+
+        def simulate(suggestion: Suggestion) -> Outcome:
+            runner.trials += 1
+            proposal = Proposal.of_suggestion(stored, suggestion)
+            records.save(proposal.trial(outcome := proposal.job.run(runner)))
+            to_run.add(proposal.number)
+            return outcome
+
+        for begun in running:
+            simulate(begun)
+        search = sweep.search.model_copy(update={"sampler": sweep.sampler_class.stand_in or sweep.sampler})
+        searches = Searches(replace(sweep, search=search), self._sources.data, records.trials)
+        while runner.trials != limit and (suggestion := searches.ask()):
+            searches.tell(suggestion.point, simulate(suggestion))
+
+        finalizer, runner.phase = Finalizer(stored, records.save, broken), "finalists"
+        finalizing = finalizer.has_work
+        finalizer.run(runner, at_once=1)
+        trials = sorted(stored.trials, key=lambda trial: trial.record.trial)
+        to_run |= {t.record.trial for t in trials if outcomes.get(t.record.trial) != t.record.outcome}
+        left = searches.remaining
+        return DryRun(
+            sweep,
+            stored.store,
+            runner.stored,
+            runner.missing,
+            trials,
+            to_run,
+            finalizing,
+            records.set_aside,
+            left,
         )
-    for made in filter(None, prepared.backbones.values()):
-        missing = Missing(Request(BackboneSpec(**made.spec)), made, "preparation")
-        if made.state == "complete":
-            runner.note(made, missing if made in prepared.built else None)
 
-    stored, to_run = StoredSweep(home, sweep, sources), set()
-    ledger, outcomes = stored.ledger, {trial.record.trial: trial.record.outcome for trial in stored.trials}
-    broken = broken_trials(stored.trials, store)
-    sampler = "random" if sweep.sampler in LEARNING else sweep.sampler
-    searched = replace(sweep, search=sweep.search.model_copy(update={"sampler": sampler}))
-    searches, runner.phase = Searches(searched, sources.data, ledger.trials), "search"
-    while runner.trials != limit and (asked := searches.ask()):
-        runner.trials += 1
-        point, screening = asked
-        settings, earlier = sweep.settings(point), ledger.trials.get(canonical(point))
-        number = earlier.record.trial if earlier else ledger.next_number()
-        outcome = (order := TrialJob(settings, sources.of(settings), screening)).run(runner)
-        ledger.save(Proposal(order, point, sweep.search_of(point), number, earlier).trial(outcome))
-        searches.tell(point, outcome)
-        to_run.add(number)
 
-    finalizer, runner.phase = Finalizer(stored, ledger.save, broken), "conclusion"
-    concluding = finalizer.has_work
-    finalizer.run(runner, at_once=1)
-    trials = sorted(finalizer.trials, key=lambda trial: trial.record.trial)
-    to_run |= {t.record.trial for t in trials if outcomes.get(t.record.trial) != t.record.outcome}
-    return DryRun(sweep, store, runner, trials, to_run, concluding, ledger.apart, searches.remaining)
+def dry_run(sweep: Sweep, home: Home, device: str = "cpu") -> DryRun:
+    return Simulator(sweep, open_subsets(sweep, home), home, device).run()

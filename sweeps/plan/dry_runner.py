@@ -1,74 +1,93 @@
-"""A runner that finds the stages that are stored, and stands in for the rest."""
+"""A runner that finds the stages that are stored, and takes each other stage's own estimate."""
 
+import statistics
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Literal
 
-import torch
-
-from hdcnn_core.device import Compute
-from hdcnn_core.errors import InfeasibleError
+from hdcnn_core.errors import InfeasibleError, InputError
 from sweeps.dotted import fingerprint
-from sweeps.engine.context import WorkerCache
-from sweeps.engine.execute import execute
-from sweeps.engine.store import Artifact, File, Request, Store
-from sweeps.plan.data import DataSummary
-from sweeps.plan.stand_ins import STAND_INS
-from sweeps.stages import specs
-from sweeps.stages.estimates.inputs import Given, StandIn
-from sweeps.stages.estimates.tasks import Work
+from sweeps.engine.estimate import DataSummary, Estimate, EstimateContext, Work
+from sweeps.engine.store import Artifact, File, Request, Store, stage_of
 
-CLUSTERING_SECONDS = 5
-"""For finding the true groups of stored base nets. Any after that are guessed."""
-Phase = Literal["preparation", "search", "conclusion"]
+BUILD_SECONDS = 5
+"""The most that is spent on stages that are `built_in_dry_run`. Any after that are estimated."""
+SAMPLED_MANIFESTS = 20
+Phase = Literal["preparation", "search", "finalists"]
 
 
 @dataclass(frozen=True)
 class Missing:
+    """A stage that a run would have to build."""
+
     request: Request
     artifact: Artifact
-    """Its stand-in. A stage that was tried has its `seconds`."""
+    """Its estimated manifest."""
     phase: Phase
-    work: Work = field(default_factory=list)
+    estimate: Estimate | None = field(default_factory=Estimate)
+    """None if the stage gives none, and no stage of its kind has been built."""
     after: tuple[str, ...] = ()
-    """The keys of the missing stages that it takes."""
-    guessed: bool = False
+    """The keys of the missing stages that it reads."""
     trials: int = 0
-    """How many the search has started when it is first asked for."""
+    """How many trials the search has started when it is first asked for."""
+
+    @property
+    def work(self) -> Work:
+        return self.estimate.work if self.estimate else []
 
 
 class DryRunner:
-    def __init__(self, store: Store, outlines: Iterable[DataSummary], device: str) -> None:
-        """`store` is a dry one."""
+    def __init__(self, store: Store, data_sets: Iterable[DataSummary], device: str) -> None:
+        """`store` belongs to a `dry_home`."""
         self.stored: dict[str, Artifact] = {}
         self.missing: dict[str, Missing] = {}
-        """By key, each after those that it takes."""
+        """By key, each after those that it reads."""
         self.phase: Phase = "preparation"
         self.trials = 0
+        self.cancelled = threading.Event()
         self._store, self._device = store, device
-        self._bench = WorkerCache(store, Compute(torch.device("cpu"), torch.float32))
-        self._clustering = 0.0
-        self._outlines = {outline.artifact.digest: outline for outline in outlines}
-        self._sources: dict[str, Artifact] = {}
-        """For a file's digest, the stage that says what it holds: for any component, its `fine`."""
+        self._data_sets = {summary.artifact.digest: summary for summary in data_sets}
+        self._manifests: dict[str, Artifact] = {}
+        """For a file's digest, the manifest that describes it."""
         self._makers: dict[str, str] = {}
-        """For the digest of a file that does not exist, the key of its stage."""
+        """For the digest of a file that is not stored, the key of its stage."""
+        self._tried: dict[str, Artifact] = {}
+        self._build_seconds = 0.0
+        self._typical_seconds = cache(self._read_typical_seconds)
 
     def __call__(self, requests: Sequence[Request]) -> list[Artifact]:
+        if self.cancelled.is_set():
+            raise CancelledError
         return [self._answer(request) for request in requests]
 
+    def restart(self) -> None:
+        """Forget which stages were missing, since some may have been built."""
+        self.missing = {key: stage for key, stage in self.missing.items() if stage.phase == "preparation"}
+        self._makers = {digest: key for digest, key in self._makers.items() if key in self.missing}
+        self._typical_seconds.cache_clear()
+        self.trials = 0
+
     def note(self, artifact: Artifact, missing: Missing | None = None) -> Artifact:
-        inputs = {name: self._sources.get(digest, artifact) for name, digest in artifact.inputs.items()}
-        files = {artifact.digest: inputs.get("component", artifact)}
-        files |= {part.digest: inputs.get(name, artifact) for name, part in artifact.parts.items()}
-        self._sources |= files
+        """Remember a stored or missing stage. A part that is named like an input is described as that is."""
+        files = {artifact.digest: artifact} if artifact.digest else {}
+        for name, part in artifact.parts.items():
+            files[part.digest] = self._manifests.get(artifact.inputs.get(name, ""), artifact)
+        self._manifests |= files
         if missing:
             self.missing[artifact.key] = missing
             self._makers |= dict.fromkeys(files, artifact.key)
         else:
             self.stored[artifact.key] = artifact
         return artifact
+
+    def context(self, inputs: dict[str, str]) -> EstimateContext:
+        return EstimateContext(inputs, self._manifests, self._data_sets, self._device)
 
     def _answer(self, request: Request) -> Artifact:
         if known := self.missing.get(request.key):
@@ -78,34 +97,51 @@ class DryRunner:
         after = tuple(self._makers[digest] for digest in request.inputs.values() if digest in self._makers)
         if not after and (artifact := self._store.find(request.key)):
             return self.note(artifact)
-        if isinstance(spec := request.spec, specs.HierarchySpec) and not after:
-            # The true groups decide which components are stored, and take moments.
-            started = time.perf_counter()
-            if not request.inputs or self._clustering < CLUSTERING_SECONDS:
-                artifact = execute(request, self._bench)
-                self._clustering += time.perf_counter() - started
-                return self.note(artifact, Missing(request, artifact, self.phase, trials=self.trials))
+        estimate: Estimate | None
+        if not after and request.stage.built_in_dry_run and (artifact := self._try(request)):
+            estimate = Estimate(seconds=artifact.seconds)
+        else:
+            artifact, estimate = self._estimate(request)
+        return self.note(artifact, Missing(request, artifact, self.phase, estimate, after, self.trials))
+
+    def _try(self, request: Request) -> Artifact | None:
+        """Build a quick stage for real, without storing it."""
+        if request.key not in self._tried and (not request.inputs or self._build_seconds < BUILD_SECONDS):
+            import torch  # a dry run of stages that estimate without torch need not wait for it
+
+            from hdcnn_core.device import Compute
+            from sweeps.engine.context import WorkerCache
+            from sweeps.engine.execute import execute
+
+            started, cpu = time.perf_counter(), Compute(torch.device("cpu"), torch.float32)
+            self._tried[request.key] = execute(request, WorkerCache(self._store, cpu))
+            self._build_seconds += time.perf_counter() - started
+        return self._tried.get(request.key)
+
+    def _estimate(self, request: Request) -> tuple[Artifact, Estimate | None]:
         try:
-            found = STAND_INS[type(spec)](spec, self._given(request))
-            artifact = _artifact(request, found)
+            estimate = request.stage.estimate(self.context(request.inputs))
         except InfeasibleError as error:
-            found, artifact = StandIn(), request.artifact(state="infeasible", cause=str(error))
-        return self.note(
-            artifact, Missing(request, artifact, self.phase, found.work, after, True, self.trials)
+            return request.artifact(state="infeasible", cause=str(error)), Estimate()
+        if not estimate and (seconds := self._typical_seconds(request.stage.name)) is not None:
+            assumption = f"each {request.stage.name} stage takes as long as the stored ones did"
+            estimate = Estimate(seconds=seconds, assumption=assumption)
+        known = estimate or Estimate()
+        parts = {
+            name: File(digest=fingerprint([request.key, name]), size=n) for name, n in known.parts.items()
+        }
+        artifact = request.artifact(
+            digest=fingerprint(request.key), size=known.size, parts=parts, images=known.images
         )
+        # Whatever else the trial reads gets a stand-in value.
+        artifact.result, artifact.curves = defaultdict(lambda: 1.0, known.result), defaultdict(list)
+        return artifact, estimate
 
-    def _given(self, request: Request) -> Given:
-        inputs = {name: self._sources[digest] for name, digest in request.inputs.items()}
-        return Given(inputs, self._outlines, self._device)
-
-
-def _artifact(request: Request, found: StandIn) -> Artifact:
-    parts = {name: File(digest=fingerprint([request.key, name]), size=n) for name, n in found.parts.items()}
-    return request.artifact(
-        digest=fingerprint(request.key),
-        size=found.size,
-        parts=parts,
-        result=found.result,
-        curves={"train_loss": []},
-        images=found.images,
-    )
+    def _read_typical_seconds(self, stage: str) -> float | None:
+        """Return the mean time of some stored stages of this kind, the sweep's own if it has any."""
+        for folder in (self._store.pins, self._store.root / "manifests"):
+            names = [name for name in folder.names() if stage_of(name) == stage][:SAMPLED_MANIFESTS]
+            with suppress(InputError):
+                if stored := list(filter(None, (folder.load(name, Artifact) for name in names))):
+                    return statistics.fmean(artifact.seconds for artifact in stored)
+        return None

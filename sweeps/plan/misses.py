@@ -53,7 +53,7 @@ def misses(missing: Iterable[Missing], store: Store) -> list[Miss]:
     wanted: dict[str, list[Request]] = {}
     for stage in missing:
         if not stage.after:
-            wanted.setdefault(stage.request.spec.stage, []).append(stage.request)
+            wanted.setdefault(stage.request.stage.name, []).append(stage.request)
     found: dict[tuple[str, ...], Miss] = {}
     own = store.pins.names()
     names = [*own, *sorted(set((store.root / "manifests").names()).difference(own))]
@@ -77,26 +77,27 @@ def _manifests(store: Store, names: list[str], own: list[str]) -> Iterator[Artif
 
 def _related(request: Request, old: Artifact, own: list[str]) -> bool:
     """Whether a user might have expected it to serve."""
-    if request.spec.stage in ("data", "backbone"):
-        same = old.spec.get("source_digest", 0) == getattr(request.spec, "source_digest", 1)
+    if request.stage.name in ("data", "backbone"):
+        same = old.spec.get("source_digest", 0) == getattr(request.stage, "source_digest", 1)
         return same or f"{old.key}.json" in own
-    if request.spec.stage == "base":  # another backbone's weights, or a ZCA, are settings too
+    if request.stage.name == "base":  # another backbone's weights, or a ZCA, are settings too
         return old.inputs["data"] == request.inputs["data"]
     return old.inputs == request.inputs
 
 
 def _changes(request: Request, old: Artifact) -> list[Change]:
-    spec = request.spec
+    spec = request.stage
     before: dict[str, Any] = {"version": int(old.key.split("-")[1]), "model.zca": "zca" in old.inputs}
     now: dict[str, Any] = {"version": spec.version, "model.zca": "zca" in request.inputs}
     before["weights"], now["weights"] = old.inputs.get("backbone"), request.inputs.get("backbone")
+    before["its source"], now["its source"] = list(old.code.values()), list(request.code.values())
     try:  # an older manifest lacks the newer fields
         before |= flatten(type(spec).model_validate(old.spec).model_dump(mode="json"))
     except ValidationError:
         before |= flatten(old.spec)
     now |= flatten(spec.model_dump(mode="json"))
     differing = (name for name in now | before if before.get(name) != now.get(name))
-    return [Change(_name(name, spec.stage), before.get(name), now.get(name)) for name in differing]
+    return [Change(_name(name, spec.name), before.get(name), now.get(name)) for name in differing]
 
 
 def _name(name: str, stage: str) -> str:

@@ -10,28 +10,21 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from hdcnn_core.device import Compute
 from sweeps.engine.context import WorkerCache
+from sweeps.engine.estimate import MeasurementError, Task, Work
 from sweeps.engine.home import Home
-from sweeps.stages.estimates import probes
-from sweeps.stages.estimates.tasks import Pass, Quantisation, Step, Task, Work
 
 SECONDS = 15
 """After this, no further task is begun."""
-A_FAMILY = 4
+PER_FAMILY = 4
 """The most tasks that are timed in one family."""
 NEGLIGIBLE = 0.005
 """The part of all the load below which a family's other tasks are not worth timing."""
-PROBES: dict[type, Any] = {
-    Step: probes.time_step,
-    Pass: probes.time_pass,
-    Quantisation: probes.time_quantisation,
-}
 
 
 @dataclass(frozen=True)
@@ -51,7 +44,7 @@ class Paces:
     failures: list[str] = field(default_factory=list)
 
     def seconds(self, task: Task) -> float:
-        """Between two timed loads, on the line through them. Beyond them, in proportion to the nearest."""
+        """Return a task's time, interpolated between timed loads, or in proportion to the nearest."""
         if not (timed := self.timed.get(task.family)):
             rates = [seconds / load for family in self.timed.values() for load, seconds in family.items()]
             return task.load * float(np.median(rates or 0))
@@ -61,7 +54,7 @@ class Paces:
 
 
 def measure(work: Work, workers: Workers) -> Paces:
-    """The allocator's and OpenMP's variables, which change the pace, are read only as a process starts."""
+    """Time the work in a new process, since the allocator's and OpenMP's variables are read only at start."""
     if not (tasks := list(by_importance(work))):
         return Paces("")
     paths = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
@@ -85,13 +78,13 @@ def serve(note: str) -> None:
 
 
 def time_tasks(tasks: list[Task], scratch: Path) -> Paces:
-    bench = WorkerCache(Home.open(scratch).store(), Compute.best())
-    paces, started = Paces(bench.compute.describe()), time.perf_counter()
+    cache = WorkerCache(Home.open(scratch).store(), Compute.best())
+    paces, started = Paces(cache.compute.describe()), time.perf_counter()
     for task in tasks:
         try:
-            load, seconds = PROBES[type(task)](task, bench)
-            paces.timed.setdefault(task.family, {})[load] = seconds
-        except probes.ProbeError as error:
+            if timed := task.measure(cache):
+                paces.timed.setdefault(task.family, {})[timed[0]] = timed[1]
+        except MeasurementError as error:
             paces.failures.append(str(error))
         if time.perf_counter() - started > SECONDS:
             break
@@ -99,17 +92,16 @@ def time_tasks(tasks: list[Task], scratch: Path) -> Paces:
 
 
 def by_importance(work: Work) -> Iterator[Task]:
-    """Each family's weightiest task, then those whose loads lie farthest from any that is chosen."""
+    """Yield each family's most costly task, and then those whose loads are farthest from the chosen ones."""
     tasks: dict[Hashable, dict[float, Task]] = {}
     totals: dict[Hashable, Counter[float]] = {}
     for task, times in work:
-        if type(task) in PROBES:
-            tasks.setdefault(family := task.family, {})[load := task.load] = task
-            totals.setdefault(family, Counter())[load] += round(load * times)
+        tasks.setdefault(family := task.family, {})[load := task.load] = task
+        totals.setdefault(family, Counter())[load] += round(load * times)
     everything, ranked = sum(total.total() for total in totals.values()), []
     for family, total in totals.items():
         chosen, matters = [total.most_common(1)[0][0]], total.total() > NEGLIGIBLE * everything
-        while len(chosen) < A_FAMILY and matters:
+        while len(chosen) < PER_FAMILY and matters:
             gaps = {load: min(abs(np.log(load / other)) for other in chosen) for load in total}
             if max(gaps.values()) < 0.1:
                 break

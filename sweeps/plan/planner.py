@@ -8,10 +8,11 @@ from sweeps.config.sweep import Sweep
 from sweeps.engine.home import Home
 from sweeps.engine.store import stage_of
 from sweeps.plan import remarks, timeline
-from sweeps.plan.dry_run import DryRun, dry_run
+from sweeps.plan.dry_run import DryRun, Simulator
+from sweeps.plan.dry_runner import Missing
 from sweeps.plan.misses import Miss, misses
-from sweeps.plan.paces import Workers, measure
-from sweeps.stages.specs import VERSIONS
+from sweeps.plan.paces import Paces, Workers, measure
+from sweeps.sources.data import open_subsets
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Plan:
     trials: list[PlannedTrial]
     stages: dict[str, PlannedStages]
     seconds: float | None
-    """Of the whole command. Null if nothing could be timed."""
+    """Of the whole command. None if it is unknown."""
     bytes: int
     workers: int
     hardware: str
@@ -48,43 +49,51 @@ class Plan:
 
 
 def make_plan(sweep: Sweep, home: Home, workers: Workers) -> Plan:
-    rehearsal = dry_run(sweep, home, workers.device)
-    missing = rehearsal.runner.missing
-    paces = measure([item for stage in missing.values() for item in stage.work], workers)
-    seconds = timeline.stage_seconds(missing, paces)
-    ends = timeline.ends(missing, seconds, workers.count)
-    if (budget := sweep.search.budget) and (limit := timeline.trials_within(budget, missing, ends)):
-        rehearsal = dry_run(sweep, home, workers.device, limit)
-        seconds = timeline.stage_seconds(missing := rehearsal.runner.missing, paces)
-        ends = timeline.ends(missing, seconds, workers.count)
-    stages, wall = _stages(rehearsal, seconds), max(ends.values(), default=0)
-    if rehearsal.to_run or rehearsal.concluding:
-        wall += timeline.overhead(len(rehearsal.to_run))
+    simulator = Simulator(sweep, open_subsets(sweep, home), home, workers.device)
+    run = simulator.run()
+    paces = measure([item for stage in run.missing.values() for item in stage.work], workers)
+
+    def schedule(run: DryRun) -> tuple[dict[str, float], dict[str, float]]:
+        seconds = {key: _seconds(stage, paces) for key, stage in run.missing.items()}
+        return seconds, timeline.ends(run.missing, seconds, workers.count)
+
+    seconds, ends = schedule(run)
+    if (budget := sweep.search.budget) and (limit := timeline.trials_within(budget, run.missing, ends)):
+        seconds, ends = schedule(run := simulator.run(limit))
+    is_known = (paces.timed or not paces.failures) and all(stage.estimate for stage in run.missing.values())
+    stages, wall = _stages(run, seconds), max(ends.values(), default=0)
+    if run.to_run or run.finalizing:
+        wall += timeline.overhead(len(run.to_run))
     size = sum(count.bytes for count in stages.values())
-    warnings = [*remarks.warnings(rehearsal), *(f"a timed step failed: {c}" for c in set(paces.failures))]
+    warnings = [*remarks.warnings(run), *(f"a timed step failed: {c}" for c in set(paces.failures))]
     if size > (room := home.root.room()):
         warnings.append(f"the home has room for only {room / size:.0%} of this; see hdsweep gc")
     return Plan(
         name=sweep.name,
         sampler=sweep.sampler,
-        trials=_trials(rehearsal),
+        trials=_trials(run),
         stages=stages,
-        seconds=None if paces.failures and not paces.timed else wall,
+        seconds=wall if is_known else None,
         bytes=size,
         workers=workers.count,
         hardware=paces.hardware,
-        misses=misses(missing.values(), rehearsal.store),
-        assumptions=[*remarks.assumptions(rehearsal), *remarks.untimed(rehearsal, paces)],
+        misses=misses(run.missing.values(), run.store),
+        assumptions=[*remarks.assumptions(run), *remarks.untimed(run, paces)],
         warnings=warnings,
     )
 
 
-def _stages(rehearsal: DryRun, seconds: Mapping[str, float]) -> dict[str, PlannedStages]:
-    runner, stages = rehearsal.runner, {stage: PlannedStages() for stage in VERSIONS}
-    used = {key for trial in rehearsal.trials for key in trial.record.stages}
-    for key in (used | runner.stored.keys()) - runner.missing.keys():
+def _seconds(stage: Missing, paces: Paces) -> float:
+    fixed = timeline.STAGE_SECONDS + (stage.estimate.seconds if stage.estimate else 0)
+    return fixed + sum(times * paces.seconds(task) for task, times in stage.work)
+
+
+def _stages(run: DryRun, seconds: Mapping[str, float]) -> dict[str, PlannedStages]:
+    stages = {stage: PlannedStages() for stage in run.sweep.stage_names}
+    used = {key for trial in run.trials for key in trial.record.stages}
+    for key in (used | run.stored.keys()) - run.missing.keys():
         stages[stage_of(key)].stored += 1
-    for key, stage in runner.missing.items():
+    for key, stage in run.missing.items():
         count, made = stages[stage_of(key)], stage.artifact
         count.build += 1
         count.seconds += seconds[key]
@@ -93,10 +102,10 @@ def _stages(rehearsal: DryRun, seconds: Mapping[str, float]) -> dict[str, Planne
     return {stage: count for stage, count in stages.items() if count.build or count.stored}
 
 
-def _trials(rehearsal: DryRun) -> list[PlannedTrial]:
+def _trials(run: DryRun) -> list[PlannedTrial]:
     planned = []
-    for trial in rehearsal.trials:
-        outcome, new = trial.record.outcome, trial.record.trial in rehearsal.to_run
+    for trial in run.trials:
+        outcome, new = trial.record.outcome, trial.record.trial in run.to_run
         state = "done" if not new else "to screen" if outcome.screened_out else "to run"
         state = "infeasible" if outcome.state == "infeasible" else state
         planned.append(PlannedTrial(trial.point, trial.record.variant, state))

@@ -1,152 +1,147 @@
-"""Estimates the time that a running sweep has left.
+"""The time that a running sweep has left: a dry run of the rest, at the pace of the stages so far."""
 
-The settings say how many images will pass through base nets, fine components and validation passes for
-the remaining trials, counting shared work once. The stages that have run so far give the pace of each.
-It is asked every second in a driver that has no torch, so unlike a plan it looks at no net and times none.
-"""
+import logging
+import sys
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from functools import cached_property
 
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from random import Random
-from statistics import fmean
+from sweeps.engine.estimate import Estimate
+from sweeps.engine.sampler import Suggestion
+from sweeps.engine.store import Artifact, stage_of
+from sweeps.plan import timeline
+from sweeps.plan.dry_run import DryRun, Simulator
+from sweeps.plan.dry_runner import Missing
+from sweeps.run.progress import Running
+from sweeps.run.sweep_run import SweepRun
 
-from sweeps.config.settings import TRAINED, Data, Hierarchy, Training
-from sweeps.config.space import Point
-from sweeps.config.sweep import Sweep
-from sweeps.dotted import canonical
-from sweeps.engine.store import Artifact, TrialInputs, stage_of
-from sweeps.results.records import Trial
-from sweeps.sources.preprocessing import scoring_views
-from sweeps.stages.estimates.guesses import SECONDS_A_TRIAL, overlap, views
+logger = logging.getLogger(__name__)
 
-RELATIVE_PACE = {"base": 1.0, "fine": 0.7, "finetune": 2.5, "outputs": 0.2}
-"""Assumed for a kind of stage until one of them has run."""
-
-
-@dataclass(frozen=True)
-class Running:
-    """A stage that a worker is building."""
-
-    key: str
-    done: int = 0
-    total: int = 0
-    seconds: float = 0
-
-    @property
-    def seconds_left(self) -> float:
-        return self.seconds * (self.total - self.done) / self.done if self.done else 0
+FIRST_AFTER = 8
+"""Estimating starts after this many seconds of stages. It loads torch, which would slow a short sweep."""
+PAUSE = 2
+MAX_OVERHEAD = 0.03
+"""The largest fraction of one core that estimating may take."""
 
 
-@dataclass(frozen=True)
-class _Work:
-    stage: str
-    depends_on: tuple[object, ...]
-    images: float
-    hierarchy: Hierarchy | None = None
-    """Where set, an image counts once for each of this hierarchy's groups that holds its class."""
+class TimeEstimator:
+    def __init__(self, run: SweepRun, device: str) -> None:
+        self._run, self._device = run, device
+        self._dry_run: DryRun | None = None
+        self._state = (0, 0, 0)
+        self._measured = 0
+        """How many of the run's built stages are among the samples."""
+        self._samples: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        """For each kind of stage, the load and the seconds of those that this run has built."""
+        self._workers = 1
+        self._running: Sequence[Running] = ()
+        self._ends_at: float | None = None
+        self._stop = threading.Event()
 
-
-class Forecast:
-    def __init__(
-        self, sweep: Sweep, data: Mapping[Data, Artifact], earlier: Collection[Trial], left: int
-    ) -> None:
-        self._sweep, self._data = sweep, data
-        done = {canonical(t.point): t.point for t in earlier if t.record.outcome.stands(sweep.search)}
-        points = sweep.space.points() if sweep.is_exhaustive else ()
-        self._planned = {name: self._work(p) for p in points if (name := canonical(p)) not in done}
-        self._random = Random(0)
-        self.expect(left)
-        self._settled = {work for point in done.values() for work in self._work(point)}
-        self._unsettled: dict[str, float] = {}
-        """Seconds spent on each stage that no finished trial has used yet."""
-        self._seconds: dict[str, float] = dict.fromkeys(RELATIVE_PACE, 0)
-        self._images: Counter[str] = Counter()
-        self._overlaps: dict[tuple[int, float], float] = {}
-
-    def expect(self, left: int) -> None:
-        """Random points stand in for what the sampler will choose."""
-        while not self._sweep.is_exhaustive and len(self._planned) < left:
-            self._planned[str(self._random.random())] = self._work(self._sweep.space.sample(self._random))
-
-    def stage_built(self, artifact: Artifact) -> None:
-        stage, spec = stage_of(artifact.key), artifact.spec
-        if stage == "hierarchy" and spec["gamma"] and artifact.result:
-            grown, disjoint = (sum(map(len, artifact.result[name])) for name in ("groups", "disjoint"))
-            self._overlaps[spec["K"], spec["gamma"]] = grown / disjoint
-        elif stage in RELATIVE_PACE:
-            nets = 1 + sum(map(str.isdigit, artifact.inputs))
-            passes = round(views(spec["views"]) * nets) if stage == "outputs" else 1
-            self._unsettled[artifact.key] = artifact.seconds
-            self._seconds[stage] += artifact.seconds
-            self._images[stage] += artifact.images * passes
-        elif stage == "compress":  # it goes with the validation pass that follows it
-            self._seconds["outputs"] += artifact.seconds
-
-    def trial_finished(self, trial: Trial) -> None:
-        if not self._planned.pop(canonical(trial.point), None) and self._planned:
-            self._planned.popitem()
-        self._settled.update(self._work(trial.point))
-        for key in trial.record.outcome.stages:
-            self._unsettled.pop(key, None)
-
-    def seconds_left(self, running: Sequence[Running], workers: int) -> float | None:
-        """Null until some stage has shown its pace."""
-        seconds, done = dict(self._seconds), self._images.copy()
-        for under_way in running:
-            if (stage := stage_of(under_way.key)) in TRAINED:
-                seconds[stage] += under_way.seconds
-                done[stage] += under_way.done
-        paces = {stage: seconds[stage] / count for stage, count in (+done).items()}
-        known = [pace / RELATIVE_PACE[stage] for stage, pace in paces.items()]
-        wanted = {work for planned in self._planned.values() for work in planned} - self._settled
-        if wanted and not known:
-            return None
-        spent = self._unsettled | {stage.key: stage.seconds for stage in running}
-        left = 0.0
-        for stage in {work.stage for work in wanted}:
-            images = sum(
-                work.images * self._overlap(work.hierarchy) for work in wanted if work.stage == stage
-            )
-            needed = images * paces.get(stage, fmean(known) * RELATIVE_PACE[stage])
-            left += max(0, needed - sum(spent[key] for key in spent if stage_of(key) == stage))
+    def seconds_left(self, running: Sequence[Running]) -> float | None:
+        """Return the latest estimate without waiting, or None if there is none yet."""
+        self._running = running
         longest = max((stage.seconds_left for stage in running), default=0)
-        return max(left / max(1, workers), longest) + SECONDS_A_TRIAL * len(self._planned)
+        return self._ends_at and max(self._ends_at - time.monotonic(), longest)
 
-    def _overlap(self, hierarchy: Hierarchy | None) -> float:
-        if not (hierarchy and hierarchy.gamma):
-            return 1
-        known = self._overlaps.get((hierarchy.K, hierarchy.gamma))
-        corrections = [found / overlap(*setting) for setting, found in self._overlaps.items()]
-        return known or min(hierarchy.K, overlap(hierarchy.K, hierarchy.gamma) * fmean(corrections or [1]))
+    @contextmanager
+    def in_background(self) -> Iterator[None]:
+        """Renew the estimate on a thread of its own, until the block ends."""
+        thread = threading.Thread(target=self._keep_estimating, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._stop.set()
+            thread.join(1 if sys.exception() else None)
 
-    def _work(self, point: Point) -> list[_Work]:
-        s = self._sweep.settings(point)
-        sizes = self._data[s.data].result["splits"]
-        both = sizes["fit"] + sizes["held_out"]
-        K, crops = (
-            s.hierarchy.K if s.hierarchy else 0,
-            views(scoring_views(s, TrialInputs(self._data[s.data]))),
-        )
+    def estimate(self, running: Sequence[Running]) -> float | None:
+        """Return the seconds left, or None while some stage's pace is unknown."""
+        dry_run, under_way = self._current_dry_run(), {stage.key: stage for stage in running}
+        samples = {name: list(found) for name, found in self._samples.items()}
+        for key, stage in under_way.items():
+            if stage.done and key in dry_run.missing:
+                load = _load(dry_run.missing[key].estimate) * stage.done / stage.total
+                samples.setdefault(stage_of(key), []).append((load, stage.seconds))
+        paces = {name: _pace(found) for name, found in samples.items()}
+        any_pace = _pace([sample for found in samples.values() for sample in found])
 
-        def images(training: Training, count: int, times: int = 1) -> float:
+        def seconds(key: str, stage: Missing) -> float | None:
+            if key in under_way and under_way[key].done:
+                return under_way[key].seconds_left
+            if not stage.estimate:  # the first of its kind may show its pace as it runs
+                rivals = (r for r in running if r.done and stage_of(r.key) == stage_of(key))
+                return next((rival.seconds + rival.seconds_left for rival in rivals), None)
+            load, pace = _load(stage.estimate), paces.get(stage_of(key)) or any_pace
             return (
-                times * training.iterations * training.batch_size
-                if training.iterations
-                else training.epochs * count
+                None if load and not pace else timeline.STAGE_SECONDS + stage.estimate.seconds + load * pace
             )
 
-        found = []
-        for seed in range(s.seed, s.seed + s.ensemble):
-            net = (s.data, s.augment, s.model.model_copy(update={"shared": None}), s.base, seed)
-            fine = (*net, s.model.shared, s.hierarchy, s.fine)
-            nets = 2 if s.base.held_out and K else 1
-            found.append(_Work("base", net, nets * images(s.base, sizes["fit"])))
-            if K:
-                overlapping = None if s.fine.iterations else s.hierarchy
-                found.append(_Work("fine", fine, images(s.fine, both, K), overlapping))
-            if K and s.finetune:
-                found.append(_Work("finetune", (*fine, s.finetune), images(s.finetune, both)))
-            scored = (*fine, s.finetune, repr(s.pq), s.compression, s.score)
-            found.append(_Work("outputs", scored, (K + 1) * crops * sizes["validation"]))
-        return found
+        known = {key: s for key, stage in dry_run.missing.items() if (s := seconds(key, stage)) is not None}
+        if len(known) < len(dry_run.missing):
+            return None
+        self._workers = max(self._workers, len(running))
+        ends = timeline.ends(dry_run.missing, known, self._workers)
+        return max(ends.values(), default=0) + timeline.TRIAL_SECONDS * len(dry_run.to_run)
+
+    @cached_property
+    def _simulator(self) -> Simulator:
+        run = self._run
+        simulator = Simulator(run.sweep, run.subsets, run.stored.home, self._device)
+        simulator.runner.cancelled = self._stop
+        return simulator
+
+    def _current_dry_run(self) -> DryRun:
+        run, built = self._run, list(self._run.built)
+        state = len(built), run.finished, len(run.open)
+        if not self._dry_run or state != self._state:
+            running = [Suggestion(p.point, p.job.screening) for p in list(run.open.values())]
+            self._dry_run, self._state = self._simulator.run(running=running), state
+            for artifact in built[self._measured :]:
+                self._add_sample(artifact)
+            self._measured = len(built)
+        return self._dry_run
+
+    def _add_sample(self, artifact: Artifact) -> None:
+        kinds = {stage.name: stage for stage in self._run.sweep.study.stages}
+        runner, name = self._simulator.runner, stage_of(artifact.key)
+        if artifact.state == "complete" and name in kinds:
+            runner.note(artifact)
+            with suppress(KeyError):  # it read a stored stage that no remaining trial needs
+                estimate = kinds[name].model_validate(artifact.spec).estimate(runner.context(artifact.inputs))
+                self._samples[name].append((_load(estimate), artifact.seconds))
+
+    def _keep_estimating(self) -> None:
+        pause, is_first = float(PAUSE), True
+        while not self._stop.wait(pause):
+            spent = sum(s.seconds for s in self._run.built) + sum(s.seconds for s in self._running)
+            if spent < FIRST_AFTER:
+                continue
+            started, cpu_started = time.monotonic(), time.thread_time()
+            try:
+                left = self.estimate(self._running)
+            except CancelledError:
+                return
+            except Exception:  # the sweep can do without an estimate
+                logger.exception("the time left was not estimated")
+                left = None
+            self._ends_at = None if left is None else started + left
+            # The first estimate is mostly imports.
+            pause, is_first = (
+                PAUSE if is_first else max(PAUSE, (time.thread_time() - cpu_started) / MAX_OVERHEAD),
+                False,
+            )
+
+
+def _load(estimate: Estimate | None) -> float:
+    return sum(task.load * times for task, times in estimate.work) if estimate else 0
+
+
+def _pace(samples: Sequence[tuple[float, float]]) -> float:
+    """Return the seconds per unit of load, or 0 if no sample has a load."""
+    load = sum(load for load, _ in samples)
+    return load and sum(seconds for own, seconds in samples if own) / load

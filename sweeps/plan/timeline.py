@@ -3,24 +3,17 @@
 from collections.abc import Mapping
 
 from sweeps.plan.dry_runner import Missing
-from sweeps.plan.paces import Paces
-from sweeps.stages.estimates.guesses import SECONDS_A_TRIAL
 
 START_SECONDS = 20
 """For Ray and its first worker to start and leave. It is assumed: measuring it would take as long."""
-SECONDS_A_STAGE = 0.05
+STAGE_SECONDS = 0.05
 """For handing it to a worker, and storing it."""
-
-
-def stage_seconds(missing: Mapping[str, Missing], paces: Paces) -> dict[str, float]:
-    return {
-        key: SECONDS_A_STAGE + stage.artifact.seconds + sum(n * paces.seconds(task) for task, n in stage.work)
-        for key, stage in missing.items()
-    }
+TRIAL_SECONDS = 0.1
+"""For proposing a trial, and recording it."""
 
 
 def ends(missing: Mapping[str, Missing], seconds: Mapping[str, float], workers: int) -> dict[str, float]:
-    """Each goes to the worker that can start it first, and waits for its inputs and for the phase before."""
+    """Return when each stage ends. It waits for its inputs, the phase before, and a free worker."""
     found: dict[str, float] = {}
     free, phase = [0.0], None
     for key, stage in missing.items():
@@ -34,10 +27,10 @@ def ends(missing: Mapping[str, Missing], seconds: Mapping[str, float], workers: 
 
 
 def overhead(trials: int) -> float:
-    return START_SECONDS + SECONDS_A_TRIAL * trials
+    return START_SECONDS + TRIAL_SECONDS * trials
 
 
 def trials_within(budget: float, missing: Mapping[str, Missing], found: Mapping[str, float]) -> int | None:
-    """How many the search starts, up to the one that passes the budget. Null if none does."""
+    """Return how many trials start before the budget is spent, or None if all of them do."""
     searched = ((stage.trials, found[key]) for key, stage in missing.items() if stage.phase == "search")
     return next((trials for trials, end in searched if overhead(trials) + end > budget), None)

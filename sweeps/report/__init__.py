@@ -6,9 +6,7 @@ from hdcnn_core.errors import InputError
 from hdcnn_core.paths import user_path
 from sweeps.engine.files import Folder
 from sweeps.engine.home import Home
-from sweeps.report.comparison import comparison_page
 from sweeps.report.page import PAGE, Report
-from sweeps.report.single import sweep_page
 from sweeps.results.stored import StoredSweep
 
 __all__ = ["Report", "sweep_report", "write_report"]
@@ -19,12 +17,10 @@ MARK = b'<meta name="generator" content="hdsweep">'
 
 
 def sweep_report(stored: StoredSweep, *, rebuild: bool = False) -> Report:
-    """The stored page is taken as it is if nothing that it shows has changed, unless `rebuild`."""
-    if stored.sweep.settings({}).study == "fc":
-        from sweeps.studies.fc.report import fc_report  # which itself imports this package
-
-        return fc_report(stored)
-    return sweep_page(stored, rebuild)
+    """Return the study's report. Unless `rebuild`, the stored page serves if nothing in it has changed."""
+    report = stored.sweep.study.report(stored, rebuild)
+    assert report
+    return report
 
 
 def write_report(
@@ -50,7 +46,8 @@ def write_report(
         path = _free_path(str(out or COMPARISON))
         folder, file = Folder.local(path.parent), path.name
     if others:
-        page = comparison_page(sweeps)
+        if not (page := first.sweep.study.compare(sweeps)):
+            raise InputError("report: only sweeps of the built-in studies can be compared; name one sweep")
     else:
         report = sweep_report(first, rebuild=True)
         page = report.page if place.holds(folder) else report.copy_to_share(first.sweep.report)

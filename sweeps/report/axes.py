@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from sweeps.config.objectives import is_error
-from sweeps.formats import METRICS
+from sweeps.config.search_settings import SearchSettings
 
 TICKS, NAMED_TICKS = 5, 12
 MARGIN = 0.06
@@ -50,8 +49,8 @@ class Axis:
 
     @classmethod
     def of_metric(cls, metric: str, values: Collection[float]) -> Self:
-        title, show = METRICS[metric]
-        if is_error(metric):
+        title, show = SearchSettings.metrics[metric].title, SearchSettings.metrics[metric].format
+        if SearchSettings.metrics[metric].split:
             return cls.of_numbers(title, values, "{:g}%".format)
         if metric == "components_run":
             return cls.of_numbers(title, [0, *values])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hdcnn_core.data.shards import Arrays
 from sweeps.report.pictures import thumbnail
-from sweeps.stages.specs import ScoreSpec
+from sweeps.stages.score import ScoreStage
 from sweeps.studies.hdcnn.candidates import Candidate
 
 CORRECTED, SPOILED = 3, 1
@@ -47,14 +47,14 @@ def replays(model: Candidate) -> Iterator[Replay]:
     from hdcnn_core.inference.gating import mix
 
     outcome, evidence = model.trial.record.outcome, model.evidence
-    gate = ScoreSpec.model_validate(evidence.stage(outcome.keys_of("score")[0]).spec).gate
+    gate = ScoreStage.model_validate(evidence.stage(outcome.keys_of("score")[0]).spec).gate
 
     def replayed(outputs: Arrays) -> Replay:
         tensors = {name: torch.from_numpy(array) for name, array in outputs.items()}
         mixture = mix(tensors["coarse"], gate, lambda k, rows: tensors[str(k)][rows])
         return Replay(gate.groups, outputs, mixture.probabilities.numpy(), mixture.executed.numpy())
 
-    return map(replayed, evidence.in_pieces(evidence.stage(outcome.keys_of("outputs")[0])))
+    return map(replayed, evidence.shards(evidence.stage(outcome.keys_of("outputs")[0])))
 
 
 def cases(model: Candidate) -> list[Case]:

@@ -6,12 +6,12 @@ from itertools import cycle
 from string import ascii_uppercase
 from typing import Self
 
-from sweeps.config.objectives import COSTS, ERRORS, error_kind
+from sweeps.config.metrics import COSTS
 from sweeps.dotted import brief, flatten, within
 from sweeps.report.charts import COLOURS, Chart, Series
 from sweeps.report.compute import spending
 from sweeps.report.contests import Contest, contests_of
-from sweeps.report.page import render
+from sweeps.report.page import error_name, render
 from sweeps.report.tradeoffs import error_against, front, marks
 from sweeps.report.verdict import Match, Verdict, match, verdict
 from sweeps.results.stored import StoredSweep
@@ -84,12 +84,12 @@ class Meeting:
 def comparison_page(sweeps: Sequence[StoredSweep]) -> str:
     """Return the page. It shows the first sweep's kind of error."""
     on_data: dict[str, list[Contest]] = {}
-    rows, kind = [], error_kind(sweeps[0].sweep.search)
+    rows, kind = [], sweeps[0].sweep.search.kind
     for stored in sweeps:
-        trials, evidence = stored.trials, stored.evidence
+        trials = stored.trials
         contests = [contest for contest in contests_of(stored, kind) if contest.by_error]
         for contest in contests:
             on_data.setdefault(contest.data.digest, []).append(contest)
-        rows.append((stored.sweep, len(trials), bool(contests), spending(trials, evidence)[0]))
+        rows.append((stored.sweep, len(trials), bool(contests), spending(stored)[0]))
     meetings = sorted(map(Meeting.of, on_data.values()), key=lambda meeting: -len(meeting.entries))
-    return render("comparison.html", sweeps=rows, meetings=meetings, error=ERRORS[kind])
+    return render("comparison.html", sweeps=rows, meetings=meetings, error=error_name(kind))

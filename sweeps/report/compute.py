@@ -1,13 +1,10 @@
 """The time that a sweep's stages took, against what its trials would have taken each alone."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sweeps.engine.store import stage_of
-from sweeps.results.records import Trial
-from sweeps.results.stored_outputs import StoredOutputs
-from sweeps.stages.specs import VERSIONS
+from sweeps.results.stored import StoredSweep
 
 
 @dataclass
@@ -18,11 +15,11 @@ class Spending:
     unshared_seconds: float = 0
 
 
-def spending(trials: Iterable[Trial], evidence: StoredOutputs) -> tuple[Spending, dict[str, Spending]]:
+def spending(stored: StoredSweep) -> tuple[Spending, dict[str, Spending]]:
     """In all, and by stage. A stage counts whichever run or sweep built it."""
-    uses = Counter(key for trial in trials for key in trial.record.stages)
-    total, stages = Spending(), {stage: Spending() for stage in VERSIONS}
-    for artifact in evidence.stages(sorted(uses)):
+    uses = Counter(key for trial in stored.trials for key in trial.record.stages)
+    total, stages = Spending(), {stage: Spending() for stage in stored.sweep.stage_names}
+    for artifact in stored.outputs.stages(sorted(uses)):
         for spent in (total, stages[stage_of(artifact.key)]):
             spent.built += 1
             spent.used += uses[artifact.key]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_uppercase
 
-from sweeps.config.objectives import COSTS, error_kind
+from sweeps.config.metrics import COSTS
 from sweeps.config.sweep import Sweep
 from sweeps.dotted import brief, flatten, within
 from sweeps.report.fields import Field, swept_fields, varied_fields
@@ -148,7 +148,7 @@ def contests_of(stored: StoredSweep, kind: str | None = None) -> list[Contest]:
     for trial in sorted(leaderboard.trials, key=lambda trial: trial.record.trial):
         found.setdefault((trial.record.data_digest, trial.search), []).append(trial)
     contests = [
-        Contest(sweep, stored.evidence, rivals, kind or error_kind(sweep.search), leaderboard.recommended)
+        Contest(sweep, stored.outputs, rivals, kind or sweep.search.kind, leaderboard.recommended)
         for rivals in found.values()
     ]
     return sorted(contests, key=lambda c: (not c.by_error, c.data, [m.error("val") for m in c.by_error[:1]]))

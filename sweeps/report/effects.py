@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from sweeps.formats import METRICS
+from sweeps.config.search_settings import SearchSettings
 from sweeps.report.axes import Axis
 from sweeps.report.charts import COLOURS, Chart, Mark, Series, error_axis
 from sweeps.report.contests import Contest
@@ -40,7 +40,11 @@ def _chart(contest: Contest, field: Field, metric: str, by: Field | None = None)
 
     def mark(trial: Trial) -> Mark:
         value, model = trial.record.outcome.metrics[metric], contest.models[trial.record.trial]
-        return Mark(field.value(trial), value, f"{contest.describe(model)}\n{METRICS[metric][1](value)}")
+        return Mark(
+            field.value(trial),
+            value,
+            f"{contest.describe(model)}\n{SearchSettings.metrics[metric].format(value)}",
+        )
 
     drawn = cells(field.trials)
     through = cells([t for t in field.trials if all(t.point[name] == best.point[name] for name in others)])

@@ -11,8 +11,9 @@ from typing import Any
 import jinja2
 
 from sweeps import formats
-from sweeps.config.objectives import ERRORS, error_kind
-from sweeps.config.settings import Head, ReportSettings
+from sweeps.config.file_model import ReportSettings
+from sweeps.config.search_settings import SearchSettings
+from sweeps.config.settings import Head
 from sweeps.results.stored import StoredSweep
 
 PAGE = "report.html"
@@ -34,8 +35,12 @@ class Report:
 
 def headline(stored: StoredSweep) -> dict[str, Any]:
     """Return the values that `recommended.html` needs, with the sweep's kind of error."""
-    kind = error_kind(stored.sweep.search)
-    return {"recommended": stored.leaderboard.recommendation, "kind": kind, "error": ERRORS[kind]}
+    kind = stored.sweep.search.kind
+    return {"recommended": stored.leaderboard.recommendation, "kind": kind, "error": error_name(kind)}
+
+
+def error_name(kind: str) -> str:
+    return SearchSettings.metrics[f"val_{kind}"].words.removeprefix("validation ")
 
 
 def _without_images(page: str) -> str:
@@ -62,5 +67,5 @@ def _templates() -> jinja2.Environment:
     script = (FOLDER / "templates" / "page.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     pages.globals |= {"script": script, "script_digest": digest}
-    pages.filters |= formats.FILTERS
+    pages.filters |= formats.FILTERS | {"error_name": error_name}
     return pages

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from sweeps.engine.shards import PIECES, pieces
+from sweeps.engine.shards import SHARDS, shard_digests
 from sweeps.engine.store import Artifact
 from sweeps.results.stored_outputs import StoredOutputs
 
@@ -42,7 +42,7 @@ def _pixels(evidence: StoredOutputs, data: Artifact, index: int) -> NDArray[np.u
     if "images" in arrays:
         return np.asarray(arrays["images"][row])
     shape, (shard, place) = arrays["shape"][1:], divmod(row, int(arrays["a_shard"][0]))
-    [digest], size = pieces(arrays[PIECES][shard : shard + 1]), int(shape.prod())
+    [digest], size = shard_digests(arrays[SHARDS][shard : shard + 1]), int(shape.prod())
     try:
         content = evidence.store.read_part(
             digest, place * size, size, lambda read: zlib.crc32(read) == arrays["checks"][row]

@@ -59,7 +59,7 @@ class View:
 
 
 def sweep_page(stored: StoredSweep, rebuild: bool) -> Report:
-    sweep, trials, evidence = stored.sweep, stored.trials, stored.evidence
+    sweep, trials, evidence = stored.sweep, stored.trials, stored.outputs
     stamp = _stamp(stored, trials)
     with suppress(FileNotFoundError):
         if not rebuild and stamp.encode() in (earlier := stored.home.kept(sweep.name).read(PAGE)):
@@ -74,10 +74,8 @@ def sweep_page(stored: StoredSweep, rebuild: bool) -> Report:
         models={number: model for contest in contests for number, model in contest.models.items()},
         most_in_full=MOST_IN_FULL,
         table=Table.of(sweep, trials),
-        spending=spending(trials, evidence),
-        over_seeds=lambda model: (
-            {} if model.is_base else seed_metrics(model.trial.record, sweep.search.seeds)
-        ),
+        spending=spending(stored),
+        over_seeds=lambda model: {} if model.is_base else seed_metrics(model.trial.record, sweep.search),
         stamp=stamp if evidence.is_whole else "",
     )
     return Report(page)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from sweeps.config.objectives import COSTS, error_kind
+from sweeps.config.metrics import COSTS
 from sweeps.config.sweep import Sweep
 from sweeps.report.axes import Axis
 from sweeps.report.fields import Field, swept_fields, varied_fields
@@ -35,7 +35,7 @@ class Table:
 
     @classmethod
     def of(cls, sweep: Sweep, trials: Sequence[Trial]) -> Self:
-        objectives = (f"val_{error_kind(sweep.search)}", *COSTS)
+        objectives = (f"val_{sweep.search.kind}", *COSTS)
         order = dict.fromkeys([sweep.search.objectives[0], *objectives])
         ordered = sorted(
             trials,

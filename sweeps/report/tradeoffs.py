@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from sweeps.config.objectives import COSTS
-from sweeps.formats import METRICS
+from sweeps.config.metrics import COSTS
+from sweeps.config.search_settings import SearchSettings
 from sweeps.report.axes import Axis
 from sweeps.report.charts import Chart, Mark, Series, error_axis
 from sweeps.report.contests import Contest
@@ -46,7 +46,8 @@ def marks(
     for model in models:
         figures = {name: value for name in contest.objectives if (value := model.metric(name)) is not None}
         if cost in figures and contest.error in figures:
-            tip = f"{contest.describe(model)}\n{', '.join(METRICS[n][1](v) for n, v in figures.items())}"
+            shown = (SearchSettings.metrics[name].format(value) for name, value in figures.items())
+            tip = f"{contest.describe(model)}\n{', '.join(shown)}"
             found.append(Mark(figures[cost], figures[contest.error], tip, letters[model] if letters else ""))
     return found
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sweeps import formats
+from sweeps.config.search_settings import SearchSettings
+from sweeps.engine.metric import SPLIT_NAMES
 from sweeps.report.contests import Contest
 from sweeps.results.intervals import Difference
-from sweeps.results.seeds import Split
-from sweeps.results.stored_outputs import SPLIT_NAMES
 from sweeps.studies.hdcnn.candidates import CONTROLS, Candidate
 
 EQUAL_COMPUTE = 0.9
@@ -38,7 +38,7 @@ class Verdict:
     matches: tuple[Match, ...] = ()
 
 
-def match(model: Candidate, rival: Candidate, split: Split = "test", seeds: int = 1) -> Match:
+def match(model: Candidate, rival: Candidate, split: str = "test", seeds: int = 1) -> Match:
     """On validation, if either was not tested."""
     if not (by_image := model.against(rival, split)):
         return match(model, rival, "val")
@@ -58,8 +58,8 @@ def verdict(contest: Contest) -> Verdict:
         return Verdict("bad", "No trial meets the constraints", detail)
     model, seeds = contest.hdcnn or contest.by_error[0], contest.sweep.search.seeds
     matches = tuple(match(model, rival, seeds=seeds) for rival in contest.rivals(model))
-    split: Split = "val" if model.error("test") is None else "test"
-    error = formats.phrase(f"{split}_{model.kind}", model.error(split) or 0)
+    split: str = "val" if model.error("test") is None else "test"
+    error = SearchSettings.metrics[f"{split}_{model.kind}"].phrase(model.error(split) or 0)
     if model.is_flat or not matches:
         detail = "No HD-CNN completed within the constraints, so this sweep does not show whether one helps."
         if not any(trial.settings.hierarchy for trial in contest.trials):

@@ -1,6 +1,6 @@
 """What a sweep's name stands for. Projects that share a home may use one name, and each keeps its own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from hdcnn_core.paths import user_path
 from sweeps.config.recipes import Recipes
 from sweeps.config.settings import Data
 from sweeps.config.sweep import Sweep
+from sweeps.config.sweep_file import SweepSource
 from sweeps.dotted import fingerprint
 from sweeps.engine.files import Folder
 from sweeps.engine.home import JOB_FOLDER
@@ -28,6 +29,8 @@ class Definition(BaseModel):
     recipes: Recipes
     data: list[tuple[Data, Artifact]]
     backbones: list[tuple[tuple[str, bool | str], Artifact | None]]
+    code: dict[str, str] = {}
+    functions: dict[str, str] = {}
     folders: list[str] = []
     """Where its project is, as `project_folders` gives it. Empty for a job, and before release 0.6."""
     run: int = 0
@@ -53,13 +56,13 @@ class Definition(BaseModel):
         return f"{self.project} ({places}data.source {section.source!r}, with classes {names})"
 
 
-def project_folders(file: str | Path, sweep: Sweep) -> list[str]:
-    """Return the folder of a sweep's file, and the current one for relative data or a built-in sweep.
+def project_folders(file: SweepSource, sweep: Sweep) -> list[str]:
+    """Return the folder of a sweep's file, and the current one for relative data or no file.
 
     A job's folder is temporary, and is left out.
     """
-    path = user_path(file)
-    folders = [path.absolute().parent.resolve()] if path.is_file() else []
+    path = None if isinstance(file, Mapping) else user_path(file)
+    folders = [path.absolute().parent.resolve()] if path and path.is_file() else []
     sources = (user_path(data.source) for data in sweep.data_sets())
     if not folders or any(not source.is_absolute() and source.exists() for source in sources):
         folders.append(Path.cwd())

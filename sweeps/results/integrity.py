@@ -1,20 +1,16 @@
-"""Finds the complete trials whose models are no longer whole in the store, so that a run rebuilds them."""
+"""Finds the complete trials whose models are no longer complete in the store, so that a run rebuilds them."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 
-from sweeps.engine.store import DamagedError, Store, stage_of
+from sweeps.engine.store import DamagedError, stage_of
 from sweeps.results.ranking import rank
 from sweeps.results.records import Trial
 from sweeps.results.stored import StoredSweep
 from sweeps.results.stored_outputs import READERS
 
-MODEL_STAGES = ("zca", "base", "confusion", "hierarchy", "fine", "finetune", "compress")
-"""The stages that an export looks up."""
-SCORING_STAGES = ("outputs", "score", "average")
-"""The choice of the recommended model reads these."""
 CHECKED_BYTES = 2**28
 """How much is read of the weights of trials that are no finalists, from the best down. The rest is checked
 by size; `export` reads what it copies, and removes a damaged file for the next run to rebuild.
@@ -24,10 +20,13 @@ by size; `export` reads what it copies, and removes a damaged file for the next 
 def remove_damaged_weights(stored: StoredSweep) -> None:
     """Read the finalists' weights, and some of the other trials'. The store removes a damaged file."""
     store, leaderboard, read = stored.store, stored.leaderboard, dict[str, int]()
-    find = cache(store.find)
+    find, models = (
+        cache(store.find),
+        {stage.name for stage in stored.sweep.study.stages if stage.stores_model},
+    )
 
     def check(trial: Trial) -> None:
-        keys = (key for key in trial.record.outcome.stages if stage_of(key) in MODEL_STAGES)
+        keys = (key for key in trial.record.outcome.stages if stage_of(key) in models)
         for artifact in filter(None, map(find, keys)):
             for file in artifact.files:
                 if file.digest not in read:
@@ -44,8 +43,9 @@ def remove_damaged_weights(stored: StoredSweep) -> None:
         check(trial)
 
 
-def broken_trials(trials: Sequence[Trial], store: Store) -> set[str]:
+def broken_trials(stored: StoredSweep, trials: Sequence[Trial]) -> set[str]:
     """Return the record ids of the complete trials that lack a stage, or the input of one."""
+    store, kinds = stored.store, {stage.name for stage in stored.sweep.study.stages}
     size = cache(store.size)
 
     def is_whole(key: str) -> bool:
@@ -53,7 +53,7 @@ def broken_trials(trials: Sequence[Trial], store: Store) -> set[str]:
         return bool((artifact := store.find(key)) and all(map(size, artifact.inputs.values())))
 
     needs = {
-        trial.record.id: {key for key in outcome.stages if stage_of(key) in (*MODEL_STAGES, *SCORING_STAGES)}
+        trial.record.id: {key for key in outcome.stages if stage_of(key) in kinds}
         for trial in trials
         if (outcome := trial.record.outcome).state == "complete"
     }

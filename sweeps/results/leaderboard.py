@@ -1,55 +1,54 @@
-"""A sweep's rows as they now stand: which there are, which is recommended, and which are finalists."""
+"""A sweep's current rows: which there are, which is recommended, and which are finalists."""
 
-from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from sweeps.config.objectives import error_kind
-from sweeps.config.sweep import Sweep
-from sweeps.results.ranking import finalists
+from sweeps.results.ranking import finalists, rank
 from sweeps.results.recommendation import Recommendation
-from sweeps.results.records import Trial, TrialRecords
-from sweeps.results.stored_outputs import StoredOutputs
-from sweeps.results.variants import ExtraTrial, base_net_row, extras
-from sweeps.studies.hdcnn.candidates import Candidate
-from sweeps.studies.hdcnn.choice import choose
+from sweeps.results.records import Trial
+from sweeps.results.seeds import seed_metrics
+from sweeps.results.variants import ExtraTrial, extra_trials
+
+if TYPE_CHECKING:
+    from sweeps.results.stored import StoredSweep
 
 
 class Leaderboard:
-    """A base net that is recommended gets a row, as the `base` control has, for as long as it is."""
+    """Recommends the best trial by the objectives. A study may subclass it for another rule."""
 
-    def __init__(self, sweep: Sweep, ledger: TrialRecords, evidence: StoredOutputs) -> None:
-        self._search, kind = sweep.search, error_kind(sweep.search)
-        self.extras = extras(sweep, ledger)
+    def __init__(self, stored: StoredSweep) -> None:
+        self.search = stored.sweep.search
+        self.extras = extra_trials(stored.sweep, stored.records)
         """The variants and controls that the sweep asks for."""
-        self.trials = [*ledger.trials.values(), *(extra.trial for extra in self.extras if extra.trial)]
-        self.base_row: ExtraTrial | None = None
-        complete = (trial for trial in self.trials if trial.record.outcome.state == "complete")
-        models = [Candidate(trial, evidence, kind) for trial in complete]
-        self.choice = choose(models, sweep.search)
-        if self.choice and self.choice.model.is_base:
-            self.base_row = row = base_net_row(sweep, ledger, self.choice.model.trial)
-            self.choice = replace(self.choice, model=_base_net(self.choice.model, row, models))
-            self.trials += filter(None, [row.trial])
-
-    @cached_property
-    def recommendation(self) -> Recommendation | None:
-        return Recommendation.of(self.choice, self._search) if self.choice else None
+        self.trials = [*stored.records.trials.values(), *(e.trial for e in self.extras if e.trial)]
+        self.recommended_extra: ExtraTrial | None = None
+        """The row that the recommended model needs, if it is none of the sweep's own."""
 
     @property
     def recommended(self) -> Trial | None:
         """The recommended model's row, if it has one."""
-        return self.choice.model.trial if self.choice and not self.choice.model.is_base else None
+        return self._best
+
+    @cached_property
+    def recommendation(self) -> Recommendation | None:
+        if not self._best:
+            return None
+        record = self._best.record
+        name = f"trial {record.trial}" + f" (variant {record.variant})" * bool(record.variant)
+        metrics = record.metrics | seed_metrics(record, self.search)
+        return Recommendation.of(record.trial, name, metrics, self.search, self.best_reason("trial"))
 
     @cached_property
     def finalists(self) -> list[Trial]:
         """The best of each search, every variant and control, and the recommended model."""
-        chosen = (*finalists(self.trials, self._search), *filter(None, [self.recommended]))
+        chosen = (*finalists(self.trials, self.search), *filter(None, [self.recommended]))
         return list({trial.record.id: trial for trial in chosen}.values())
 
+    def best_reason(self, rivals: str) -> str:
+        first = self.search.metrics[self.search.objectives[0]]
+        within = " within the constraints" * bool(self.search.constraints)
+        return f"No {rivals}{within} does better in {first.words}."
 
-def _base_net(base: Candidate, row: ExtraTrial, models: list[Candidate]) -> Candidate:
-    """Return the base net as its own row once that is complete, and until then as part of a tested trial."""
-    if row.trial and row.trial.record.outcome.state == "complete":
-        return replace(base, trial=row.trial, is_base=False)
-    tested = (m.base for m in models if m.trial.record.final and m.base_identity == base.base_identity)
-    return next(tested, base)
+    @cached_property
+    def _best(self) -> Trial | None:
+        return next(iter(rank(self.trials, self.search)), None)

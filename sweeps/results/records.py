@@ -1,4 +1,4 @@
-"""One record a finished trial. With the manifests these are the state; all else is a view of them."""
+"""One record per finished trial. With the manifests, these are all the state: the rest is derived."""
 
 import itertools
 import uuid
@@ -11,11 +11,11 @@ from sweeps.config.space import Point
 from sweeps.config.sweep import Sweep
 from sweeps.dotted import canonical
 from sweeps.engine.files import Folder
-from sweeps.engine.stage_client import Outcome
-from sweeps.engine.store import Store
-from sweeps.results.upgrades import is_current, with_zca_costs
+from sweeps.engine.outcome import Outcome
+from sweeps.engine.sampler import Screening
+from sweeps.engine.store import Store, stage_of, version_of
+from sweeps.engine.study import Study
 from sweeps.sources.prepared import Sources
-from sweeps.studies.fc.screening import Screening
 
 
 class Record(BaseModel):
@@ -28,6 +28,8 @@ class Record(BaseModel):
     control: bool = False
     data_digest: str
     backbone_digest: str = ""
+    code_digest: str = Field("", exclude_if=lambda digest: not digest)
+    """Of the user's study, loss and augmentation."""
     source_version: str = ""
     started: float
     finished: float
@@ -38,22 +40,27 @@ class Record(BaseModel):
     """Of a finalist, on both splits, with its second seed (1), its third (2), and so on."""
     screening: Screening | None = None
     screened: Outcome | None = None
-    """What that screening made of its head. It is no figure of the trial's own."""
+    """The outcome of that screening, which is only an estimate."""
 
     @property
     def stages(self) -> set[str]:
         outcomes = filter(None, [self.outcome, self.final, self.screened, *self.repeats.values()])
         return {key for outcome in outcomes for key in outcome.stages}
 
-    def upgraded(self, store: Store) -> Self:
+    @property
+    def metrics(self) -> dict[str, float]:
+        """Those of its validation and of its test."""
+        return self.outcome.metrics | (self.final.metrics if self.final else {})
+
+    def upgraded(self, study: Study, store: Store) -> Self:
         """Return the record without the tests, seeds and screening whose stages have a new version."""
         changes: dict[str, Any] = {
-            "outcome": with_zca_costs(self.outcome, store),
-            "repeats": {n: repeat for n, repeat in self.repeats.items() if is_current(repeat)},
+            "outcome": study.upgrade(self.outcome, store),
+            "repeats": {n: repeat for n, repeat in self.repeats.items() if _is_current(repeat, study)},
         }
-        if self.final and not is_current(self.final):
+        if self.final and not _is_current(self.final, study):
             changes["final"] = None
-        if self.screened and not is_current(self.screened):
+        if self.screened and not _is_current(self.screened, study):
             changes |= {"screening": None, "screened": None}
         return self.model_copy(update=changes)
 
@@ -77,40 +84,43 @@ class TrialRecords:
     """
 
     def __init__(self, folder: Folder, sweep: Sweep, sources: Sources, store: Store) -> None:
-        self._folder, self._sources = folder, sources
+        self._folder, self._sources, self._study = folder, sources, sweep.study
         self.trials: dict[str, Trial] = {}
         """Those of the search, by the canonical text of their points."""
         self._extras: dict[int, Record] = {}
         self.revision = 0
         """Grows with each `save`."""
-        records = [record.upgraded(store) for name in folder.names() if (record := folder.load(name, Record))]
+        records = [
+            record.upgraded(sweep.study, store)
+            for name in folder.names()
+            if (record := folder.load(name, Record))
+        ]
         for record in records:
             if record.variant:
                 self._extras[record.trial] = record
-            elif settings := self._today(record):
+            elif settings := self._current_settings(record):
                 for point in sweep.points_of(settings):
-                    same_backbone = sources.of(settings).backbone_digest == record.backbone_digest
-                    if same_backbone and canonical(point) not in self.trials:
+                    if self._has_same_code(record, settings) and canonical(point) not in self.trials:
                         self.trials[canonical(point)] = Trial(
                             point=point, settings=settings, record=record, search=sweep.search_of(point)
                         )
                         break
-        self.apart = len(records) - len(self.trials) - len(self._extras)
+        self.set_aside = len(records) - len(self.trials) - len(self._extras)
+        """How many records have other settings, data or code."""
         taken = {record.trial for record in records}
         self._numbers = (number for number in itertools.count() if number not in taken)
 
-    def next_number(self) -> int:
-        return next(self._numbers)
+    def number_for(self, earlier: Trial | None) -> int:
+        """Return the number of a trial that runs again, or else the next free one."""
+        return earlier.record.trial if earlier else next(self._numbers)
 
     def extra(self, name: str, control: bool, settings: Settings) -> Record | None:
-        """The variant or control of this name, if it has been run with these settings."""
-        wanted = (name, control, self._sources.of(settings).backbone_digest)
-        for record in self._extras.values():
-            if (record.variant, record.control, record.backbone_digest) == wanted and self._today(
-                record
-            ) == settings:
-                return record
-        return None
+        """Return the variant or control of this name, if it has been run with these settings."""
+        named = (r for r in self._extras.values() if (r.variant, r.control) == (name, control))
+        return next(
+            (r for r in named if self._has_same_code(r, settings) and self._current_settings(r) == settings),
+            None,
+        )
 
     def save(self, trial: Trial) -> None:
         self._folder.save(f"{trial.record.trial:05}.json", trial.record)
@@ -120,9 +130,13 @@ class TrialRecords:
             self.trials[canonical(trial.point)] = trial
         self.revision += 1
 
-    def _today(self, record: Record) -> Settings | None:
-        """Its settings, if the sweep still has its data and the stages that it used their versions."""
-        if not is_current(record.outcome):
+    def _has_same_code(self, record: Record, settings: Settings) -> bool:
+        inputs = self._sources.of(settings)
+        return (record.backbone_digest, record.code_digest) == (inputs.backbone_digest, inputs.code_digest)
+
+    def _current_settings(self, record: Record) -> Settings | None:
+        """Return its settings, if the sweep still has its data and its stages still have their versions."""
+        if not _is_current(record.outcome, self._study):
             return None
         # Data is known by its content, so a folder that has moved keeps its trials.
         same = [
@@ -134,3 +148,11 @@ class TrialRecords:
         if record.settings.data in same:
             return record.settings
         return record.settings.model_copy(update={"data": same[0]}) if same else None
+
+
+def _is_current(outcome: Outcome, study: Study) -> bool:
+    """True if every stage that the outcome used still has the version that it had then."""
+    versions = {stage.name: stage.version for stage in study.stages if stage.affects_ranking}
+    return all(
+        version_of(key) == versions[stage_of(key)] for key in outcome.stages if stage_of(key) in versions
+    )

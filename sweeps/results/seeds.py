@@ -1,38 +1,35 @@
-"""What a finalist's seeds say together."""
+"""A finalist's metrics over several seeds: means with 95% confidence intervals."""
 
-import itertools
 import math
 import statistics
-from typing import Literal
 
 from scipy.special import stdtrit
 
-from sweeps.config.objectives import ERRORS
+from sweeps.config.search_settings import SearchSettings
 from sweeps.results.records import Record
 
-Split = Literal["val", "test"]
-SPLITS: tuple[Split, ...] = ("val", "test")
 FIGURES = ("mean", "low", "high")
-COLUMNS = [f"{split}_{kind}_{figure}" for kind in ERRORS for split in SPLITS for figure in FIGURES]
+"""The suffixes of a metric's columns."""
 
 
-def seed_errors(record: Record, split: Split, seeds: int, kind: str = "error") -> list[float]:
-    """Of those among its first `seeds` that completed."""
-    outcomes = [record.outcome if split == "val" else record.final, *map(record.repeats.get, range(1, seeds))]
-    return [o.metrics[f"{split}_{kind}"] for o in outcomes if o and o.state == "complete"]
+def seed_values(record: Record, metric: str, seeds: int) -> list[float]:
+    """Return a metric's value for each of the first `seeds` seeds that completed."""
+    first = record.final if metric.startswith("test_") else record.outcome
+    outcomes = filter(None, [first, *map(record.repeats.get, range(1, seeds))])
+    return [o.metrics[metric] for o in outcomes if o.state == "complete" and metric in o.metrics]
 
 
 def margin(variance: float, freedom: float) -> float:
-    """Half of the 95% interval of a figure whose variance was estimated with these degrees of freedom."""
+    """Return half the 95% interval of a value whose variance was estimated with these degrees of freedom."""
     return float(stdtrit(freedom, 0.975)) * math.sqrt(variance) if variance else 0.0
 
 
-def seed_metrics(record: Record, seeds: int) -> dict[str, float]:
-    """Each kind of error as a mean over seeds, with the ends of its interval. Empty without a second seed."""
+def seed_metrics(record: Record, search: SearchSettings) -> dict[str, float]:
+    """Return the mean and the interval of each validation and test metric. Empty without a second seed."""
     found: dict[str, float] = {}
-    for split, kind in itertools.product(SPLITS, ERRORS):
-        if (count := len(errors := seed_errors(record, split, seeds, kind))) > 1:
-            mean, half = statistics.fmean(errors), margin(statistics.variance(errors) / count, count - 1)
-            figures = {"mean": mean, "low": max(0, mean - half), "high": min(100, mean + half)}
-            found |= {f"{split}_{kind}_{name}": value for name, value in figures.items()} | {"seeds": count}
+    for name, metric in search.metrics.items():
+        if metric.split and (count := len(values := seed_values(record, name, search.seeds))) > 1:
+            mean, half = statistics.fmean(values), margin(statistics.variance(values) / count, count - 1)
+            figures = mean, max(metric.limits[0], mean - half), min(metric.limits[1], mean + half)
+            found |= {f"{name}_{f}": v for f, v in zip(FIGURES, figures, strict=True)} | {"seeds": count}
     return found

@@ -32,8 +32,8 @@ class StoredSweep:
     sources: Sources
     folders: Sequence[str] = ()
     """Where its project is, if that is known."""
-    _standings: dict[int, Leaderboard] = field(default_factory=dict, init=False)
-    """The latest, under the revision of the ledger that they were made from."""
+    _leaderboards: dict[int, Leaderboard] = field(default_factory=dict, init=False)
+    """The latest, under the revision of the records that it was made from."""
 
     @classmethod
     def open(cls, home: Home, name: str, project: str | Path | None = None) -> Self:
@@ -48,7 +48,12 @@ class StoredSweep:
     @classmethod
     def _of(cls, home: Home, found: Definition) -> Self:
         sweep = replace(Sweep.parse(found.written), recipes=found.recipes)
-        return cls(home, sweep, Sources(dict(found.data), dict(found.backbones)), found.folders)
+        return cls(
+            home,
+            sweep,
+            Sources(dict(found.data), dict(found.backbones), found.code, found.functions),
+            found.folders,
+        )
 
     def save(self) -> None:
         save_definition(self.home.kept(self.sweep.name), self._definition)
@@ -58,24 +63,24 @@ class StoredSweep:
         return self.home.store(self.sweep.name)
 
     @cached_property
-    def ledger(self) -> TrialRecords:
+    def records(self) -> TrialRecords:
         return TrialRecords(self.home.kept(self.sweep.name) / "trials", self.sweep, self.sources, self.store)
 
     @cached_property
-    def evidence(self) -> StoredOutputs:
+    def outputs(self) -> StoredOutputs:
         return StoredOutputs(self.store, self.sources)
 
     @property
     def leaderboard(self) -> Leaderboard:
-        if (revision := self.ledger.revision) not in self._standings:
+        if (revision := self.records.revision) not in self._leaderboards:
             self.refresh()
-            self._standings[revision] = Leaderboard(self.sweep, self.ledger, self.evidence)
-        return self._standings[revision]
+            self._leaderboards[revision] = self.sweep.study.leaderboard(self) or Leaderboard(self)
+        return self._leaderboards[revision]
 
     def refresh(self) -> None:
         """Forget what was read of the stages, since some may have been built or removed."""
-        self._standings.clear()
-        self.evidence.refresh()
+        self._leaderboards.clear()
+        self.outputs.refresh()
 
     @property
     def trials(self) -> list[Trial]:
@@ -96,6 +101,8 @@ class StoredSweep:
             recipes=self.sweep.recipes,
             data=list(self.sources.data.items()),
             backbones=list(self.sources.backbones.items()),
+            code=self.sources.code,
+            functions=self.sources.functions,
             folders=list(self.folders),
         )
 

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from hdcnn_core.data.shards import Arrays
 from hdcnn_core.errors import InputError
-from sweeps.engine.shards import PIECES, pieces
+from sweeps.engine.metric import SPLIT_NAMES
+from sweeps.engine.shards import SHARDS, shard_digests
 from sweeps.engine.store import Artifact, Store
 from sweeps.results.records import Trial
-from sweeps.results.seeds import Split
 from sweeps.sources.prepared import Sources
 
-SPLIT_NAMES: dict[Split, str] = {"val": "validation", "test": "test"}
 READERS = 16
 """On S3, each manifest is a round trip."""
 
@@ -59,11 +58,11 @@ class StoredOutputs:
         except OSError as error:
             raise self.lost() from error
 
-    def in_pieces(self, artifact: Artifact) -> Iterator[Arrays]:
+    def shards(self, artifact: Artifact) -> Iterator[Arrays]:
         stored = self.arrays(artifact.digest)
-        return map(self.arrays, pieces(stored[PIECES])) if PIECES in stored else iter([stored])
+        return map(self.arrays, shard_digests(stored[SHARDS])) if SHARDS in stored else iter([stored])
 
-    def labels(self, trial: Trial, split: Split) -> NDArray[Any]:
+    def labels(self, trial: Trial, split: str) -> NDArray[Any]:
         return self._labels(self.data(trial).digest)[split]
 
     def lost(self) -> Lost:
@@ -77,6 +76,6 @@ class StoredOutputs:
             self.is_whole = False
             return None
 
-    def _read_labels(self, digest: str) -> dict[Split, NDArray[Any]]:
+    def _read_labels(self, digest: str) -> dict[str, NDArray[Any]]:
         data = self.data_arrays(digest)
         return {split: data["labels"][data[name]] for split, name in SPLIT_NAMES.items()}

@@ -1,11 +1,12 @@
-"""Writes a sweep's `trials.parquet`, `summary.json` and `report.html`."""
+"""A run's results, and their files: `trials.parquet`, `summary.json` and `report.html`."""
 
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,31 +15,25 @@ from sweeps.config.sweep import Sweep
 from sweeps.dotted import lookup, text
 from sweeps.engine.files import Folder
 from sweeps.engine.store import Artifact, stage_of
-from sweeps.report import Report
 from sweeps.results import seeds
 from sweeps.results.leaderboard import Leaderboard
 from sweeps.results.ranking import by_search, pareto_front, rank, within_constraints
 from sweeps.results.recommendation import Recommendation
 from sweeps.results.records import Trial
-from sweeps.stages.specs import VERSIONS
+from sweeps.results.stored import StoredSweep
 
-ERRORS = ("{}_error", "base_{}_error", "{}_top5_error", "{}_balanced_error")
-METRIC_TYPES = {
-    **{name.format("val"): pa.float64() for name in ERRORS},
-    **dict.fromkeys(("params", "flops", "model_bytes"), pa.int64()),
-    **dict.fromkeys(("components_run", "train_flops"), pa.float64()),
-    **{name.format("test"): pa.float64() for name in ERRORS},
-    **dict.fromkeys(("latency_ms", "base_latency_ms"), pa.float64()),
-    **dict.fromkeys(("peak_memory_bytes", "backbone_layers", "seeds"), pa.int64()),
-    **dict.fromkeys((*seeds.COLUMNS, "screened_val_error"), pa.float64()),
-}
+if TYPE_CHECKING:
+    import optuna
+    import pandas
+
+    from sweeps.report.page import Report
 
 
 @dataclass
 class StageCount:
     built: int = 0
     reused: int = 0
-    """How often a trial of the table took the stage without its being built for it in this run."""
+    """How often a trial of the table used a stage that was not built for it in this run."""
     stopped: int = 0
     """Begun and stopped early. Their time and images count."""
     seconds: float = 0
@@ -60,9 +55,54 @@ class Results:
     mlflow_run_id: str | None
     problems: list[str]
     """What went wrong outside the trials. Running the sweep again tries it again."""
-    report: Report | None = None
-    recommendation: Recommendation | None = None
-    export_command: str = ""
+    report: Report | None
+    recommendation: Recommendation | None
+    export_command: str
+    """Empty if there is no model to export."""
+    _sweep: Sweep = field(repr=False, compare=False)
+    _records: list[Trial] = field(repr=False, compare=False)
+
+    @classmethod
+    def of(
+        cls,
+        stored: StoredSweep,
+        built: Iterable[Artifact],
+        wall_seconds: float,
+        run_id: str | None,
+        run_ids: dict[str, str],
+        problems: list[str],
+        report: Report | None,
+    ) -> Self:
+        sweep, leaderboard = stored.sweep, stored.leaderboard
+        trials, recommended = leaderboard.trials, leaderboard.recommendation
+        has_models = any(sweep.study.model_identity(trial.record.outcome) for trial in trials[:1])
+        return cls(
+            name=sweep.name,
+            folder=stored.home.sweep(sweep.name),
+            trials=rows(sweep, leaderboard, run_ids),
+            ranking=[trial.record.trial for trial in rank(trials, sweep.search)],
+            swept=list(sweep.space.dimensions),
+            stages=count_stages(sweep, trials, built),
+            wall_seconds=wall_seconds,
+            mlflow_run_id=run_id,
+            problems=problems,
+            report=report,
+            recommendation=recommended,
+            export_command=stored.export_command if has_models else "",
+            _sweep=sweep,
+            _records=trials,
+        )
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """Return the table of `trials.parquet`, with one row per trial."""
+        return self._table().to_pandas()
+
+    @cached_property
+    def study(self) -> optuna.Study:
+        """The search's trials, for `optuna.visualization`. Variants and controls are left out."""
+        from sweeps.results.optuna_study import optuna_study
+
+        return optuna_study(self._sweep, [trial for trial in self._records if not trial.record.variant])
 
     @property
     def files(self) -> list[str]:
@@ -113,7 +153,7 @@ class Results:
     def _table(self) -> Any:
         """The types are given, since a column with no value in it would have none."""
         types = {"trial": pa.int64(), "state": pa.string(), "variant": pa.string(), "search": pa.string()}
-        types |= dict.fromkeys(self.swept) | METRIC_TYPES
+        types |= dict.fromkeys(self.swept) | _metric_types(self._sweep, self._records)
         types |= dict.fromkeys(
             ("control", "within_constraints", "pareto", "finalist", "recommended"), pa.bool_()
         )
@@ -121,18 +161,30 @@ class Results:
         return pa.table({name: _column([row[name] for row in self.trials], types[name]) for name in types})
 
 
+def _metric_types(sweep: Sweep, trials: Iterable[Trial]) -> dict[str, Any]:
+    """Return the type of each metric's column: the study's, any others that it returned, and the seeds'."""
+    metrics = sweep.search.metrics
+    others = sorted({name for trial in trials for name in trial.record.metrics} - metrics.keys())
+    over_seeds = (f"{name}_{figure}" for name, m in metrics.items() if m.split for figure in seeds.FIGURES)
+    return {
+        **{name: pa.int64() if metric.integer else pa.float64() for name, metric in metrics.items()},
+        **dict.fromkeys([*others, *over_seeds], pa.float64()),
+        "seeds": pa.int64(),
+    }
+
+
 def rows(sweep: Sweep, leaderboard: Leaderboard, run_ids: dict[str, str]) -> list[dict[str, Any]]:
     search, trials = sweep.search, leaderboard.trials
     ranked = by_search(rank(trials, search)).values()
     front = {trial.record.trial for rivals in ranked for trial in pareto_front(rivals, search)}
     finals = {trial.record.trial: trial.record.final for trial in leaderboard.finalists}
-    table = []
+    table, columns = [], _metric_types(sweep, trials)
     for trial in sorted(trials, key=lambda trial: trial.record.trial):
         record, settings = trial.record, trial.settings.model_dump(mode="json")
         final = finals.get(record.trial)
         metrics = record.outcome.metrics | (record.screened.metrics if record.screened else {})
         if final:
-            metrics |= final.metrics | seeds.seed_metrics(record, search.seeds)
+            metrics |= final.metrics | seeds.seed_metrics(record, search)
         table.append(
             {
                 "trial": record.trial,
@@ -140,7 +192,7 @@ def rows(sweep: Sweep, leaderboard: Leaderboard, run_ids: dict[str, str]) -> lis
                 "variant": record.variant,
                 "search": trial.search if sweep.per else None,
                 **{name: lookup(settings, name) for name in trial.point},
-                **{name: metrics.get(name) for name in METRIC_TYPES},
+                **{name: metrics.get(name) for name in columns},
                 "control": record.control,
                 "within_constraints": within_constraints(trial, search),
                 "pareto": record.trial in front,
@@ -155,15 +207,15 @@ def rows(sweep: Sweep, leaderboard: Leaderboard, run_ids: dict[str, str]) -> lis
 
 
 def best_of_each(ranked: Sequence[dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """The first of these rows for each search."""
+    """Return the first of these rows for each search."""
     return dict(sorted({row["search"] or "{}": row for row in reversed(ranked)}.items()))
 
 
-def count_stages(trials: Iterable[Trial], built: Iterable[Artifact]) -> dict[str, StageCount]:
+def count_stages(sweep: Sweep, trials: Iterable[Trial], built: Iterable[Artifact]) -> dict[str, StageCount]:
     uses: Counter[str] = Counter()
     for trial in trials:
         uses.update(trial.record.stages)
-    counts = {stage: StageCount() for stage in VERSIONS}
+    counts = {stage: StageCount() for stage in sweep.stage_names}
     for artifact in built:
         count = counts[stage_of(artifact.key)]
         count.built += artifact.state != "pruned"

@@ -1,15 +1,28 @@
-"""What a running sweep tells other processes. It is a view, and only as good as it is recent."""
+"""The progress snapshot that a running sweep saves for other processes."""
 
 import time
+from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
-
-from sweeps.plan.time_left import Running
 
 PROGRESS = "progress.json"
 """In the sweep's folder. A driver writes it every `SECONDS`, and removes it when it ends."""
 SECONDS = 3
 STALE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Running:
+    """A stage that a worker is building."""
+
+    key: str
+    done: int = 0
+    total: int = 0
+    seconds: float = 0
+
+    @property
+    def seconds_left(self) -> float:
+        return self.seconds * (self.total - self.done) / self.done if self.done else 0
 
 
 class Progress(BaseModel):
@@ -25,5 +38,5 @@ class Progress(BaseModel):
 
     @property
     def is_recent(self) -> bool:
-        """Otherwise its driver was killed."""
+        """False if its driver must have been killed."""
         return time.time() - self.at < STALE_SECONDS

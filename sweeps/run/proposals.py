@@ -1,12 +1,15 @@
-"""A trial that has been given out, and the record that its outcome makes."""
+"""Turns the samplers' points into trials, and the trials' outcomes into records."""
 
 import time
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from sweeps.config.space import Point
-from sweeps.engine.stage_client import Outcome
+from sweeps.dotted import canonical
+from sweeps.engine.outcome import Outcome
+from sweeps.engine.sampler import Suggestion
 from sweeps.results.records import Record, Trial
+from sweeps.results.stored import StoredSweep
 from sweeps.results.variants import ExtraTrial
 from sweeps.run.trial_job import TrialJob
 from sweeps.version import source_version
@@ -14,35 +17,58 @@ from sweeps.version import source_version
 
 @dataclass(frozen=True)
 class Proposal:
-    order: TrialJob
+    """A trial that has been handed out."""
+
+    job: TrialJob
     point: Point
     search: str
     number: int
     earlier: Trial | None
-    """The same trial, if it has failed, been pruned, or is now to be screened. It keeps its MLflow run."""
+    """The same trial, if it is being run again. It keeps its number and its MLflow run."""
     extra: ExtraTrial | None = None
     started: float = field(default_factory=time.time)
 
+    @classmethod
+    def of_suggestion(cls, stored: StoredSweep, suggestion: Suggestion) -> Self:
+        sweep, (point, screening) = stored.sweep, suggestion
+        settings, search = sweep.settings(point), sweep.search_of(point)
+        job = TrialJob(
+            settings, stored.sources.of(settings), screening, search * bool(sweep.search.early_stopping)
+        )
+        earlier = stored.records.trials.get(canonical(point))
+        return cls(job, point, search, stored.records.number_for(earlier), earlier)
+
+    @classmethod
+    def of_extra(cls, stored: StoredSweep, extra: ExtraTrial) -> Self:
+        job = TrialJob(extra.settings, stored.sources.of(extra.settings))
+        return cls(
+            job, extra.point, extra.leader.search, stored.records.number_for(extra.trial), extra.trial, extra
+        )
+
     def trial(self, outcome: Outcome) -> Trial:
-        order, old = self.order, self.earlier.record if self.earlier else None
+        """Return the trial with the record that this outcome makes."""
+        job, old = self.job, self.earlier.record if self.earlier else None
         fields: dict[str, Any] = {"started": self.started, "finished": time.time(), "outcome": outcome}
         fields["source_version"] = source_version()
-        if order.screening:
-            fields |= {"screening": order.screening, "screened": outcome}
+        if job.screening:
+            fields |= {"screening": job.screening, "screened": outcome}
             if old and old.outcome.state != "failed" and not old.outcome.screened_out:
                 fields["outcome"] = old.outcome
             elif outcome.state != "failed":
                 fields["outcome"] = Outcome(state="pruned", cause="screen: not trained in full")
+        else:
+            fields |= {"final": None, "repeats": {}}
         if old:
             record = old.model_copy(update=fields)
         else:
             record = Record(
                 trial=self.number,
-                settings=order.settings,
+                settings=job.settings,
                 variant=self.extra.name if self.extra else None,
                 control=bool(self.extra and self.extra.control),
-                data_digest=order.origin.data.digest,
-                backbone_digest=order.origin.backbone_digest,
+                data_digest=job.inputs.data.digest,
+                backbone_digest=job.inputs.backbone_digest,
+                code_digest=job.inputs.code_digest,
                 **fields,
             )
-        return Trial(point=self.point, settings=order.settings, record=record, search=self.search)
+        return Trial(point=self.point, settings=job.settings, record=record, search=self.search)

@@ -3,75 +3,85 @@
 import contextlib
 import logging
 import math
-import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from typing import TYPE_CHECKING
 
 from sweeps.config.recipes import pinned_recipes
-from sweeps.config.settings import EarlyStopping
 from sweeps.config.sweep import Sweep
-from sweeps.dotted import canonical
 from sweeps.engine.files import Folder
 from sweeps.engine.home import Home
-from sweeps.engine.stage_client import Outcome
-from sweeps.engine.store import Artifact, stage_of
-from sweeps.plan.time_left import Forecast, Running
-from sweeps.report import Report, sweep_report
-from sweeps.results import table as results
+from sweeps.engine.outcome import Outcome
+from sweeps.engine.store import Artifact
 from sweeps.results.integrity import broken_trials, remove_damaged_weights
-from sweeps.results.ranking import rank
 from sweeps.results.records import Trial
 from sweeps.results.stored import StoredSweep
+from sweeps.results.table import Results
 from sweeps.run import progress
 from sweeps.run.finalists import Finalizer
-from sweeps.run.progress import Progress
+from sweeps.run.progress import Progress, Running
 from sweeps.run.proposals import Proposal
-from sweeps.run.trial_job import TrialJob
+from sweeps.run.tracking import Tracking
 from sweeps.search.halving import SuccessiveHalving
 from sweeps.search.searches import Searches
 from sweeps.sources.data import Subset
 from sweeps.sources.prepared import Sources
-from sweeps.tracking.queue import TrackingQueue
-from sweeps.tracking.tracker import Tracker
+
+if TYPE_CHECKING:
+    from sweeps.report.page import Report
 
 logger = logging.getLogger(__name__)
 
 
 class SweepRun:
-    """The caller holds the sweep's lock. A second thread may report stages and ask for the time left."""
+    """The caller holds the sweep's lock. A second thread may report stages and ask for the progress."""
 
     def __init__(
-        self, sweep: Sweep, subsets: Sequence[Subset], home: Home, folders: Sequence[str] = ()
+        self,
+        sweep: Sweep,
+        subsets: Sequence[Subset],
+        home: Home,
+        folders: Sequence[str] = (),
+        *,
+        tracking: Callable[[StoredSweep], Tracking] = lambda stored: Tracking(),
+        report: Callable[[StoredSweep], Report | None] = lambda stored: None,
     ) -> None:
-        """`folders` tell its project from others that use the same name."""
+        """Prepare the data and open the records.
+
+        Args:
+            sweep: The checked sweep.
+            subsets: Its data sets, from `open_subsets`.
+            home: Where everything is stored.
+            folders: Its project's folders, which tell it from other projects that use the same name.
+            tracking: Opens the experiment tracker. By default nothing is tracked.
+            report: Builds the report at the end. By default there is none.
+        """
         self.folder, self.kept = home.sweep(sweep.name), home.kept(sweep.name)
-        self.store = home.store(sweep.name)
+        self.store, self.subsets = home.store(sweep.name), subsets
         self.sweep = sweep = replace(sweep, recipes=pinned_recipes(self.kept))
         self.sources = Sources.prepare(sweep, subsets, self.store)
-        self._built = list(self.sources.built)
-        self.stored = StoredSweep(home, sweep, self.sources, folders)
-        self.ledger = self.stored.ledger
-        self.stored.save()
-        remove_damaged_weights(self.stored)
-        self.finalizer = Finalizer(self.stored, self._save, broken_trials(self.stored.trials, self.store))
+        self.built = list(self.sources.built)
+        """The stages that this run has built."""
+        self.stored = stored = StoredSweep(home, sweep, self.sources, folders)
+        self.records = stored.records
+        stored.save()
+        remove_damaged_weights(stored)
+        self.finalizer = Finalizer(stored, self._save, broken_trials(stored, stored.trials))
+        self.halving = SuccessiveHalving.resumed(sweep.search, self.records.trials.values())
 
-        earlier = list(self.ledger.trials.values())
-        self._searches = Searches(sweep, self.sources.data, self.ledger.trials)
+        self._searches = Searches(sweep, self.sources.data, self.records.trials)
         self.wanted = self._searches.remaining
         """How many trials of the search this run sets out to do. A search in rounds adds to it."""
         self.finished = 0
-        self.halving = _resumed_halving(sweep, earlier)
-        self._forecast = Forecast(sweep, self.sources.data, earlier, self._searches.trainings)
-        self._forecast_lock = threading.Lock()
-        digests = [artifact.digest for artifact in self.sources.data.values()]
-        self._tracking = TrackingQueue(partial(Tracker, home, sweep, digests, earlier))
-        for trial in self.finalizer.trials:
-            self._track(trial)
-        self._opened, self._open, self._told = time.time(), 0, 0.0
+        self.open: dict[int, Proposal] = {}
+        """The trials that have been handed out and have not finished, by number."""
         self.unstarted = 0
         """Trials that the search still wanted when its time was up."""
+        self._report, self._tracking = report, tracking(stored)
+        for trial in stored.trials:
+            self._tracking.log_trial(trial)
+        self._started, self._progress_saved = time.time(), 0.0
 
     @property
     def is_searching(self) -> bool:
@@ -82,133 +92,76 @@ class SweepRun:
         return self.is_searching or self.finalizer.has_work
 
     def propose(self) -> Proposal | None:
-        """Null while it `is_searching` means that an open trial must finish first."""
-        if self._seconds_allowed <= 0 and (self.finished or self._open):
-            self.wanted = self.finished + self._open
-            self.unstarted = self._searches.remaining - self._open
+        """Return the next trial, or None if there is none until a running one finishes."""
+        if self._seconds_allowed <= 0 and (self.finished or self.open):
+            self.wanted = self.finished + len(self.open)
+            self.unstarted = self._searches.remaining - len(self.open)
             return None
-        if not (asked := self._searches.ask()):
+        if not (suggestion := self._searches.ask()):
             return None
-        self._open += 1
-        point, screening = asked
-        settings, search = self.sweep.settings(point), self.sweep.search_of(point)
-        search_id = search if self.sweep.search.early_stopping else ""
-        earlier = self.ledger.trials.get(canonical(point))
-        number = earlier.record.trial if earlier else self.ledger.next_number()
-        return Proposal(
-            TrialJob(settings, self.sources.of(settings), screening, search_id),
-            point,
-            search,
-            number,
-            earlier,
-        )
+        proposal = Proposal.of_suggestion(self.stored, suggestion)
+        self.open[proposal.number] = proposal
+        return proposal
 
     def complete(self, proposal: Proposal, outcome: Outcome) -> None:
-        self._save(trial := proposal.trial(outcome))
+        self._save(proposal.trial(outcome))
         self._searches.tell(proposal.point, outcome)
-        self.finished, self._open = self.finished + 1, self._open - 1
-        self.wanted = self.finished + (self._open if self.unstarted else self._searches.remaining)
-        if not proposal.order.screening:
-            with self._forecast_lock:
-                self._forecast.trial_finished(trial)
-                self._forecast.expect(self._searches.trainings)
+        del self.open[proposal.number]
+        self.finished += 1
+        self.wanted = self.finished + (len(self.open) if self.unstarted else self._searches.remaining)
 
     def stage_built(self, artifact: Artifact) -> None:
-        self._built.append(artifact)
-        with self._forecast_lock:
-            self._forecast.stage_built(artifact)
+        self.built.append(artifact)
 
-    def progress(self, running: list[Running], queued: int) -> Progress:
-        """Now and then this also tells other processes, and tries MLflow again if that is behind."""
-        with self._forecast_lock:
-            left = self._forecast.seconds_left(running, len(running))
+    def progress(self, running: list[Running], queued: int, seconds_left: float | None) -> Progress:
+        """Return the progress. Every few seconds this also saves it for `status`, and polls the tracker."""
         longest = max((stage.seconds_left for stage in running), default=0)
         now = Progress(
-            started=self._opened,
+            started=self._started,
             finished=self.finished,
             wanted=self.wanted,
             running=running,
             queued=queued,
-            seconds_left=left and min(left, max(self._seconds_allowed, longest)),
+            seconds_left=seconds_left and min(seconds_left, max(self._seconds_allowed, longest)),
         )
-        if now.at - self._told >= progress.SECONDS:
-            self._told = now.at
-            self._tracking.poke()
+        if now.at - self._progress_saved >= progress.SECONDS:
+            self._progress_saved = now.at
+            self._tracking.poll()
             with contextlib.suppress(OSError):  # the stages and records will say what is wrong with the home
                 self.kept.save(progress.PROGRESS, now)
         return now
 
     def announce_end(self, error: BaseException | None) -> None:
-        """At once, since closing takes longer than some signals leave."""
+        """Mark the tracker's run as ended before the process is killed. `close` may take too long."""
         if error:
-            self._tracking.put("end", partial(Tracker.end, status=_status(error)))
+            self._tracking.end(error)
 
-    def close(self, started: float, error: BaseException | None = None) -> results.Results:
-        """Write the views of the records, also where an `error` has ended the run."""
+    def close(self, started: float, error: BaseException | None = None) -> Results:
+        """Write the table, the summary and the report, also if an `error` has ended the run."""
         self.announce_end(error)
         self.kept.delete(progress.PROGRESS)
-        sweep, leaderboard, problems = self.sweep, self.stored.leaderboard, self.finalizer.problems
-        trials = leaderboard.trials
-        for trial in () if error else leaderboard.finalists:
-            log_model = partial(Tracker.log_model, stored=self.stored, trial=trial)
-            self._tracking.put(f"model of {trial.record.id}", log_model)
-        report, named = self._report(problems), None
-        self._tracking.wait()
-        while named != (now := self._tracking.runs()):  # MLflow may come back after the table is written
-            parent, run_ids = named = now
-            found = results.Results(
-                name=sweep.name,
-                folder=self.folder,
-                trials=results.rows(sweep, leaderboard, run_ids),
-                ranking=[trial.record.trial for trial in rank(trials, sweep.search)],
-                swept=list(sweep.space.dimensions),
-                stages=results.count_stages(trials, self._built),
-                wall_seconds=time.time() - started,
-                mlflow_run_id=parent,
-                problems=problems,
-                report=report,
-                recommendation=leaderboard.recommendation,
-                export_command=self.stored.export_command,
-            )
-            for folder in {str(f): f for f in (self.kept, Folder.local(self.folder))}.values():
-                found.write(folder)
-            self._tracking.put("end", partial(Tracker.finish, results=found, status=_status(error)))
-            self._tracking.wait()
-        if fault := self._tracking.error:
-            found.problems.append(f"MLflow was not updated ({type(fault).__name__}; see the log)")
-        return found
-
-    def _report(self, problems: list[str]) -> Report | None:
-        """Whatever goes wrong with it must not cost the sweep its table."""
+        problems, report = self.finalizer.problems, None
+        for trial in () if error else self.stored.leaderboard.finalists:
+            self._tracking.log_model(trial)
         try:
-            return sweep_report(self.stored)
-        except Exception as error:
+            report = self._report(self.stored)
+        except Exception as failure:  # it must not cost the sweep its table
             logger.exception("the report was not built")
-            problems.append(f"the report was not built ({error})")
-            return None
+            problems.append(f"the report was not built ({failure})")
+        written = None
+        while written != (run_ids := self._tracking.run_ids()):  # MLflow may come back meanwhile
+            results = Results.of(self.stored, self.built, time.time() - started, *run_ids, problems, report)
+            for folder in {str(f): f for f in (self.kept, Folder.local(self.folder))}.values():
+                results.write(folder)
+            self._tracking.finish(results, error)
+            written = run_ids
+        results.problems.extend(filter(None, [self._tracking.problem]))
+        return results
 
     def _save(self, trial: Trial) -> None:
-        self.ledger.save(trial)
-        self._track(trial)
-
-    def _track(self, trial: Trial) -> None:
-        self._tracking.put(trial.record.id, partial(Tracker.log_trial, trial=trial))
+        self.records.save(trial)
+        self._tracking.log_trial(trial)
 
     @property
     def _seconds_allowed(self) -> float:
-        return self._opened + (self.sweep.search.budget or math.inf) - time.time()
-
-
-def _status(error: BaseException | None) -> str:
-    """MLflow's word for how a run ended."""
-    return "FINISHED" if not error else "FAILED" if isinstance(error, Exception) else "KILLED"
-
-
-def _resumed_halving(sweep: Sweep, earlier: Sequence[Trial]) -> SuccessiveHalving:
-    halving = SuccessiveHalving(sweep.search.early_stopping or EarlyStopping())
-    for trial in earlier if sweep.search.early_stopping else ():
-        outcome = trial.record.outcome
-        if errors := outcome.curves.get("base.val_error"):
-            key = next(key for key in outcome.stages if stage_of(key) == "base")
-            halving.enter(trial.search, key, errors, outcome.planned_epochs or len(errors))
-    return halving
+        return self._started + (self.sweep.search.budget or math.inf) - time.time()

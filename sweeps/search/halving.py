@@ -1,28 +1,41 @@
-"""Asynchronous successive halving (Li et al., 2020): stops a base net that is behind the others."""
+"""Asynchronous successive halving (Li et al., 2020): stops a stage that is behind the others."""
 
 import bisect
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Self
 
-from sweeps.config.settings import EarlyStopping
+from sweeps.config.search_settings import EarlyStopping, SearchSettings
 from sweeps.engine.store import Artifact, Request
 
+if TYPE_CHECKING:
+    from sweeps.results.records import Trial
+
 LAST_RUNG = 0.5
-"""Of a run. Stopping later would save little."""
+"""As a fraction of the epochs. Stopping later would save little."""
 
 
 class SuccessiveHalving:
-    """A race is one search. At each rung the best 1/`reduction` so far go on, and always the leader."""
+    """At each rung, the best 1/`reduction` of a search's stages so far go on, and always the leader."""
 
     def __init__(self, settings: EarlyStopping) -> None:
         self._settings = settings
         self._errors: dict[tuple[str, int], dict[str, float]] = defaultdict(dict)
-        """For a race and a rung, the error there of each stage that has reached it."""
+        """For a search and a rung, the error there of each stage that has reached it."""
+
+    @classmethod
+    def resumed(cls, search: SearchSettings, earlier: Iterable[Trial]) -> Self:
+        """Return the scheduler with the curves of the earlier trials entered."""
+        halving = cls(search.early_stopping or EarlyStopping())
+        for trial in earlier if search.early_stopping else ():
+            if curve := (outcome := trial.record.outcome).error_curve:
+                halving.enter(trial.search, *curve, outcome.planned_epochs or len(curve[1]))
+        return halving
 
     def enter(self, search_id: str, key: str, errors: Sequence[float], epochs: int) -> None:
-        """`errors` has one for each epoch so far, of the `epochs` that were planned."""
+        """Record a stage's error after each epoch so far, of the `epochs` that were planned."""
         for rung, epoch in enumerate(self.rungs(epochs)):
             if epoch <= len(errors):
                 self._errors[search_id, rung][key] = errors[epoch - 1]
@@ -41,7 +54,7 @@ class SuccessiveHalving:
         return bisect.bisect_left(field, errors[-1]) < max(1, len(field) // self._settings.reduction)
 
     def rungs(self, epochs: int) -> list[int]:
-        """The epochs after which a net is judged."""
+        """Return the epochs after which a stage is compared with the others."""
         parts = (self._settings.grace * self._settings.reduction**n for n in itertools.count())
         ends = {math.ceil(round(part * epochs, 9)) for part in itertools.takewhile(LAST_RUNG.__ge__, parts)}
         return sorted(ends - {epochs})

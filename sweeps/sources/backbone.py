@@ -9,20 +9,19 @@ from hdcnn_core.backbones import BACKBONES, Architecture, is_users_own
 from hdcnn_core.errors import InputError
 from hdcnn_core.paths import user_path
 from sweeps.engine.store import Artifact, Request, Store
-from sweeps.sources.backbone_code import code_in_keys, pins_of
-from sweeps.stages.specs import BackboneSpec, BaseSpec
+from sweeps.sources.backbone_code import BackboneStage, code_in_keys, pins_of
 
 REVISED = ("torchvision/googlenet", "torchvision/inception_v3", "torchvision/vit_h_14")
 """Releases up to 0.5 built these differently from their pretrained weights, so their stages have new keys."""
 
 
 def prepared_backbone(backbone: str, weights: bool | str, store: Store) -> tuple[Artifact | None, bool]:
-    """The stage, and whether it had to be built. A built-in backbone needs none."""
+    """Return the stage, and whether it had to be built. A built-in backbone needs none."""
     if backbone in BACKBONES and not weights:
         return None, False
     own = is_users_own(backbone)
     file = user_path(weights) if isinstance(weights, str) else None
-    spec = BackboneSpec(backbone=backbone, code="", weights=_digest(file) if file else weights)
+    spec = BackboneStage(backbone=backbone, code="", weights=_digest(file) if file else weights)
     request = Request(spec.model_copy(update={"code": code_in_keys(spec, store)}) if own else spec)
     if backbone in REVISED and not _trained_before_revision(request, store):
         request = Request(spec, {"revision": "2"})
@@ -51,7 +50,7 @@ def _trained_before_revision(request: Request, store: Store) -> bool:
         base.spec["model"]["backbone"] == old.spec["backbone"]
         and base.inputs.get("backbone", "") == old.digest
         and "transform_input" not in base.spec["model"]
-        for base in pins_of(store, BaseSpec.stage)
+        for base in pins_of(store, "base")
     )
 
 

@@ -5,16 +5,27 @@ Releases up to 0.5 took the digest of the source's bytes. Their stages keep it, 
 """
 
 from hdcnn_core.user_code import bytes_digest, source_digest
+from sweeps.engine.stage import Stage
 from sweeps.engine.store import Artifact, Request, Store, stage_of
-from sweeps.stages.specs import BackboneSpec
 
 FOLDER = "sources"
 
 
-def code_in_keys(spec: BackboneSpec, store: Store) -> str:
+class BackboneStage(Stage):
+    """A backbone from elsewhere, checked, with its pretrained weights as the stage's file."""
+
+    name = "backbone"
+
+    backbone: str
+    code: str
+    weights: bool | str
+    """The digest of the user's file, or whether to take the publisher's."""
+
+
+def code_in_keys(spec: BackboneStage, store: Store) -> str:
     """Return the `code` for this spec: that of stored stages of the same source, or else `source_digest`."""
     digest, of_bytes = source_digest(spec.backbone), bytes_digest(spec.backbone)
-    pins = pins_of(store, BackboneSpec.stage)
+    pins = pins_of(store, BackboneStage.name)
     pinned = {str(pin.spec["code"]) for pin in pins if pin.spec["backbone"] == spec.backbone}
     same = {code for code in pinned if expected_digest(code, store) == digest}
     old = Request(spec.model_copy(update={"code": of_bytes}))

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import safetensors.numpy
 
@@ -11,19 +11,30 @@ from hdcnn_core.data.group_splits import count_groups
 from hdcnn_core.data.prepare import Options, Prepared, choose_classes, prepare_subset, subset_digest
 from hdcnn_core.data.source import Source
 from hdcnn_core.data.splits import SPLITS
-from hdcnn_core.errors import InputError
 from sweeps.config.last_run import last_run
 from sweeps.config.recipes import stored_recipes
 from sweeps.config.settings import Data
-from sweeps.config.space import HEAD, Heads
 from sweeps.config.sweep import Sweep
 from sweeps.engine.home import Home
 from sweeps.engine.shards import DraftShardWriter
+from sweeps.engine.stage import Stage
 from sweeps.engine.store import Artifact, Request, Store
 from sweeps.sources.downloads import opened
 from sweeps.sources.old_data import has_same_images
-from sweeps.stages.specs import DataSpec
-from sweeps.studies.hdcnn.given_groups import check_groups
+
+
+class DataStage(Stage):
+    """`Subset` builds it, since its source is no file of the store."""
+
+    name = "data"
+
+    source_digest: str
+    classes: tuple[int, ...]
+    per_class: int | None
+    size: int | None
+    group: str | Literal[False] | None = None
+    resize: Literal["crop", "whole"] | None = "crop"
+    data_version: int = 1
 
 
 @dataclass(frozen=True)
@@ -45,8 +56,8 @@ class Subset:
         return Options(**self.data.model_dump(exclude={"source", "classes"}))
 
     @cached_property
-    def spec(self) -> DataSpec:
-        return DataSpec(
+    def stage(self) -> DataStage:
+        return DataStage(
             source_digest=subset_digest(self.source, self.classes, self.options),
             classes=self.classes,
             data_version=self.data.version,
@@ -54,18 +65,18 @@ class Subset:
         )
 
     def request(self) -> Request:
-        return Request(self.spec)
+        return Request(self.stage)
 
     def prepared(self, store: Store) -> tuple[Artifact, bool]:
-        """The stored splits, and whether they had to be built."""
+        """Return the stage, and whether they had to be built."""
         if stored := self.stored(store):
             return stored, False
-        shelf = DraftShardWriter(store)
+        shards = DraftShardWriter(store)
         try:
-            artifact, content = self.build(shelf)
-            shelf.commit()
+            artifact, content = self.build(shards)
+            shards.commit()
         finally:
-            shelf.clear()
+            shards.clear()
         return store.publish(artifact, content), True
 
     def stored(self, store: Store) -> Artifact | None:
@@ -80,17 +91,17 @@ class Subset:
             return pinned
         return store.find(request.key)
 
-    def build(self, shelf: DraftShardWriter) -> tuple[Artifact, bytes]:
+    def build(self, shards: DraftShardWriter) -> tuple[Artifact, bytes]:
         """Decode the images, and return the stage's manifest and file."""
         started = time.perf_counter()
-        prepared = prepare_subset(self.source, self.classes, shelf, self.options)
+        prepared = prepare_subset(self.source, self.classes, shards, self.options)
         artifact = self.request().artifact(
             result=self._result(prepared),
             images=len(prepared.arrays["labels"]),
             seconds=time.perf_counter() - started,
-            parts=shelf.parts(),
+            parts=shards.parts(),
         )
-        return artifact, safetensors.numpy.save(prepared.arrays | shelf.listing())
+        return artifact, safetensors.numpy.save(prepared.arrays | shards.listing())
 
     def _result(self, prepared: Prepared) -> dict[str, Any]:
         arrays, fitting, pairs = prepared
@@ -111,7 +122,7 @@ class Subset:
 
     def _stored_by_names(self, store: Store) -> Artifact | None:
         def with_digest(digest: str) -> str:
-            return Request(self.spec.model_copy(update={"source_digest": digest})).key
+            return Request(self.stage.model_copy(update={"source_digest": digest})).key
 
         by_stamps = with_digest(self.source.stamp_digest())
         for last in self.last_used:
@@ -126,7 +137,7 @@ class Subset:
 
 
 def open_subsets(sweep: Sweep, home: Home) -> list[Subset]:
-    """A K that no data set can serve is a mistake; one that only some can serve is infeasible elsewhere."""
+    """Open and check each of the sweep's data sets, without reading its images."""
     kept = home.kept(sweep.name)
     sweep = replace(sweep, recipes=stored_recipes(kept) or sweep.recipes)
     last_used = tuple(artifact for _, artifact in last.data) if (last := last_run(kept)) else ()
@@ -139,19 +150,5 @@ def open_subsets(sweep: Sweep, home: Home) -> list[Subset]:
         for data in sections
         for source in [sources[data.source, data.group]]
     ]
-    classes = max(len(subset.classes) for subset in subsets)
-    if isinstance(sweep.space.dimensions.get(HEAD), Heads) and sweep.search.max_width < classes:
-        raise InputError(
-            f"search.max_width: {sweep.search.max_width} is below the {classes} classes of the data, "
-            f"where the widths start; use {classes} or more, or list the heads in space.{HEAD}"
-        )
-    known = [name for subset in subsets for name in subset.source.classes]
-    for hierarchy in filter(None, (settings.hierarchy for settings in sweep.extremes("hierarchy"))):
-        if not hierarchy.groups and classes < hierarchy.K:
-            raise InputError(
-                f"hierarchy.K: {hierarchy.K} is above the {classes} classes of the data; "
-                f"use {classes} or less"
-            )
-        for subset in subsets:
-            check_groups(hierarchy, subset.names, known)
+    sweep.study.check_data(sweep, subsets)
     return subsets

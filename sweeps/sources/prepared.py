@@ -1,4 +1,4 @@
-"""What a sweep's trials start from: its data sets, and its backbones from elsewhere."""
+"""What a sweep's trials start from: its data sets, its backbones from elsewhere, and the user's code."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,6 +10,7 @@ from sweeps.config.sweep import Sweep
 from sweeps.engine.store import Artifact, Store, TrialInputs
 from sweeps.sources.backbone import prepared_backbone
 from sweeps.sources.data import Subset
+from sweeps.sources.user_code import function_code, study_code, user_functions
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,12 @@ class Sources:
     data: dict[Data, Artifact]
     backbones: dict[tuple[str, bool | str], Artifact | None]
     """By name and pretrained weights."""
+    code: dict[str, str] = field(default_factory=dict)
+    """The source digest of the user's study, stages and metrics, by import path."""
+    functions: dict[str, str] = field(default_factory=dict)
+    """The same for each loss and augmentation. Only the trials that use one depend on it."""
     built: list[Artifact] = field(default_factory=list)
-    """Those of them that were not stored yet."""
+    """The data and backbone stages that were not stored yet."""
     left_out: dict[str, Sequence[str]] = field(default_factory=dict)
     """For each source, the files that are no part of its data."""
 
@@ -28,15 +33,18 @@ class Sources:
         causes = [artifact and artifact.cause for artifact, _ in backbones.values()]
         if all(causes):  # with others beside it, it is an infeasible point
             raise InputError(causes[0])
+        code, functions = study_code(sweep), function_code(sweep)
         data = {subset.data: subset.prepared(store) for subset in subsets}
         return cls(
             {section: artifact for section, (artifact, _) in data.items()},
             {pair: artifact for pair, (artifact, _) in backbones.items()},
+            code,
+            functions,
             [artifact for artifact, new in (*data.values(), *backbones.values()) if artifact and new],
             {subset.data.source: subset.source.left_out for subset in subsets},
         )
 
     def of(self, settings: Settings) -> TrialInputs:
-        return TrialInputs(
-            self.data[settings.data], self.backbones[settings.model.backbone, settings.model.weights]
-        )
+        backbone = self.backbones[settings.model.backbone, settings.model.weights]
+        used = {path: self.functions[path] for path in user_functions(settings) if path in self.functions}
+        return TrialInputs(self.data[settings.data], backbone, self.code | used)

@@ -18,27 +18,27 @@ def flips(settings: Settings, data: Artifact) -> tuple[bool, bool]:
     return mirror, mirror and augment.vertical and not data.result.get("mirrored_pairs")
 
 
-def scoring_views(settings: Settings, origin: TrialInputs) -> int | tuple[float, ...]:
+def scoring_views(settings: Settings, inputs: TrialInputs) -> int | tuple[float, ...]:
     """Return the `views` of the stages that score this trial. They are mirrored only if training is."""
     views = settings.viewing
-    if views == 1 or settings.data.version == 1 or flips(settings, origin.data)[0]:
+    if views == 1 or settings.data.version == 1 or flips(settings, inputs.data)[0]:
         return views
     return max(1, views // 2) if isinstance(views, int) else tuple(-scale for scale in views)
 
 
 def exported_preprocessing(
-    settings: Settings, origin: TrialInputs, store: Store, zca: str | None
+    settings: Settings, inputs: TrialInputs, store: Store, zca: str | None
 ) -> Preprocessing:
     """Return the preprocessing of the trial's export, in which `zca` names the whitening's file."""
-    size = _size(store, origin.data)
+    size = _size(store, inputs.data)
     crop, reach = backbone_of(settings.model.backbone).window(size)
-    chosen = origin.data.result
+    chosen = inputs.data.result
     return Preprocessing(
         size,
         zca,
         crop,
         reach,
-        scoring_views(settings, origin),
+        scoring_views(settings, inputs),
         whole=chosen.get("whole", False),
         levels=tuple(chosen["levels"]) if "levels" in chosen else None,
         reduce_large=settings.data.version > 1,

@@ -1,1 +1,5 @@
-"""Stages. `specs` names them and is light to import; `learning` and `scoring` compute them, with torch."""
+"""The built-in stages, one per file.
+
+Trial drivers and the coordinator import them too, and must start quickly. So a stage imports torch only
+inside `build` and `estimate`.
+"""

@@ -1,67 +1,104 @@
-"""The timing stage: the latency and memory of all of a sweep's finalists, measured in turn."""
+"""Measures the latency and memory of all of a sweep's finalists, in turn, so that they compare."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
-import torch
-from torch import Tensor
+from sweeps.engine.estimate import Estimate, EstimateContext, Work
+from sweeps.engine.stage import Stage, StageOutput
+from sweeps.stages.shared import guesses
+from sweeps.stages.shared.net_stage import DeployedModel
 
-from hdcnn_core.inference import costs
-from hdcnn_core.inference.hdcnn import HDCNN
-from hdcnn_core.training.batches import EVALUATION_PIXELS, Images
-from hdcnn_core.training.pixels import batches_of
-from sweeps.engine.context import StageContext, StageOutput
-from sweeps.stages import specs
+if TYPE_CHECKING:
+    from hdcnn_core.inference.hdcnn import HDCNN
+    from hdcnn_core.training.batches import Images
+    from sweeps.engine.context import StageContext
+    from sweeps.stages.shared.net_loader import NetLoader
+
 
 TIMED_BATCHES = 48
 """Enough images that each component gets full batches, as it does on a test split."""
 MEMORY_BATCH = 50
-"""Images, as in the paper's Table 2."""
+"""Images, as in the HD-CNN paper's Table 2."""
 RESIDENT_BYTES = 2**33
 """Components that take more than this are timed as they are scored: read one at a time."""
 
 
-def timing(spec: specs.TimingSpec, inputs: StageContext) -> StageOutput:
-    """Time each gated, compressed model on validation images.
+class TimingStage(Stage):
+    """The inputs of model n are named n/NAME."""
 
-    They take turns, in several rounds. Each is loaded for its turn, so that only one is in memory.
-    """
-    device, copies = inputs.compute.device, dict[tuple[str, int], Tensor]()
-    files = [replace(inputs, digests=specs.model_inputs(inputs.digests, n)) for n in range(len(spec.models))]
+    name, version, affects_ranking = "timing", 3, False
 
-    def sample(n: int, count: int) -> Images:
-        """Its pixels are a copy, so that the models of many data sets do not hold all of them in memory."""
-        images = files[n].images(spec.models[n], "validation").sample(count)
-        if (key := (files[n].digests["data"], len(images))) not in copies:
-            copies[key] = torch.cat(list(batches_of(images.pixels, images.rows, len(images))))
-        return replace(images, pixels=copies[key], rows=torch.arange(len(images), device=device))
+    models: tuple[DeployedModel, ...]
 
-    def prediction(n: int, images: Images) -> Callable[[], object]:
-        predict = partial(_load(spec.models[n], files[n])[0].predict, gate=spec.models[n].gate)
-        return partial(files[n].evaluated, predict, images, spec.models[n].views, inputs.progress)
+    def build(self, context: StageContext) -> StageOutput:
+        """Time the models in several rounds. Each is loaded for its turn, so that only one is in memory."""
+        import torch
 
-    timed = []
-    for n, model in enumerate(spec.models):
-        pixels = sum(views.numel() for views in next(sample(n, 1).views(model.views))) // 3
-        timed.append(sample(n, max(1, TIMED_BATCHES * EVALUATION_PIXELS[device.type] // pixels)))
-    seconds = costs.median_seconds([partial(prediction, *pair) for pair in enumerate(timed)], device)
-    figures = [
-        {
-            "latency_ms": 1000 * seconds[n] / len(timed[n]),
-            "resident_bytes": _load(spec.models[n], files[n])[1],
-            "working_bytes": costs.peak_allocated_bytes(prediction(n, sample(n, MEMORY_BATCH)), device),
-        }
-        for n in range(len(timed))
-    ]
-    return StageOutput(result={"models": figures, "hardware": inputs.compute.describe()})
+        from hdcnn_core.inference import costs
+        from hdcnn_core.training.batches import EVALUATION_PIXELS
+        from hdcnn_core.training.pixels import batches_of
+
+        device, copies, models = context.device, dict[tuple[str, int], torch.Tensor](), self.models
+        loaders = [
+            m.load(replace(context, digests=model_inputs(context.digests, n))) for n, m in enumerate(models)
+        ]
+
+        def sample(n: int, count: int) -> Images:
+            """Copy some validation images, so that the models' data sets need not all stay in memory."""
+            images = loaders[n].images("validation").sample(count)
+            if (key := (loaders[n].context.digests["data"], len(images))) not in copies:
+                copies[key] = torch.cat(list(batches_of(images.pixels, images.rows, len(images))))
+            return replace(images, pixels=copies[key], rows=torch.arange(len(images), device=device))
+
+        def prediction(n: int, images: Images) -> Callable[[], object]:
+            predict = partial(_load(loaders[n])[0].predict, gate=models[n].gate)
+            return partial(loaders[n].evaluate, predict, images, models[n].views, context.progress)
+
+        timed = []
+        for n, model in enumerate(models):
+            pixels = sum(views.numel() for views in next(sample(n, 1).views(model.views))) // 3
+            timed.append(sample(n, max(1, TIMED_BATCHES * EVALUATION_PIXELS[device.type] // pixels)))
+        seconds = costs.median_seconds([partial(prediction, *pair) for pair in enumerate(timed)], device)
+        figures = [
+            {
+                "latency_ms": 1000 * seconds[n] / len(timed[n]),
+                "resident_bytes": _load(loaders[n])[1],
+                "working_bytes": costs.peak_allocated_bytes(prediction(n, sample(n, MEMORY_BATCH)), device),
+            }
+            for n in range(len(timed))
+        ]
+        return StageOutput(result={"models": figures, "hardware": context.compute.describe()})
+
+    def estimate(self, context: EstimateContext) -> Estimate:
+        from hdcnn_core.inference.costs import ROUNDS
+        from hdcnn_core.training.batches import EVALUATION_PIXELS
+
+        work: Work = []
+        for number, model in enumerate(self.models):
+            own = replace(context, digests=model_inputs(context.digests, number))
+            task, images = model.forward_pass(own), own.data.count("validation")
+            pixels = guesses.crops(model.views) * task.net.profile.pixels
+            timed = (1 + ROUNDS) * min(images, TIMED_BATCHES * EVALUATION_PIXELS[context.device] / pixels)
+            work.append((task, timed + min(images, MEMORY_BATCH)))
+        figures = dict.fromkeys(("latency_ms", "resident_bytes", "working_bytes"), 0)
+        return Estimate({"models": [figures] * len(self.models), "hardware": context.device}, work=work)
 
 
-def _load(spec: specs.TimedModel, inputs: StageContext) -> tuple[HDCNN, int]:
+def model_inputs(inputs: Mapping[str, str], number: int) -> dict[str, str]:
+    """Return the inputs of one model, under their plain names."""
+    return {name.partition("/")[2]: file for name, file in inputs.items() if name.startswith(f"{number}/")}
+
+
+def _load(loader: NetLoader) -> tuple[HDCNN, int]:
     """Return the model, and the bytes that it holds."""
-    stored = sum(inputs.bench.store.size(inputs.digests[str(k)]) for k in inputs.numbered)
+    from hdcnn_core.inference.costs import resident_bytes
+
+    context = loader.context
+    stored = sum(context.cache.store.size(context.digests[str(k)]) for k in loader.component_numbers)
     if stored <= RESIDENT_BYTES:
-        model = inputs.hdcnn(spec, resident=True)
-        return model, costs.resident_bytes([model.base, *model.fine.values()])
-    model = inputs.hdcnn(spec)
-    return model, costs.resident_bytes([model.base]) + stored
+        model = loader.hdcnn(resident=True)
+        return model, resident_bytes([model.base, *model.fine.values()])
+    model = loader.hdcnn()
+    return model, resident_bytes([model.base]) + stored

@@ -4,7 +4,7 @@ import base64
 from functools import partial
 from typing import Any
 
-import pandas as pd  # type: ignore[import-untyped]
+import pandas as pd
 from mlflow.exceptions import MlflowException
 from PIL.Image import Image
 

@@ -10,10 +10,6 @@ from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 from hdcnn_core.deploy.package import Package
-from sweeps.commands.export import figures_of, packaged
-from sweeps.config.objectives import leading_metrics
-from sweeps.dotted import fingerprint
-from sweeps.engine.store import stage_of
 from sweeps.results.records import Trial
 from sweeps.results.stored import StoredSweep
 from sweeps.tracking.flavour import DATA, write_model
@@ -24,8 +20,6 @@ if TYPE_CHECKING:
 
 IDENTITY, MODEL_URI = "hdsweep.identity", "hdsweep.model"
 """Tags, of a model and of a run."""
-SCORING = ("data", "outputs", "score")
-"""The keys of these stages stand for a model's class names, its weights and views, and its gate."""
 SHOWN = ("val_error", "test_error", "flops", "model_bytes")
 
 
@@ -37,12 +31,12 @@ def log_model(client: MlflowClient, run_id: str, stored: StoredSweep, trial: Tri
     from mlflow.entities import LoggedModelOutput, Metric  # only after `open_client` has stopped telemetry
 
     run = client.get_run(run_id)
-    # It is known from the record, so a finalist whose model is there needs neither its stages nor its code.
-    identity = fingerprint([key for key in trial.record.outcome.stages if stage_of(key) in SCORING])
+    identity = str(stored.sweep.study.model_identity(trial.record.outcome))
     earlier = list(all_pages(partial(client.search_logged_models, [run.info.experiment_id])))
     same = [model for model in earlier if model.tags.get(IDENTITY) == identity]
     if not (model := next((model for model in same if model.status == "READY"), None)):
-        package = packaged(stored, trial)
+        package = stored.sweep.study.package(stored, trial)
+        assert package
         for cut_off in same:
             client.delete_logged_model(cut_off.model_id)
         name = f"trial-{trial.record.trial}"
@@ -54,8 +48,8 @@ def log_model(client: MlflowClient, run_id: str, stored: StoredSweep, trial: Tri
         client.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=0)])
     if run.data.tags.get(MODEL_URI) != model.model_uri:
         # At the time that the run has them at, so that it does not gain a second point.
-        figures, at = figures_of(trial), int(trial.record.finished * 1000)
-        names = figures.keys() & {*leading_metrics(stored.sweep.search), *SHOWN}
+        figures, at = trial.record.metrics, int(trial.record.finished * 1000)
+        names = figures.keys() & {*stored.sweep.search.leading_metrics, *SHOWN}
         shown = [Metric(name, figures[name], at, 0, model.model_id) for name in names]
         client.log_batch(run_id, shown)
         client.set_tag(run_id, MODEL_URI, model.model_uri)

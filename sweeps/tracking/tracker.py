@@ -8,7 +8,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from hdcnn_core.errors import InputError
-from sweeps.config.objectives import leading_metrics
+from sweeps.config.file_model import trial_fields
+from sweeps.config.search_settings import SearchSettings
 from sweeps.config.space import ends
 from sweeps.config.sweep import Sweep
 from sweeps.dotted import brief, canonical, fingerprint, flatten, lookup, short_names, text, within
@@ -97,11 +98,14 @@ class Tracker:
             self.run_ids[record.id] = self._create(_name(trial), tags | {RECORD: record.id}, record.started)
             tags = {}
         settings = record.settings.model_dump(mode="json")
-        params = flatten(settings) | {name: lookup(settings, name) for name in trial.point}
+        read = {name: value for name, value in settings.items() if name in trial_fields(self._sweep.study)}
+        params = flatten(read) | {name: lookup(settings, name) for name in trial.point}
         logged = seen.data.params if seen else {}  # MLflow lets no parameter change
         params = {name: value for name, value in params.items() if name not in logged}
         self._client.log_inputs(self.run_ids[record.id], [_data_set(record)])
-        metrics = _metrics(record, seeds) + _numbers({name: lookup(settings, name) for name in trial.point})
+        metrics = _metrics(record, self._sweep.search) + _numbers(
+            {name: lookup(settings, name) for name in trial.point}
+        )
         self._log(self.run_ids[record.id], metrics, record.finished, params, tags)
         self._client.set_terminated(self.run_ids[record.id], *end)
 
@@ -109,7 +113,7 @@ class Tracker:
         """Weights that are lost would be no less so at another try."""
         run_id = self.run_ids[trial.record.id]
         try:
-            if self._takes_artifacts(run_id):
+            if stored.sweep.study.model_identity(trial.record.outcome) and self._takes_artifacts(run_id):
                 log_model(self._client, run_id, stored, trial)
         except InputError as error:
             logger.warning("trial %d was not logged as a model: %s", trial.record.trial, error)
@@ -119,7 +123,8 @@ class Tracker:
         metrics = [
             (f"{role}.{name}", math.nan if row.get(name) is None else row[name], 0)
             for role, row in rows.items()
-            for name in dict.fromkeys([*leading_metrics(self._sweep.search), *_BEST])
+            for name in dict.fromkeys([*self._sweep.search.leading_metrics, *_BEST])
+            if name in self._sweep.search.metrics
         ]
         tags = {f"{role}_trial": text(row.get("trial")) for role, row in rows.items()}
         tags["trials"] = text(results.states)
@@ -204,8 +209,8 @@ def _numbers(swept: dict[str, Any]) -> list[tuple[str, float, int]]:
     return [(f"swept.{name}", value, 0) for name, value in leaves if type(value) in (int, float)]
 
 
-def _metrics(record: Record, seeds: int) -> list[tuple[str, float, int]]:
-    finals = record.outcome.metrics | seed_metrics(record, seeds)
+def _metrics(record: Record, search: SearchSettings) -> list[tuple[str, float, int]]:
+    finals = record.outcome.metrics | seed_metrics(record, search)
     for outcome in filter(None, (record.screened, record.final)):
         finals |= outcome.metrics
     curves = record.outcome.curves.items()

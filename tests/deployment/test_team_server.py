@@ -103,7 +103,9 @@ def test_colleagues_share_a_sweep_and_no_secret_is_written_anywhere(server, tmp_
     for (name, password), betas in zip(logins, ([1, 2], [1, 2, 4]), strict=True):
         monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", name)
         monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", password)
-        results = run_inline(small(hierarchy={"K": 2}, finetune=None, space={"gating.beta": betas}), home)
+        results = run_inline(
+            small(hierarchy={"K": 2}, finetune=None, space={"gating.beta": betas}), home, tracked=True
+        )
     parents, children = mlflow_runs(home)
     assert sorted(run.info.run_id for run in children) == sorted(
         row["mlflow_run_id"] for row in results.trials

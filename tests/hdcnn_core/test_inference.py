@@ -92,7 +92,7 @@ def test_errors_and_confusion_by_hand():
     probabilities[3, 0] = 1  # the true class has exactly zero, as do five others
     labels = torch.tensor([0, 0, 0, 2])
     expected = {"error": 50, "top5_error": 25, "balanced_error": pytest.approx(100 * (1 / 3 + 1) / 2)}
-    assert metrics.errors(probabilities, labels) == expected
+    assert {name: getattr(metrics, name)(probabilities, labels) for name in expected} == expected
     votes, mean = metrics.confusion(probabilities, labels)
     assert votes[0, :2].tolist() == pytest.approx([2 / 3, 1 / 3])
     assert mean[0, :2].tolist() == pytest.approx([0.8, 0.2])

@@ -21,8 +21,7 @@ from sweeps.engine.home import Home
 from sweeps.plan.misses import Change, Miss
 from sweeps.plan.paces import Workers
 from sweeps.plan.planner import make_plan
-from sweeps.plan.time_left import Running
-from sweeps.run.progress import PROGRESS, Progress
+from sweeps.run.progress import PROGRESS, Progress, Running
 from tests.ray_jobs.process import Command, searched
 from tests.sweeps.inline import run_inline, small
 
@@ -43,9 +42,9 @@ print(sorted({"torch", "ray", "mlflow", "optuna", "numpy", "pyarrow", "pydantic"
 def homes(tmp_path_factory):
     """One sweep, stopped and then finished."""
     stopped, finished = (tmp_path_factory.mktemp(name) for name in ("stopped", "finished"))
-    run_inline(small(space=SPACE), finished, stop_after=1)
+    run_inline(small(space=SPACE), finished, stop_after=1, tracked=True, reported=True)
     shutil.copytree(finished, stopped, dirs_exist_ok=True)
-    run_inline(small(space=SPACE), finished)
+    run_inline(small(space=SPACE), finished, tracked=True, reported=True)
     return stopped, finished
 
 

@@ -12,12 +12,14 @@ from hdcnn_core.backbones import Architecture
 from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
 from ray_jobs.execution import coordinator as module
 from ray_jobs.execution.coordinator import ATTEMPTS, Coordinator
-from sweeps.config.settings import EarlyStopping
+from sweeps.config.search_settings import EarlyStopping
 from sweeps.engine.home import Home
 from sweeps.engine.store import Request
-from sweeps.plan.time_left import Running
+from sweeps.run.progress import Running
 from sweeps.search.halving import SuccessiveHalving
-from sweeps.stages.specs import ConfusionSpec, HierarchySpec, OutputsSpec
+from sweeps.stages.confusion import ConfusionStage
+from sweeps.stages.hierarchy import HierarchyStage
+from sweeps.stages.outputs import OutputsStage
 
 SMALL, LARGE = Shape(gpus=0.5), Shape(workers=2, gpus=1)
 SHAPES = Shapes({"default": SMALL, "outputs": LARGE})
@@ -26,9 +28,9 @@ NET = Architecture("tiny", True, 0)
 
 def request(shape, number):
     net = replace(NET, width=number)
-    light = HierarchySpec(K=number, gamma=None, seed=0)
+    light = HierarchyStage(K=number, gamma=None, seed=0)
     return Request(
-        {SMALL: ConfusionSpec(model=net), LARGE: OutputsSpec(model=net, views=1), None: light}[shape]
+        {SMALL: ConfusionStage(model=net), LARGE: OutputsStage(model=net, views=1), None: light}[shape]
     )
 
 
@@ -162,7 +164,7 @@ def test_a_damaged_manifest_fails_its_stage_by_name(tmp_path):
 )
 def test_a_stage_is_stopped_only_for_those_who_would_have_it_stopped(tmp_path, joins, states, starts):
     spec, halving, taken, asked = (
-        HierarchySpec(K=1, gamma=None, seed=0),
+        HierarchyStage(K=1, gamma=None, seed=0),
         SuccessiveHalving(EarlyStopping()),
         [],
         [],

@@ -19,12 +19,13 @@ from ray_jobs.cluster.connection import disconnect, start_local
 from ray_jobs.execution.group import _OwnRendezvous
 from ray_jobs.execution.pool import worker_pool
 from ray_jobs.ray_internals import HEALTH_CHECK_VARIABLE, make_trainer
-from sweeps.config.settings import EarlyStopping
+from sweeps.config.search_settings import EarlyStopping
 from sweeps.engine.home import Home
 from sweeps.engine.store import Request
 from sweeps.search.halving import SuccessiveHalving
 from sweeps.sources.data import open_subsets
-from sweeps.stages.specs import BaseSpec, DepthSpec
+from sweeps.stages.base import BaseStage
+from sweeps.stages.depth import DepthStage
 from tests.ray_jobs.logical_gpus import TrustingProbe
 from tests.ray_jobs.process import bare_environment, eventually
 from tests.sweeps.inline import built, manifests, searched, small, states
@@ -83,7 +84,7 @@ def test_fractions_pack_workers_onto_a_gpu_and_a_large_stage_takes_both_gpus(cap
 def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(capacity, tmp_path):
     store = Home.open(tmp_path).store("small")
     data, _ = open_subsets(small(), Home.open(tmp_path))[0].prepared(store)
-    spec = BaseSpec(
+    spec = BaseStage(
         model=Architecture("tiny", True, 0), training=Schedule(1, 200, 32, 0.016, 0.1), flip=False, seed=0
     )
     request = Request(spec, {"data": data.digest})
@@ -124,7 +125,7 @@ def test_without_rays_private_trainer_the_public_one_runs_a_group(capacity, tmp_
 
 
 def test_a_thread_that_waits_for_a_stage_is_let_go_when_the_run_ends(capacity, tmp_path):
-    request = Request(DepthSpec(model=Architecture("tiny", True, 0)))
+    request = Request(DepthStage(model=Architecture("tiny", True, 0)))
     with ThreadPoolExecutor(1) as thread, pool_on(Home.open(tmp_path), Shape(cpus=99)) as pool:
         with pool.runner() as build:
             waiting = thread.submit(build, [request])

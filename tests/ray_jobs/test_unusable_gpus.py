@@ -7,7 +7,7 @@ import pytest
 from hdcnn_core.device import Compute, gpu_fault
 from ray_jobs.cluster.capacity import Capacity
 from ray_jobs.ray_internals import cpu_count
-from sweeps.config.settings import Workers
+from sweeps.config.file_model import Workers
 from tests.ray_jobs import logical_gpus
 from tests.ray_jobs.nodes import ROOT, cluster
 from tests.ray_jobs.process import Command, states

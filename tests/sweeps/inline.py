@@ -8,8 +8,10 @@ from sweeps.engine.context import WorkerCache
 from sweeps.engine.execute import execute
 from sweeps.engine.home import Home
 from sweeps.engine.store import Artifact
+from sweeps.report import sweep_report
 from sweeps.run.sweep_run import SweepRun
 from sweeps.sources.data import open_subsets
+from sweeps.tracking.queue import MLflowTracking
 from sweeps.tracking.store import open_client
 from tests.nets import FLOAT32
 
@@ -28,11 +30,11 @@ def small(**fields):
 
 class InlineRunner:
     def __init__(self, store, on_built=lambda artifact: None, halving=None, compute=FLOAT32):
-        self.bench = WorkerCache(store, compute)
+        self.cache = WorkerCache(store, compute)
         self.on_built, self.halving = on_built, halving
 
     def __call__(self, requests):
-        artifacts = [self.bench.store.find(request.key) or self._build(request) for request in requests]
+        artifacts = [self.cache.store.find(request.key) or self._build(request) for request in requests]
         for request, artifact in zip(requests, artifacts, strict=True):
             if request.search_id:
                 self.halving.enter_finished(request, artifact)
@@ -44,16 +46,23 @@ class InlineRunner:
                 request.search_id, request.key, errors, epochs
             )
 
-        artifact = execute(request, self.bench, judge=judge)
+        artifact = execute(request, self.cache, should_continue=judge)
         self.on_built(artifact)
         return artifact
 
 
-def run_inline(sweep, home, stop_after=None, compute=FLOAT32, folders=()):
-    run = SweepRun(sweep, open_subsets(sweep, Home.open(home)), Home.open(home), folders)
+def open_run(sweep, home, folders=(), tracked=False, reported=False):
+    """MLflow and the report take longer than a small sweep, so only tests that look at them ask for them."""
+    extras = {"tracking": MLflowTracking} if tracked else {}
+    extras |= {"report": sweep_report} if reported else {}
+    return SweepRun(sweep, open_subsets(sweep, Home.open(home)), Home.open(home), folders, **extras)
+
+
+def run_inline(sweep, home, stop_after=None, compute=FLOAT32, **options):
+    run = open_run(sweep, home, **options)
     runner = InlineRunner(run.store, run.stage_built, run.halving, compute)
     while run.finished != stop_after and (proposal := run.propose()):
-        run.complete(proposal, proposal.order.run(runner))
+        run.complete(proposal, proposal.job.run(runner))
     if stop_after is None:
         run.finalizer.run(runner, at_once=1)
     return run.close(time.time())

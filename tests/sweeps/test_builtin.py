@@ -75,7 +75,7 @@ def test_an_fc_study_tests_the_best_head_of_each_pair(folder, name):
     sweep = load_sweep(
         name, [f"data.source={folder / 'train.parquet'}", *FC, "search.max_depth=1", *overrides]
     )
-    results = run_inline(sweep, folder / "home")
+    results = run_inline(sweep, folder / "home", reported=True)
     assert (results.states.keys(), results.problems) == ({"complete"}, [])
     tested = [row["variant"] for row in results.trials if row["test_error"] is not None]
     assert tested == [None] * searches + [*sweep.variants] * searches

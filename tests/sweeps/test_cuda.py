@@ -10,9 +10,9 @@ from sweeps.engine import checkpoints
 from sweeps.engine.execute import execute
 from sweeps.engine.home import Home
 from sweeps.engine.store import Request, TrialInputs
+from sweeps.run.trial_job import TrialJob
 from sweeps.sources.data import open_subsets
-from sweeps.stages import specs
-from sweeps.studies.hdcnn.evaluation import run_final, run_trial
+from sweeps.stages.base import BaseStage
 from sweeps.studies.hdcnn.pipeline import schedule
 from tests.nets import FLOAT32
 from tests.sweeps.inline import InlineRunner, small
@@ -47,7 +47,9 @@ def test_a_trial_on_a_gpu_learns_what_it_does_on_a_cpu(name, tmp_path, monkeypat
     for compute in (FLOAT32, Compute.best())[name == "foreign" :]:  # which would take a CPU minutes
         store, origin = started(sweep, tmp_path / compute.device.type)
         runner = InlineRunner(store, compute=compute)
-        outcomes = [run(sweep.settings({}), origin, runner) for run in (run_trial, run_final)]
+        outcomes = [
+            run(TrialJob(sweep.settings({}), origin), runner) for run in (TrialJob.run, TrialJob.test)
+        ]
         assert [outcome.cause for outcome in outcomes] == [None, None]
         found.append(outcomes[0].metrics | outcomes[1].metrics)
     for error in ("val_error", "test_error"):
@@ -61,7 +63,7 @@ def test_training_goes_on_from_a_checkpoint_on_either_device(optimizer, tmp_path
     sweep = small(base={"epochs": 9, "batch_size": 32, "optimizer": optimizer})
     store, origin = started(sweep, tmp_path)
     training = schedule(sweep.settings({}).base, headed=False)
-    spec = specs.BaseSpec(
+    spec = BaseStage(
         model={"backbone": "tiny", "batch_norm": True, "dropout": 0}, training=training, flip=False, seed=0
     )
     request, steps = Request(spec, {"data": origin.data.digest}), []
@@ -73,7 +75,7 @@ def test_training_goes_on_from_a_checkpoint_on_either_device(optimizer, tmp_path
 
     for compute in (Compute.best(), FLOAT32, Compute.best()):
         with pytest.raises(KeyboardInterrupt):
-            execute(request, InlineRunner(store, compute=compute).bench, stop_now_and_then)
-    artifact = execute(request, InlineRunner(store, compute=Compute.best()).bench, stop_now_and_then)
+            execute(request, InlineRunner(store, compute=compute).cache, stop_now_and_then)
+    artifact = execute(request, InlineRunner(store, compute=Compute.best()).cache, stop_now_and_then)
     assert steps == list(range(32, 82 * 32, 32))
     assert artifact.curves["val_error"][-1] < 20

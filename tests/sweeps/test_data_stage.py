@@ -38,7 +38,7 @@ def subset(sweep, home):
 
 
 def planned(sweep, home):
-    return {stage_of(key) for key in dry_run(sweep, Home.open(home)).runner.missing}
+    return {stage_of(key) for key in dry_run(sweep, Home.open(home)).missing}
 
 
 def renamed(new):
@@ -138,10 +138,10 @@ def run_as_release_0_5(sweep, home):
     write_files(home / "sweeps" / sweep.name, {"recipes.json": json.dumps(recipes._reconstructed(1))})
     run_inline(sweep, home)
     found = subset(sweep, home)
-    spec = found.spec.model_copy(update={"source_digest": found.source.stamp_digest()})
+    spec = found.stage.model_copy(update={"source_digest": found.source.stamp_digest()})
     new, old = found.request().key, Request(spec).key
     for path in home.rglob("*.json"):
-        text = path.read_text().replace(new, old).replace(found.spec.source_digest, spec.source_digest)
+        text = path.read_text().replace(new, old).replace(found.stage.source_digest, spec.source_digest)
         path.unlink()
         path.with_name(path.name.replace(new, old)).write_text(
             text.replace(',"resize":"crop","data_version":1', "")

@@ -3,8 +3,7 @@
 import pytest
 from safetensors.torch import load_file
 
-from sweeps.engine.execute import BUILDERS
-from sweeps.stages import specs
+from sweeps.stages.compress import CompressStage
 from tests.sweeps.inline import built, manifests, mlflow_runs, run_inline, small
 
 CONTROLS = ["base", "double_width", "ensemble", "equal_compute", "int8"]
@@ -17,7 +16,7 @@ def named(results):
 
 def test_each_control_is_what_it_says_and_is_tested_and_timed(tmp_path):
     sweep = small(space=SPACE, controls=CONTROLS, finetune={"iterations": 3}, pq={"s": 4, "k": 4})
-    results = run_inline(sweep, tmp_path)
+    results = run_inline(sweep, tmp_path, tracked=True)
     best, rows = results.best, named(results)
     base = rows["base"]
     assert (base["val_error"], base["hierarchy.K"], base["components_run"]) == (
@@ -41,7 +40,7 @@ def test_each_control_is_what_it_says_and_is_tested_and_timed(tmp_path):
         assert "CPU" in row["timed_on"]
         assert row["peak_memory_bytes"] > row["model_bytes"]
 
-    again = run_inline(sweep, tmp_path)
+    again = run_inline(sweep, tmp_path, tracked=True)
     assert (again.trials, built(again)) == (results.trials, {})
     assert sorted(run.data.tags.get("variant", "") for run in mlflow_runs(tmp_path)[1]) == ["", "", *CONTROLS]
 
@@ -103,8 +102,8 @@ def test_they_follow_the_best_point_when_it_changes(tmp_path):
 
 def test_a_failed_control_is_tried_once_a_run(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setitem(BUILDERS, specs.CompressSpec, lambda spec, inputs: 1 / 0)
-        failed = named(run_inline(small(controls=["int8"]), tmp_path))["int8"]
-    repaired = named(run_inline(small(controls=["int8"]), tmp_path))["int8"]
+        patch.setattr(CompressStage, "build", lambda spec, inputs: 1 / 0)
+        failed = named(run_inline(small(controls=["int8"]), tmp_path, tracked=True))["int8"]
+    repaired = named(run_inline(small(controls=["int8"]), tmp_path, tracked=True))["int8"]
     assert (failed["state"], repaired["state"]) == ("failed", "complete")
     assert (failed["trial"], failed["mlflow_run_id"]) == (repaired["trial"], repaired["mlflow_run_id"])

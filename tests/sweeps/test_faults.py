@@ -10,12 +10,10 @@ from hypothesis import strategies as st
 
 from hdcnn_core.errors import InputError
 from sweeps.engine.home import Home
-from sweeps.run.sweep_run import SweepRun
-from sweeps.sources.data import open_subsets
 from sweeps.tracking import queue as tracking_queue
 from tests.ray_jobs.process import eventually
 from tests.servers import postgres, team_server
-from tests.sweeps.inline import InlineRunner, mlflow_runs, run_inline, searched, small, states
+from tests.sweeps.inline import InlineRunner, mlflow_runs, open_run, run_inline, searched, small, states
 
 SPACE = {"gating.beta": [1, 4]}
 LARGER = {"gating.beta": [1, 4], "pq": [None, {"s": 2, "k": 8}]}
@@ -31,9 +29,9 @@ def figures(results):
 def sound(tmp_path_factory):
     """A finished home, and what extending it gives."""
     folder = tmp_path_factory.mktemp("sound")
-    run_inline(small(space=SPACE), folder / "home")
+    run_inline(small(space=SPACE), folder / "home", tracked=True)
     shutil.copytree(folder / "home", folder / "extended")
-    return folder / "home", figures(run_inline(small(space=LARGER), folder / "extended"))
+    return folder / "home", figures(run_inline(small(space=LARGER), folder / "extended", tracked=True))
 
 
 @settings(max_examples=14)
@@ -67,17 +65,17 @@ def test_trials_go_on_while_the_tracking_server_is_down_and_its_runs_catch_up(
         monkeypatch.setenv(
             "MLFLOW_TRACKING_URI", server.url.replace("://", f"://admin:{quote(password, '')}@")
         )
-        run = SweepRun(sweep, open_subsets(sweep, home), home)
+        run = open_run(sweep, home.path, tracked=True)
         runner = InlineRunner(run.store)
         while proposal := run.propose():
-            run.complete(proposal, proposal.order.run(runner))
+            run.complete(proposal, proposal.job.run(runner))
             if run.finished == 1:
                 server.stop()
         server.start()
 
         def caught_up():
-            run.progress([], 0)
-            return mlflow_runs(home.path)[1][3:] if run._tracking.tracker else []
+            run.progress([], 0, None)
+            return mlflow_runs(home.path)[1][3:] if run._tracking._tracker else []
 
         assert eventually(caught_up, 60, pause=0.5)
         run.finalizer.run(runner, at_once=1)
@@ -91,9 +89,8 @@ def test_trials_go_on_while_the_tracking_server_is_down_and_its_runs_catch_up(
 
 
 def test_a_run_that_a_killed_driver_left_is_ended_even_if_the_settings_have_changed(tmp_path):
-    sweep, home = small(), Home.open(tmp_path)
-    SweepRun(sweep, open_subsets(sweep, home), home)._tracking.wait()
-    run_inline(small(seed=1), tmp_path)
+    open_run(small(), tmp_path, tracked=True)._tracking.run_ids()
+    run_inline(small(seed=1), tmp_path, tracked=True)
     assert [run.info.status for run in mlflow_runs(tmp_path)[0]] == ["FINISHED", "KILLED"]
 
 

@@ -17,7 +17,7 @@ from sweeps.commands.gc.collector import find, gc, release, withdraw
 from sweeps.engine.home import Home
 from sweeps.engine.store import File, Request
 from sweeps.run.progress import PROGRESS, Progress
-from sweeps.stages.specs import HierarchySpec
+from sweeps.stages.hierarchy import HierarchyStage
 from tests.samples import write_files
 from tests.sweeps.inline import built, run_inline, small
 from tests.sweeps.test_upgrade import FIELDS
@@ -32,7 +32,7 @@ def no_wait(monkeypatch):
 
 
 def stage(home, sweep, number, content=None, parts=(), inputs=()):
-    request = Request(HierarchySpec(K=number, gamma=None, seed=0), {d: d for d in inputs})
+    request = Request(HierarchyStage(K=number, gamma=None, seed=0), {d: d for d in inputs})
     pieces = [(str(n), part) for n, part in enumerate(parts)]
     return home.store(sweep).publish(request.artifact(), content or b"%d" % number, pieces)
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweeps.config.settings import EarlyStopping
+from sweeps.config.search_settings import EarlyStopping
 from sweeps.search.halving import SuccessiveHalving
 
 

@@ -1,4 +1,4 @@
-"""A rehearsal is checked against what a real run then builds."""
+"""A dry run is checked against what a real run then builds."""
 
 import shutil
 from collections import Counter
@@ -14,17 +14,15 @@ from hdcnn_core.errors import InfeasibleError, InputError
 from hdcnn_core.models.nets import BaseNet, count_flops, count_parameters
 from sweeps.config.settings import PQ, Compression
 from sweeps.config.sweep import Sweep
-from sweeps.engine.execute import BUILDERS
 from sweeps.engine.home import Home
 from sweeps.engine.store import stage_of
 from sweeps.plan import paces, remarks, timeline
 from sweeps.plan.dry_run import dry_run
 from sweeps.plan.dry_runner import Missing
 from sweeps.plan.misses import Change, misses
-from sweeps.plan.stand_ins import STAND_INS
-from sweeps.stages.estimates import guesses, probes
-from sweeps.stages.estimates.net_profile import anatomy
-from sweeps.stages.estimates.tasks import Arithmetic
+from sweeps.stages.shared import guesses, probes
+from sweeps.stages.shared.net_profile import profile
+from sweeps.stages.shared.tasks import Arithmetic
 from tests.samples import write_data_set
 from tests.sweeps.inline import SMALL, built, manifests, run_inline, small
 
@@ -40,7 +38,7 @@ LEARNED = {"name": "learned", "hierarchy": {"K": 3, "gamma": 5}}
 
 
 def to_build(rehearsal):
-    return Counter(map(stage_of, rehearsal.runner.missing))
+    return Counter(map(stage_of, rehearsal.missing))
 
 
 def contents(folder):
@@ -49,7 +47,7 @@ def contents(folder):
 
 def explained(sweep, home):
     rehearsal = dry_run(sweep, Home.open(home))
-    return {miss.stage: miss.changes for miss in misses(rehearsal.runner.missing.values(), rehearsal.store)}
+    return {miss.stage: miss.changes for miss in misses(rehearsal.missing.values(), rehearsal.store)}
 
 
 @pytest.fixture(scope="module")
@@ -64,10 +62,6 @@ def home(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "home")
 
 
-def test_every_stage_has_a_stand_in():
-    assert STAND_INS.keys() == BUILDERS.keys()
-
-
 def test_it_foresees_the_stages_their_images_and_their_files(tmp_path):
     planned = dry_run(small(**FIELDS), Home.open(tmp_path))
     assert not contents(tmp_path)
@@ -75,7 +69,7 @@ def test_it_foresees_the_stages_their_images_and_their_files(tmp_path):
     assert to_build(planned) == built(results)
     assert len(planned.trials) == len(planned.to_run) == len(results.trials)
     for stage in ("data", "base", "fine", "finetune", "compress", "outputs"):
-        guessed = [m.artifact for key, m in planned.runner.missing.items() if stage_of(key) == stage]
+        guessed = [m.artifact for key, m in planned.missing.items() if stage_of(key) == stage]
         sizes = [
             sum(file.size for made in some for file in (made, *made.parts.values()))
             for some in (guessed, manifests(tmp_path, stage))
@@ -84,7 +78,7 @@ def test_it_foresees_the_stages_their_images_and_their_files(tmp_path):
         if stage in ("data", "base", "fine", "finetune"):
             assert sum(made.images for made in guessed) == results.stages[stage].images
     again = dry_run(small(**FIELDS), Home.open(tmp_path))
-    assert (again.runner.missing, again.to_run, again.concluding) == ({}, set(), False)
+    assert (again.missing, again.to_run, again.finalizing) == ({}, set(), False)
 
 
 def test_a_stored_base_net_gives_the_true_groups_and_nothing_is_pinned(home):
@@ -163,7 +157,7 @@ def test_it_says_when_it_has_simplified_the_resources(tmp_path, resources, said)
 
 
 def test_timing_runs_no_script_of_the_current_folder(tmp_path, monkeypatch):
-    [stage, *_] = (m for m in dry_run(small(), Home.open(tmp_path)).runner.missing.values() if m.work)
+    [stage, *_] = (m for m in dry_run(small(), Home.open(tmp_path)).missing.values() if m.work)
     (tmp_path / "copy.py").write_text("raise SystemExit('it ran')")
     monkeypatch.chdir(tmp_path)
     assert not paces.measure(stage.work[:1], paces.Workers(1, 1, "cpu")).failures
@@ -210,12 +204,12 @@ def test_the_arithmetic_agrees_with_a_net_that_is_built(backbone, head, shared, 
         )
     except InfeasibleError:
         with pytest.raises(InfeasibleError):
-            anatomy(model, shared, (8, 8)).quantised(pq, options)
+            profile(model, shared, (8, 8)).quantized(pq, options)
         return
-    found = anatomy(model, shared, (8, 8))
+    found = profile(model, shared, (8, 8))
     assert found.whole(7).params == count_parameters(net)
     assert found.whole(7).flops == count_flops(net, torch.zeros(1, 3, 8, 8))
-    assert found.component(7).bytes - found.quantised(pq, options)[1] == sum(t.nbytes for t in state.values())
+    assert found.component(7).bytes - found.quantized(pq, options)[1] == sum(t.nbytes for t in state.values())
 
 
 @given(st.integers(2, 8), st.floats(0.1, 50), st.floats(1, 4), st.none() | st.integers(20, 40))
@@ -226,14 +220,16 @@ def test_guessed_groups_keep_their_classes_and_grow_with_gamma(K, gamma, factor,
         assert set(first) <= set(second) <= set(third)
         assert len(third) <= (max_size or 40)
     if not max_size:
-        assert sum(map(len, less)) == pytest.approx(40 * guesses.overlap(K, gamma), abs=K)
+        assert sum(map(len, less)) == pytest.approx(
+            40 * (1 + (K - 1) * guesses.chance_of_reaching(K, gamma)), abs=K
+        )
 
 
 def test_each_kind_of_task_can_be_timed(tmp_path, monkeypatch):
     monkeypatch.setattr(probes, "SECONDS", 0.01)
     monkeypatch.setattr(paces, "SECONDS", 1e9)
     sweeps = [small(**FIELDS), small(study="fc", search={"max_width": 16})]
-    stages = [stage for s in sweeps for stage in dry_run(s, Home.open(tmp_path)).runner.missing.values()]
+    stages = [stage for s in sweeps for stage in dry_run(s, Home.open(tmp_path)).missing.values()]
     work = [item for stage in stages for item in stage.work]
     found = paces.time_tasks(list(paces.by_importance(work)), tmp_path / "scratch")
     assert not found.failures
@@ -249,8 +245,8 @@ def test_each_kind_of_task_can_be_timed(tmp_path, monkeypatch):
 
 
 def test_every_kind_of_work_that_matters_is_timed_before_any_is_timed_twice(tmp_path):
-    stages = dry_run(small(**FIELDS), Home.open(tmp_path)).runner.missing.values()
-    tasks = [task for stage in stages for task, _ in stage.work if type(task) in paces.PROBES]
+    stages = dry_run(small(**FIELDS), Home.open(tmp_path)).missing.values()
+    tasks = [task for stage in stages for task, _ in stage.work]
     loads = {(task.family, task.load): task for task in tasks}.values()
     work = [(task, (1e12 if task.family[0] == "pass" else 3e10) / task.load) for task in loads]
     order = [task.family for task in paces.by_importance(work)]
@@ -267,7 +263,7 @@ def test_workers_share_only_what_does_not_wait():
     stages = {
         "base": Missing(None, None, "search", trials=1),
         **{f"fine{n}": Missing(None, None, "search", after=("base",), trials=n + 1) for n in range(4)},
-        "control": Missing(None, None, "conclusion"),
+        "control": Missing(None, None, "finalists"),
     }
     seconds = dict.fromkeys(stages, 100)
     assert [timeline.ends(stages, seconds, n)["control"] for n in (1, 2, 8)] == [600, 400, 300]

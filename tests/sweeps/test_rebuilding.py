@@ -9,7 +9,10 @@ from hdcnn_core.errors import InputError
 from sweeps.commands.export import export
 from sweeps.commands.status import status
 from sweeps.results import integrity
-from sweeps.stages import specs
+from sweeps.stages.compress import CompressStage
+from sweeps.stages.final_test import FinalTestStage
+from sweeps.stages.finetune import FinetuneStage
+from sweeps.stages.shared.scoring import PREDICTIONS
 from tests.sweeps.inline import built, manifests, run_inline, small
 
 SWEEP = {"space": {"pq": [None, {"s": 2, "k": 8}]}, "search": {"objectives": ["val_error"]}}
@@ -48,7 +51,7 @@ def test_a_run_rebuilds_a_damaged_weight_file_and_every_trial_exports(finished, 
 
 def test_lost_answers_are_rebuilt_and_status_sees_lost_weights(finished, home):
     for score in manifests(home, "score"):
-        (home / "store" / "files" / score.parts[specs.GUESSES].digest).unlink(missing_ok=True)
+        (home / "store" / "files" / score.parts[PREDICTIONS].digest).unlink(missing_ok=True)
     results = run_inline(small(**SWEEP), home)
     assert ("score" in built(results), errors(results)) == (True, errors(finished[1]))
     damage(home, "base", lambda content: content[:100])
@@ -71,14 +74,13 @@ def test_damage_that_a_run_does_not_read_is_found_by_export_and_rebuilt_by_the_n
 
 @pytest.mark.parametrize(
     ("spec", "again"),
-    [(specs.FinetuneSpec, set()), (specs.CompressSpec, {"compress"}), (specs.FinalSpec, {"test"})],
+    [(FinetuneStage, set()), (CompressStage, {"compress"}), (FinalTestStage, {"test"})],
 )
 def test_a_stages_new_version_redoes_only_what_used_that_stage(finished, home, monkeypatch, spec, again):
     monkeypatch.setattr(spec, "version", 2)
-    monkeypatch.setitem(specs.VERSIONS, spec.stage, 2)
     results = run_inline(small(**SWEEP), home)
     assert built(results).keys() == again
-    kept = {row["trial"] for row in finished[1].trials if not (row["pq"] and spec is specs.CompressSpec)}
+    kept = {row["trial"] for row in finished[1].trials if not (row["pq"] and spec is CompressStage)}
     assert kept == {row["trial"] for row in results.trials} & {row["trial"] for row in finished[1].trials}
 
 

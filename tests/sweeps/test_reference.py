@@ -1,6 +1,6 @@
 """Stored stages are reused by key, so a stage whose result moves must get a new version.
 
-If this fails, raise that stage's version in `sweeps/stages/specs.py`, and then update its row here.
+If this fails, raise that stage's version in `sweeps/stages/`, and then update its row here.
 """
 
 from dataclasses import replace
@@ -11,10 +11,10 @@ import safetensors.torch
 from sklearn.datasets import load_digits
 
 from sweeps.engine.home import Home
-from sweeps.engine.store import TrialInputs, stage_of
+from sweeps.engine.store import TrialInputs, stage_of, version_of
+from sweeps.run.trial_job import TrialJob
 from sweeps.sources.data import open_subsets
-from sweeps.stages.specs import GUESSES, VERSIONS
-from sweeps.studies.hdcnn.evaluation import run_final, run_trial
+from sweeps.stages.shared.scoring import PREDICTIONS
 from tests.samples import encode, write_parquet
 from tests.sweeps.inline import InlineRunner, small
 
@@ -83,12 +83,12 @@ def test_no_stage_moves_without_a_new_version(tmp_path, options, reference):
     sweep = replace(small(**fields), recipes={"fast": {}})
     store = Home.open(tmp_path).store("small")
     artifacts = [open_subsets(sweep, Home.open(tmp_path))[0].prepared(store)[0]]
-    for run in (run_trial, run_final):
-        run(sweep.settings({}), TrialInputs(artifacts[0]), InlineRunner(store, artifacts.append))
+    for run in (TrialJob.run, TrialJob.test):
+        run(TrialJob(sweep.settings({}), TrialInputs(artifacts[0])), InlineRunner(store, artifacts.append))
 
-    found = {}
+    found, versions = {}, {stage_of(artifact.key): version_of(artifact.key) for artifact in artifacts}
     for artifact in reversed(artifacts):  # leaves the first of each stage
-        parts = (part.digest for name, part in artifact.parts.items() if name != GUESSES)
+        parts = (part.digest for name, part in artifact.parts.items() if name != PREDICTIONS)
         digests = filter(None, [artifact.digest, *parts])
         tensors = [
             tensor for digest in digests for tensor in safetensors.torch.load(store.read(digest)).values()
@@ -104,4 +104,4 @@ def test_no_stage_moves_without_a_new_version(tmp_path, options, reference):
     for stage, (version, values) in reference.items():
         # Another CPU rounds differently, and one image is 2.5 points.
         slack = {"score": 2.6, "test": 2.6, "average": 5.1}.get(stage, 0)
-        assert (VERSIONS[stage], found[stage]) == (version, pytest.approx(values, rel=0.03, abs=slack)), stage
+        assert (versions[stage], found[stage]) == (version, pytest.approx(values, rel=0.03, abs=slack)), stage

@@ -10,11 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from hdcnn_core.errors import InputError
-from sweeps.engine.execute import BUILDERS
 from sweeps.engine.home import Home
 from sweeps.results.stored import StoredSweep
 from sweeps.results.table import Results
-from sweeps.stages import learning, specs
+from sweeps.stages.base import BaseStage
+from sweeps.stages.compress import CompressStage
 from sweeps.tracking.tracker import Tracker
 from tests.samples import class_folders, pictures, write_data_set, write_files, write_parquet
 from tests.sweeps.inline import built, manifests, mlflow_runs, run_inline, searched, small, states
@@ -97,7 +97,7 @@ def test_constraints_choose_the_winner_and_the_front(tmp_path):
 
     def run(limit):
         search = {"objectives": ["val_error", "flops"], "constraints": {"model_bytes": limit}}
-        return run_inline(small(space=space, search=search), tmp_path)
+        return run_inline(small(space=space, search=search), tmp_path, reported=True)
 
     assert run(1e9).best["pq"] is None
     limited = run(4e5)
@@ -124,13 +124,13 @@ def test_a_K_is_refused_if_no_data_set_has_that_many_classes(tmp_path):
 
 
 def test_other_settings_are_kept_apart_and_come_back(tmp_path):
-    first = run_inline(small(gating={"beta": 1}), tmp_path)
-    changed = run_inline(small(gating={"beta": 1}, seed=1), tmp_path)
+    first = run_inline(small(gating={"beta": 1}), tmp_path, tracked=True)
+    changed = run_inline(small(gating={"beta": 1}, seed=1), tmp_path, tracked=True)
     assert [row["trial"] for row in searched(changed)] == [len(first.trials)]
     assert changed.mlflow_run_id != first.mlflow_run_id
-    assert run_inline(small(gating={"beta": 1}), tmp_path).trials == first.trials
+    assert run_inline(small(gating={"beta": 1}), tmp_path, tracked=True).trials == first.trials
     earlier = len(first.trials) + len(changed.trials)
-    widened = run_inline(small(space={"gating.beta": [1, 2]}), tmp_path)
+    widened = run_inline(small(space={"gating.beta": [1, 2]}), tmp_path, tracked=True)
     assert [(row["trial"], row["gating.beta"]) for row in searched(widened)] == [(0, 1), (earlier, 2)]
     assert widened.mlflow_run_id == first.mlflow_run_id
     assert list(map(len, mlflow_runs(tmp_path))) == [2, earlier + 1]
@@ -154,10 +154,10 @@ def test_a_failed_trial_has_its_cause_and_is_the_only_one_retried(tmp_path, monk
 
     sweep = small(space={"pq": [None, {"s": 2, "k": 4}]})
     with monkeypatch.context() as patch:
-        patch.setitem(BUILDERS, specs.CompressSpec, out_of_memory)
-        first = run_inline(sweep, tmp_path)
+        patch.setattr(CompressStage, "build", out_of_memory)
+        first = run_inline(sweep, tmp_path, tracked=True)
     assert {row["cause"] for row in first.trials} == {None, "compress: MemoryError: no room"}
-    second = run_inline(sweep, tmp_path)
+    second = run_inline(sweep, tmp_path, tracked=True)
     assert states(second) == {"complete": 2}
     assert built(second)["score"] == 1
     ids = [[row["mlflow_run_id"] for row in searched(results)] for results in (first, second)]
@@ -171,10 +171,10 @@ def test_a_tracking_outage_loses_nothing(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:9")
         patch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-        first = run_inline(small(space=SPACE), home)
+        first = run_inline(small(space=SPACE), home, tracked=True)
     assert states(first) == {"complete": 4}
     assert "MLflow was not updated" in first.problems[0]
-    second = run_inline(small(space=SPACE), home)
+    second = run_inline(small(space=SPACE), home, tracked=True)
     assert (built(second), second.problems) == ({}, [])
     ids = pq.read_table(second.folder / "trials.parquet")["mlflow_run_id"].to_pylist()
     assert sorted(ids) == sorted(run.info.run_id for run in mlflow_runs(home)[1])
@@ -185,8 +185,8 @@ def test_a_tracking_outage_loses_nothing(tmp_path, monkeypatch):
 
 def test_a_pruned_trial_that_was_half_logged_is_not_taken_for_logged(tmp_path):
     """Its status is also that which the next driver gives to any run that it finds left open."""
-    run_inline(sweep := small(), tmp_path / "first")
-    [trial] = StoredSweep.open(Home.open(tmp_path / "first"), "small").ledger.trials.values()
+    run_inline(sweep := small(), tmp_path / "first", tracked=True)
+    [trial] = StoredSweep.open(Home.open(tmp_path / "first"), "small").records.trials.values()
     trial.record.outcome.state, home = "pruned", Home.open(tmp_path / "second")
     cut_off = Tracker(home, sweep, [], [])
     with patch.object(cut_off, "_log", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
@@ -204,12 +204,10 @@ def test_a_finalist_whose_stages_were_rebuilt_differently_is_validated_again(tmp
     [before] = run_inline(small(), tmp_path, stop_after=1).trials
     shutil.rmtree(tmp_path / "store" / "files")
 
-    def unrepeatable(spec, inputs):
-        return learning.base(
-            spec.model_copy(update={"training": replace(spec.training, iterations=1)}), inputs
-        )
+    def unrepeatable(stage, context, build=BaseStage.build):
+        return build(stage.model_copy(update={"training": replace(stage.training, iterations=1)}), context)
 
-    monkeypatch.setitem(BUILDERS, specs.BaseSpec, unrepeatable)
+    monkeypatch.setattr(BaseStage, "build", unrepeatable)
     [after] = searched(run_inline(small(), tmp_path))
     assert before["base_val_error"] < 30 < min(after["base_val_error"], after["base_test_error"])
 
@@ -252,7 +250,7 @@ def test_the_table_names_the_runs_of_an_mlflow_that_comes_back_at_the_last_momen
         monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
 
     monkeypatch.setattr(Results, "write", write_and_end_the_outage)
-    results = run_inline(small(space={"gating.beta": [1, None]}), tmp_path)
+    results = run_inline(small(space={"gating.beta": [1, None]}), tmp_path, tracked=True)
     [parent], children = mlflow_runs(tmp_path)
     assert (results.problems, results.mlflow_run_id) == ([], parent.info.run_id)
     for table in (results.folder / "trials.parquet", next(tmp_path.glob("mlartifacts/**/trials.parquet"))):

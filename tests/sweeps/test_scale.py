@@ -11,9 +11,8 @@ from sweeps.engine import checkpoints
 from sweeps.engine.execute import execute
 from sweeps.engine.home import Home
 from sweeps.engine.store import TrialInputs, stage_of
+from sweeps.run.trial_job import TrialJob
 from sweeps.sources.data import open_subsets
-from sweeps.stages import scoring
-from sweeps.studies.hdcnn.evaluation import run_trial
 from tests.samples import pictures, write_parquet
 from tests.sweeps.inline import InlineRunner, built, manifests, run_inline, small, states
 
@@ -55,7 +54,7 @@ def test_shards_give_the_same_nets_whether_they_fit_or_are_streamed(tmp_path, mo
     monkeypatch.setattr(pixels, "RESIDENT_CPU_BYTES", room)
     assert (errors(run_inline(small(**VARIED), tmp_path)), weights(tmp_path)) == plain[:2]
     [data] = manifests(tmp_path, "data")
-    held = InlineRunner(Home.open(tmp_path).store("small")).bench.pixels(data.digest)
+    held = InlineRunner(Home.open(tmp_path).store("small")).cache.pixels(data.digest)
     assert (len(data.parts), isinstance(held, ShardedPixels)) == (6, not room)
 
 
@@ -84,7 +83,7 @@ def test_an_attempt_that_meets_an_odd_size_or_a_bad_image_leaves_no_shard(tmp_pa
 
 
 def test_outputs_in_pieces_give_the_same_scores(tmp_path, monkeypatch, plain):
-    monkeypatch.setattr(scoring, "PIECE_BYTES", 4 * 10 * 3 * 16)
+    monkeypatch.setattr("sweeps.stages.outputs.SHARD_BYTES", 4 * 10 * 3 * 16)
     assert errors(run_inline(small(**VARIED), tmp_path)) == plain[0]
     for outputs in manifests(tmp_path, "outputs"):
         if "0" in outputs.inputs:
@@ -119,15 +118,14 @@ def test_training_that_is_cut_off_after_every_step_ends_bit_for_bit_the_same(
 
             while True:
                 try:
-                    return execute(request, self.bench, die)
+                    return execute(request, self.cache, die)
                 except Killed:
                     if damage and len(steps) == 3:
                         [file] = (home.sweep("small") / "checkpoints").iterdir()
                         file.write_bytes(file.read_bytes()[:-100])
 
-    run_trial(
-        sweep.settings({}), TrialInputs(open_subsets(sweep, home)[0].prepared(store)[0]), Unlucky(store)
-    )
+    data, _ = open_subsets(sweep, home)[0].prepared(store)
+    TrialJob(sweep.settings({}), TrialInputs(data)).run(Unlucky(store))
     assert (weights(tmp_path), manifests(tmp_path, "base")[0].curves) == plain[1:]
     assert (len(set(steps)), len(steps)) == (13 + 3 * 3, 13 + 3 * 3 + 3 * damage)
     assert store.checkpoints.names() == []

@@ -7,8 +7,8 @@ from ruamel.yaml import YAML
 
 from hdcnn_core.errors import InputError
 from sweeps.commands.schema import schema
-from sweeps.config.dimensions import FIELDS
-from sweeps.config.settings import SweepFile
+from sweeps.config.file_model import SweepFile, trial_fields
+from sweeps.config.registry import study_named
 from sweeps.config.sweep import Sweep
 from sweeps.config.sweep_file import BUILT_IN
 
@@ -58,7 +58,7 @@ def faults(raw):
 
 def test_it_is_a_schema_that_completes_every_dotted_name():
     Draft7Validator.check_schema(SCHEMA)
-    assert list(SCHEMA["properties"]["space"]["properties"]) == FIELDS
+    assert list(SCHEMA["properties"]["space"]["properties"]) == trial_fields(study_named("hdcnn"))
     assert "finetune.lambda" in SCHEMA["properties"]["variants"]["additionalProperties"]["properties"]
 
 

@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sweeps.dotted import canonical
-from sweeps.engine.stage_client import Outcome
+from sweeps.engine.outcome import Outcome
+from sweeps.engine.sampler import Suggestion
 from sweeps.results.records import Record, Trial
-from sweeps.search.optuna_sampler import Search
+from sweeps.search.optuna_samplers import GridSampler
 from tests.sweeps.inline import small
 
 TWELVE = {"hierarchy.K": {"low": 2, "high": 4}, "gating.beta": [1, None], "pq": [None, {"s": 2, "k": 4}]}
@@ -23,10 +24,10 @@ def outcome(point):
 
 
 def explore(sweep, earlier=(), stop=None, at_once=1, judge=outcome):
-    search, trials, waiting = Search(sweep, earlier), [], []
+    search, trials, waiting = sweep.sampler_class(sweep, {canonical(t.point): t for t in earlier}), [], []
     while len(trials) != stop:
-        while len(waiting) < at_once and (point := search.ask()) is not None:
-            waiting.append(point)
+        while len(waiting) < at_once and (suggestion := search.ask()):
+            waiting.append(suggestion.point)
         if not waiting:
             break
         point = waiting.pop(0)
@@ -59,8 +60,8 @@ def test_a_larger_budget_adds_new_points():
 
 
 def test_a_sweep_with_no_space_is_one_trial():
-    search = Search(small())
-    assert [search.ask(), search.ask()] == [{}, None]
+    search = GridSampler(small(), {})
+    assert [search.ask(), search.ask()] == [Suggestion({}), None]
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "nsga2"])

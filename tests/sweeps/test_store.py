@@ -3,9 +3,9 @@ import pytest
 from hdcnn_core.errors import InputError
 from sweeps.engine.home import Home
 from sweeps.engine.store import Request
-from sweeps.stages.specs import HierarchySpec
+from sweeps.stages.hierarchy import HierarchyStage
 
-REQUEST = Request(HierarchySpec(K=2, gamma=5, seed=0), {"confusion": "abc"})
+REQUEST = Request(HierarchyStage(K=2, gamma=5, seed=0), {"confusion": "abc"})
 
 
 @pytest.fixture
@@ -15,11 +15,11 @@ def home(tmp_path):
 
 def test_a_key_follows_the_spec_the_inputs_and_the_version(monkeypatch):
     def key(gamma=5.0, digest="abc"):
-        return Request(HierarchySpec(seed=0, gamma=gamma, K=2), {"confusion": digest}).key
+        return Request(HierarchyStage(seed=0, gamma=gamma, K=2), {"confusion": digest}).key
 
     assert key() == REQUEST.key
     others = {key(gamma=6), key(digest="abd")}
-    monkeypatch.setattr(HierarchySpec, "version", 2)
+    monkeypatch.setattr(HierarchyStage, "version", 2)
     assert len({REQUEST.key, *others, key()}) == 4
 
 

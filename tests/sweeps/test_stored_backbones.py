@@ -45,7 +45,7 @@ def test_a_comment_costs_no_training_and_a_change_of_code_does(own, monkeypatch,
     edit(own, '"""Parts."""  # a comment\n\n')
     export("small", own / "model", home=home)
     assert load(own / "model", trust_code=True)
-    assert not dry_run(sweep(), Home.open(home)).runner.missing
+    assert not dry_run(sweep(), Home.open(home)).missing
     again = run_inline(sweep(), home)
     assert (built(again), again.trials) == ({}, first.trials)
     extended = run_inline(sweep(space={"score.views": [1, 2]}), home)

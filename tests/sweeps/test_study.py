@@ -7,10 +7,10 @@ import pytest
 
 from hdcnn_core.data.cifar100 import SUPERCLASSES
 from hdcnn_core.errors import InputError
-from sweeps.engine import context as workbench
 from sweeps.engine.home import Home
 from sweeps.sources.data import open_subsets
 from sweeps.stages import timing
+from sweeps.stages.shared import net_loader
 from tests.sweeps.inline import built, manifests, run_inline, searched, small
 
 FINETUNE = {"iterations": 4, "batch_size": 32, "lr": 0.005}
@@ -47,7 +47,7 @@ def test_confidence_skips_components_and_trains_nothing(tmp_path):
     always, often, never = (by(results, "gating.confidence")[value,] for value in (0.01, 0.9, None))
     assert always["components_run"] == 0 < often["components_run"] < never["components_run"] == 2
     assert always["val_error"] == always["base_val_error"]
-    assert built(results)["outputs"] == 2  # the other is the recommended base net's
+    assert built(results)["outputs"] == 1 + (results.recommended["variant"] == "base")
 
 
 def test_dense_testing_costs_its_pixels_and_shares_a_column_with_counts(tmp_path):
@@ -99,14 +99,14 @@ def test_the_superclasses_are_those_of_the_real_cifar_100(tmp_path, real_data):
 
 
 def test_scoring_holds_one_component_at_a_time(tmp_path, monkeypatch):
-    alive, counts, load = weakref.WeakSet(), [], workbench.load_component
+    alive, counts, load = weakref.WeakSet(), [], net_loader.load_component
 
     def counted(*arguments):
         alive.add(component := load(*arguments))
         counts.append(sum(not held.classifier.bias.is_meta for held in alive))
         return component
 
-    monkeypatch.setattr(workbench, "load_component", counted)
+    monkeypatch.setattr(net_loader, "load_component", counted)
     monkeypatch.setattr(timing, "RESIDENT_BYTES", 0)
     groups = [[n, n + 1] for n in range(0, 10, 2)]
     results = run_inline(

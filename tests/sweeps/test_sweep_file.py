@@ -240,7 +240,7 @@ def test_the_fc_papers_recipe_is_its_schedule_in_both_studies(load):
         (sweep := load("study: fc\nrecipe: paper\nspace: {model.backbone: [cnn1, cnn3, nin]}")).settings,
         sweep.space.only(["model.backbone"]).points(),
     )
-    paper = schedule(cnn1.base, headed=True)
+    paper = schedule(cnn1.base, has_head=True)
     assert (paper.epochs, paper.batch_size, paper.nesterov, paper.fan_in) == (250, 128, True, None)
     rates = [paper.rate((epoch + 0.5) / 250) for epoch in range(250)]
     assert rates == pytest.approx([0.1 / 2 ** (epoch // 20) for epoch in range(250)])

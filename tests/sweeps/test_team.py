@@ -14,11 +14,10 @@ from sweeps.engine import checkpoints
 from sweeps.engine.context import WorkerCache
 from sweeps.engine.execute import execute
 from sweeps.engine.home import Home
+from sweeps.engine.sampler import Screening
 from sweeps.engine.store import TrialInputs, stage_of
 from sweeps.run.trial_job import TrialJob
 from sweeps.sources.data import open_subsets
-from sweeps.studies.fc.screening import Screening
-from sweeps.studies.hdcnn.evaluation import run_final
 from tests.nets import FLOAT32, threads
 from tests.sweeps.inline import InlineRunner, small
 
@@ -65,7 +64,7 @@ def requests_of(name, home):
     screening = Screening(heads=((16,), (32,)), share=0.5) if name == "screen" else None
     TrialJob(sweep.settings({}), origin, screening).run(runner)
     if name == "no norm":
-        run_final(sweep.settings({}), origin, runner)
+        TrialJob(sweep.settings({}), origin).test(runner)
     return list(asked.values())
 
 

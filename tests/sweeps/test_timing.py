@@ -6,8 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from hdcnn_core.inference import costs
-from sweeps.engine.execute import BUILDERS
-from sweeps.stages import specs
+from sweeps.stages.timing import TimingStage
 from tests.sweeps.inline import built, manifests, run_inline, small
 
 FLAT = {"hierarchy": None, "base": {"iterations": 2}, "search": {"finalists": 9}}
@@ -35,7 +34,7 @@ def test_a_base_net_has_one_latency_wherever_it_is_shown(tmp_path):
 
 def test_a_failed_timing_costs_no_test_error_and_is_tried_again(tmp_path):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(BUILDERS, specs.TimingSpec, lambda spec, inputs: 1 / 0)
+        patch.setattr(TimingStage, "build", lambda spec, inputs: 1 / 0)
         failed = run_inline(small(**FLAT), tmp_path)
     assert failed.problems == ["finalist 0 was not timed: timing: ZeroDivisionError: division by zero"]
     assert (failed.recommended["test_error"] is None, failed.recommended["latency_ms"]) == (False, None)

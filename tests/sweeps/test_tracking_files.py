@@ -20,8 +20,9 @@ from sweeps.commands.gc.collector import gc
 from sweeps.dotted import fingerprint
 from sweeps.engine.home import Home
 from sweeps.tracking.models import MODEL_URI
+from sweeps.tracking.relocation import HOME
 from sweeps.tracking.store import check_tracking, home_artifacts, home_database, open_client
-from sweeps.tracking.tracker import HOME, SWEEP
+from sweeps.tracking.tracker import SWEEP
 from tests.sweeps.deploy.digits import QUICK
 from tests.sweeps.deploy.test_export import contents
 from tests.sweeps.inline import mlflow_runs, run_inline, small
@@ -39,7 +40,7 @@ def original(tmp_path_factory):
     """A home with two finished sweeps."""
     home = tmp_path_factory.mktemp("original") / "first home é"
     for name in ("small", "small2"):
-        run_inline(small(**FIELDS, name=name), home)
+        run_inline(small(**FIELDS, name=name), home, tracked=True, reported=True)
     return home
 
 
@@ -91,7 +92,7 @@ def test_a_copied_and_then_moved_home_logs_and_loads_in_its_new_place(home, monk
     moved = shutil.move(home, home.with_name("moved"))
     if named:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{moved}/mlflow.db")
-    results = run_inline(small(**FIELDS, variants={"two": {"seed": 2}}), moved)
+    results = run_inline(small(**FIELDS, variants={"two": {"seed": 2}}), moved, tracked=True, reported=True)
     [parent], children = mlflow_runs(moved)
     assert (results.problems, len(children), home.exists()) == ([], len(results.trials), False)
     table = on_disk(parent.info.artifact_uri) / "trials.parquet"
@@ -106,8 +107,8 @@ def test_a_home_that_logs_to_anothers_database_keeps_its_files_and_runs(home, tm
     client_of(home)
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", home_database(Home.open(home)))
-        run_inline(small(**FIELDS, name="guest"), tmp_path / "guest")
-        run_inline(small(**FIELDS), tmp_path / "guest")
+        run_inline(small(**FIELDS, name="guest"), tmp_path / "guest", tracked=True, reported=True)
+        run_inline(small(**FIELDS), tmp_path / "guest", tracked=True, reported=True)
     before = contents(tmp_path / "guest" / "mlartifacts")
     shutil.rmtree(home / "sweeps")
     [note] = gc(home=home, free=True, hours=0).notes
@@ -142,7 +143,7 @@ def test_gc_frees_a_deleted_sweeps_reports_and_models_and_keeps_its_runs(home, c
     assert (query(home, "SELECT count(*) FROM runs"), models_of(home)) == ([(6,)], [])
     assert not gc(home=home, hours=0).entries
 
-    assert run_inline(small(**FIELDS), home).problems == []
+    assert run_inline(small(**FIELDS), home, tracked=True, reported=True).problems == []
     assert list(map(len, mlflow_runs(home))) == [2, 4]
     assert [bool(load(on_disk(model.artifact_location) / "model")) for model in models_of(home)] == [True] * 2
 

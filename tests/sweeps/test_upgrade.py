@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sweeps.config import recipes
-from sweeps.run.finalists import TIMED
+from sweeps.studies.hdcnn.timing import TIMED
 from tests.sweeps.inline import built, run_inline, small
 
 pytestmark = pytest.mark.slow
@@ -29,7 +29,8 @@ def tables(home):
     """Run its sweep. Return the results, and the rows of the table before and after."""
     table = home / "sweeps" / "small" / "trials.parquet"
     before = pq.read_table(table).drop_columns("mlflow_run_id").to_pylist()
-    results, after = run_inline(small(**FIELDS), home), pq.read_table(table).to_pylist()
+    results = run_inline(small(**FIELDS), home, tracked=True, reported=True)
+    after = pq.read_table(table).to_pylist()
     for old, new in zip(before, after, strict=False):
         assert json.loads(old.pop("fine")).items() <= json.loads(new["fine"]).items()
     return results, before, after

@@ -51,7 +51,9 @@ def assert_same_predictions(name, home):
 def test_it_trains_nothing_and_gives_the_same_table_and_predictions(name, tmp_path):
     home, table = tmp_path / "home", f"home/sweeps/{name}/trials.parquet"
     before = pq.read_table(table).drop_columns("mlflow_run_id").to_pylist()
-    results = run_inline(Sweep.parse(json.loads(Path("sweeps.json").read_text())[name]), home)
+    results = run_inline(
+        Sweep.parse(json.loads(Path("sweeps.json").read_text())[name]), home, tracked=True, reported=True
+    )
     assert (set(built(results)), results.problems) == (BUILT[name], [])
     after = pq.read_table(table).to_pylist()
     assert [row["variant"] for row in after[len(before) :]] == (["base"] if name == "own" else [])

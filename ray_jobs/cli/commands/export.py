@@ -16,18 +16,15 @@ def arguments(parser: ArgumentParser) -> None:
 
 def main(given: Namespace) -> int:
     from sweeps.commands.export import export
-    from sweeps.config.objectives import is_error, leading_metrics
-    from sweeps.config.settings import SearchSettings
-    from sweeps.formats import METRICS, percent
+    from sweeps.config.search_settings import SearchSettings
 
     options = {"trial": given.trial, "onnx": given.onnx, "home": given.home, "project": given.project}
     origin = export(given.name, given.out, **options).origin
-    metrics, leading = origin["metrics"], leading_metrics(SearchSettings(**origin["search"]))
-    figures = ", ".join(
-        f"{name} {(percent if is_error(name) else METRICS[name][1])(metrics[name])}"
-        for name in leading
-        if name in metrics
-    )
+    metrics, known = origin["metrics"], SearchSettings.metrics
+    asked = {part: [name for name in names if name in known] for part, names in origin["search"].items()}
+    search = SearchSettings(objectives=(*asked["objectives"], *asked["constraints"], "val_error"))
+    shown = (name for name in search.leading_metrics if name in metrics)
+    figures = ", ".join(f"{name} {known[name].format(metrics[name])}" for name in shown)
     model = (
         f"the base net of trial {origin['base_net_of']}"
         if origin["trial"] is None

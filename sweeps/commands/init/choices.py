@@ -12,8 +12,8 @@ from hdcnn_core.data.choose_transform import VERY_LONG, sampled_sizes
 from hdcnn_core.data.source import Source
 from hdcnn_core.data.splits import check_counts, missing_splits
 from hdcnn_core.device import Compute
-from sweeps.stages.estimates.net_profile import anatomy
-from sweeps.studies.hdcnn.evaluation import TRAINING_PASSES
+from sweeps.stages.shared.net_profile import profile
+from sweeps.stages.shared.tasks import TRAINING_PASSES
 
 PRETRAINED = "timm/resnet18.a1_in1k"
 SIZES = (224, 160, 128, 96, 64)
@@ -85,7 +85,7 @@ def choose(data: Survey, operations: float) -> Choices:
         options = [Choices("compact" if data.side >= TINY_SIDE else "tiny", None, 12, batch_size)]
     for option in options:
         side = option.size or data.side
-        net = anatomy(Architecture(option.backbone, True, 0), None, (side, side)).whole(len(data.counts))
+        net = profile(Architecture(option.backbone, True, 0), None, (side, side)).whole(len(data.counts))
         if (epochs := operations / (TRAINING_PASSES * net.flops * data.images)) >= option.epochs:
             for_enough_steps = min(4 * option.epochs, ENOUGH_STEPS * batch_size // data.images, int(epochs))
             return replace(option, epochs=max(option.epochs, for_enough_steps))

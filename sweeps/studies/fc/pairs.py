@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Self
 
-from sweeps.config.objectives import error_kind
 from sweeps.config.settings import Data, Head, Settings
 from sweeps.config.sweep import Sweep
 from sweeps.dotted import brief, flatten, within
 from sweeps.engine.store import Artifact
 from sweeps.results.ranking import by_search, finalists, rank
 from sweeps.results.records import Trial
-from sweeps.results.seeds import Split, seed_errors
+from sweeps.results.seeds import seed_values
 from sweeps.results.stored_outputs import StoredOutputs
 from sweeps.studies.fc.estimates import Estimate, Noise
 from sweeps.studies.hdcnn.candidates import Candidate
@@ -92,12 +91,12 @@ def pairs_of(sweep: Sweep, trials: Collection[Trial], evidence: StoredOutputs) -
     searched = [trial for trial in trials if not trial.record.variant]
     chosen, seeds = finalists(searched, sweep.search), sweep.search.seeds
     variants = by_search(trial for trial in trials if trial.record.variant)
-    everything, kind = _by_pair(searched), error_kind(sweep.search)
+    everything, kind = _by_pair(searched), sweep.search.kind
 
-    def errors(trial: Trial, split: Split) -> list[float]:
-        return seed_errors(trial.record, split, seeds, kind)
+    def errors(trial: Trial, split: str) -> list[float]:
+        return seed_values(trial.record, f"{split}_{kind}", seeds)
 
-    def noise(best: Trial, split: Split) -> Noise:
+    def noise(best: Trial, split: str) -> Noise:
         alike = [trial for trial in chosen if trial.record.data_digest == best.record.data_digest]
         return Noise.of(
             (errors(trial, split) for trial in alike or [best]),

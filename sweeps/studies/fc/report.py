@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from sweeps.config.objectives import error_kind
 from sweeps.config.settings import Head
 from sweeps.report.page import Report, headline, render
 from sweeps.results.seeds import seed_metrics
@@ -15,7 +14,7 @@ from sweeps.studies.fc.verdicts import Finding, findings
 
 def fc_report(stored: StoredSweep) -> Report:
     sweep, trials, data = stored.sweep, stored.trials, stored.sources.data
-    pairs, is_plain = pairs_of(sweep, trials, stored.evidence), error_kind(sweep.search) == "error"
+    pairs, is_plain = pairs_of(sweep, trials, stored.outputs), sweep.search.kind == "error"
     smallest = {pair.trials[pair.best].search: pair.smallest for pair in reversed(pairs)}
     pairs.sort(key=lambda pair: (pair.condition, pair.layers, pair.net, pair.data))
     found = findings(pairs)
@@ -41,7 +40,7 @@ def fc_report(stored: StoredSweep) -> Report:
         published=published,
         published_data=on_data,
         heads_of=_heads_of,
-        over_seeds=lambda trial: seed_metrics(trial.record, sweep.search.seeds),
+        over_seeds=lambda trial: seed_metrics(trial.record, sweep.search),
         bar=lambda head: 100 * math.log2(1 + sum(head)) / math.log2(2 + most),
     )
     return Report(page, list(map(_plain, found)), smallest)

@@ -1,1 +1,1 @@
-"""The HD-CNN study."""
+"""The HD-CNN study. Start at `study.py` and `pipeline.py`."""

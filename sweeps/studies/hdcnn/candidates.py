@@ -9,17 +9,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeps.config.objectives import ERRORS
-from sweeps.engine.stage_client import Outcome
+from sweeps.config.metrics import ERRORS
+from sweeps.config.search_settings import SearchSettings
+from sweeps.engine.metric import SPLIT_NAMES
+from sweeps.engine.outcome import Outcome
 from sweeps.engine.store import TrialInputs, stage_of
 from sweeps.results.intervals import Difference, class_weights
 from sweeps.results.records import Trial
-from sweeps.results.seeds import Split
-from sweeps.results.stored_outputs import SPLIT_NAMES, Lost, StoredOutputs
-from sweeps.results.variants import OTHER_BASE
+from sweeps.results.stored_outputs import Lost, StoredOutputs
 from sweeps.sources.preprocessing import scoring_views
-from sweeps.stages.specs import GUESSES, MISSED_TOP5
-from sweeps.studies.hdcnn.evaluation import zca_costs
+from sweeps.stages.shared.scoring import MISSED_TOP5, PREDICTIONS
+from sweeps.studies.hdcnn.controls import OTHER_BASE
+from sweeps.studies.hdcnn.costs import zca_costs
 
 CONTROLS = {
     "base": "base net",
@@ -73,7 +74,7 @@ class Candidate:
         *_, key = next(list(keys) for stage, keys in runs if stage == "base")
         return key, scoring_views(self.trial.settings, TrialInputs(self.evidence.data(self.trial)))
 
-    def error(self, split: Split) -> float | None:
+    def error(self, split: str) -> float | None:
         return self.metric(f"{split}_{self.kind}")
 
     def metric(self, name: str) -> float | None:
@@ -97,18 +98,18 @@ class Candidate:
         name = f"{'base_' * self.is_base}test_{self.kind}"
         return {n: o.metrics[name] for n, o in outcomes.items() if n < seeds and o and name in o.metrics}
 
-    def guesses(self, split: Split) -> NDArray[Any] | None:
+    def guesses(self, split: str) -> NDArray[Any] | None:
         """Return the class that it gave to each image, or None if those are not stored."""
         return self._answers(split).get(self._role)
 
-    def wrong(self, split: Split) -> NDArray[np.bool_] | None:
+    def wrong(self, split: str) -> NDArray[np.bool_] | None:
         """Return whether each image counts as an error of its `kind`, or None if that is not stored."""
         if self.kind == "top5_error":
             return self._answers(split).get(f"{self._role}{MISSED_TOP5}")
         guesses = self.guesses(split)
         return None if guesses is None else guesses != self.evidence.labels(self.trial, split)
 
-    def against(self, other: Candidate, split: Split) -> Difference | None:
+    def against(self, other: Candidate, split: str) -> Difference | None:
         """Return its error less the other's, if both were scored on this split of the same data."""
         ours, theirs = self.error(split), other.error(split)
         if ours is None or theirs is None:
@@ -117,7 +118,7 @@ class Candidate:
             return Difference.of_totals(ours, theirs, self.effective_images(split))
         return Difference.by_image(first, second, self._weights(split))
 
-    def effective_images(self, split: Split) -> float:
+    def effective_images(self, split: str) -> float:
         """Return the size of an unweighted sample that has the noise of its error (Kish's)."""
         with suppress(Lost):
             if (weights := self._weights(split)) is not None:
@@ -128,12 +129,12 @@ class Candidate:
     def _role(self) -> str:
         return "base" if self.is_base else "model"
 
-    def _weights(self, split: Split) -> NDArray[Any] | None:
+    def _weights(self, split: str) -> NDArray[Any] | None:
         return (
             class_weights(self.evidence.labels(self.trial, split)) if self.kind == "balanced_error" else None
         )
 
-    def _outcome(self, split: Split) -> Outcome | None:
+    def _outcome(self, split: str) -> Outcome | None:
         outcome = self.trial.record.outcome if split == "val" else self.trial.record.final
         return outcome if outcome and outcome.state == "complete" else None
 
@@ -144,12 +145,12 @@ class Candidate:
             return keys[-1 if outcome.keys_of("finetune") else 0]
         return [*outcome.keys_of("average"), *keys][0]
 
-    def _answers(self, split: Split) -> dict[str, NDArray[Any]]:
+    def _answers(self, split: str) -> dict[str, NDArray[Any]]:
         if not (outcome := self._outcome(split)):
             return {}
         with suppress(Lost):
             stage = self.evidence.stage(self._stage(outcome, "score" if split == "val" else "test"))
-            if part := stage.parts.get(GUESSES):
+            if part := stage.parts.get(PREDICTIONS):
                 found = self.evidence.arrays(part.digest)
                 # A lost stage may since have been rebuilt as another model than the one on record.
                 error = 100 * (found[self._role] != self.evidence.labels(self.trial, split)).mean()
@@ -157,7 +158,7 @@ class Candidate:
                     return found
         return {}
 
-    def _counted_error(self, split: Split) -> float | None:
+    def _counted_error(self, split: str) -> float | None:
         """A base net's error, from its answers. Older stages lack those, but keep its validation outputs."""
         with suppress(Lost):
             if (wrong := self.wrong(split)) is not None:
@@ -165,12 +166,11 @@ class Candidate:
             if split == "val":
                 import torch  # takes seconds, and nothing else here needs it
 
-                from hdcnn_core.inference.metrics import errors
-
                 outputs = self.evidence.stage(self._stage(self.trial.record.outcome, "outputs"))
-                coarse = np.concatenate([piece["coarse"] for piece in self.evidence.in_pieces(outputs)])
+                coarse = np.concatenate([piece["coarse"] for piece in self.evidence.shards(outputs)])
                 labels = self.evidence.labels(self.trial, split)
-                return errors(torch.from_numpy(coarse), torch.from_numpy(labels))[self.kind]
+                function = SearchSettings.metrics[f"val_{self.kind}"].function
+                return function and function(torch.from_numpy(coarse), torch.from_numpy(labels))
         return None
 
     def _base_costs(self) -> dict[str, float]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sweeps.config.objectives import COSTS, is_error, ranking_metrics
-from sweeps.config.settings import SearchSettings
+from sweeps.config.metrics import COSTS, ERRORS
+from sweeps.config.search_settings import SearchSettings
 from sweeps.dotted import canonical
 from sweeps.studies.hdcnn.candidates import Candidate
 
@@ -27,30 +27,34 @@ def choose(models: Sequence[Candidate], search: SearchSettings) -> Choice | None
     The best by the objectives wins. But a hierarchy, an average or a control has to earn its cost: where a
     flat net is cheaper and as good, the best such net wins.
     """
-    limits = search.constraints.items()
-    candidates = (m for m in (*models, *_base_nets(models)) if all(_figure(m, n) <= v for n, v in limits))
-    if not (ranked := sorted(candidates, key=lambda model: _order(model, search))):
+    everything = (*models, *_base_nets(models))
+    figures = {model: _figures(model, search) for model in everything}
+    candidates = (m for m in everything if not search.lacking(figures[m]) and search.allows(figures[m]))
+    if not (ranked := sorted(candidates, key=lambda model: _order(model, figures[model], search))):
         return None
     best, *others = ranked
     is_plain = best.is_one_net and (best.is_base or not best.trial.record.control)
-    if is_plain or not is_error(search.objectives[0]):
+    if is_plain or search.objectives[0] != f"val_{search.kind}":
         return Choice(best)
-    costs = [*COSTS, *(name for name in search.objectives if not is_error(name))]
+    costs = [*COSTS, *(name for name in search.objectives if not search.metrics[name].split)]
     for model in others:
         same_data = model.trial.record.data_digest == best.trial.record.data_digest
-        if model.is_flat and same_data and _is_cheaper(model, best, costs):
+        if (
+            model.is_flat
+            and same_data
+            and _is_cheaper(search.losses(figures[model], costs), search.losses(figures[best], costs))
+        ):
             gap = model.against(best, "val")
             if gap and gap.sign <= 0 and gap.value <= max(gap.standard_error, SMALL_GAP):
                 return Choice(model, best)
     return Choice(best)
 
 
-def _order(model: Candidate, search: SearchSettings) -> tuple[object, ...]:
+def _order(model: Candidate, figures: dict[str, float], search: SearchSettings) -> tuple[object, ...]:
     """Return a sort key. Of equals, a flat net comes first, and a trial before a control."""
     record = model.trial.record
-    figures = [_figure(model, name) for name in ranking_metrics(search)]
     named = (model.is_base, record.control, record.variant or "", canonical(model.trial.point))
-    return figures, not model.is_flat, *named
+    return search.losses(figures, search.ranking_metrics), not model.is_flat, *named
 
 
 def _base_nets(models: Sequence[Candidate]) -> Iterator[Candidate]:
@@ -62,13 +66,17 @@ def _base_nets(models: Sequence[Candidate]) -> Iterator[Candidate]:
             yield model.base
 
 
-def _figure(model: Candidate, name: str) -> float:
-    """Where a base net's stages are not stored, it costs no more than the trial that it is part of."""
-    if (value := model.metric(name)) is not None:
-        return value
-    return model.trial.record.outcome.metrics.get(name, float("inf"))
+def _figures(model: Candidate, search: SearchSettings) -> dict[str, float]:
+    """Return the metrics that decide. A base net whose stages are lost is taken to be like its trial."""
+    found, whole = {}, model.trial.record.outcome.metrics
+    for name in (*search.ranking_metrics, *search.constraints):
+        metric = search.metrics[name]
+        if (value := model.metric(name)) is not None:
+            found[name] = value
+        elif name in whole and (not metric.split or metric.kind in ERRORS):
+            found[name] = whole[name]
+    return found
 
 
-def _is_cheaper(model: Candidate, other: Candidate, costs: Sequence[str]) -> bool:
-    pairs = [(_figure(model, cost), _figure(other, cost)) for cost in costs]
-    return all(ours <= theirs for ours, theirs in pairs) and any(ours < theirs for ours, theirs in pairs)
+def _is_cheaper(ours: list[float], theirs: list[float]) -> bool:
+    return ours != theirs and all(a <= b for a, b in zip(ours, theirs, strict=True))

@@ -59,7 +59,9 @@ def swept(tmp_path_factory):
         "variants": KINDS,
         "controls": ["base"],
     }
-    results = run_inline(small(**QUICK, **fields, data={"source": str(source)}), folder / "home")
+    results = run_inline(
+        small(**QUICK, **fields, data={"source": str(source)}), folder / "home", tracked=True
+    )
     return Swept(folder / "home", source / "test", {row["variant"]: row for row in results.trials})
 
 

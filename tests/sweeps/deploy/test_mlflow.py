@@ -73,7 +73,9 @@ def test_an_upload_that_was_cut_off_is_made_again(swept, request):
 
 
 def test_a_run_logs_its_finalists_and_no_other_trial(tmp_path):
-    results = run_inline(small(**QUICK, space={"gating.beta": [1, 2, None]}, controls="base"), tmp_path)
+    results = run_inline(
+        small(**QUICK, space={"gating.beta": [1, 2, None]}, controls="base"), tmp_path, tracked=True
+    )
     _, children = mlflow_runs(tmp_path)
     with_model = {run.info.run_id for run in children if MODEL_URI in run.data.tags}
     assert with_model == {row["mlflow_run_id"] for row in results.trials if row["finalist"]}
@@ -81,7 +83,7 @@ def test_a_run_logs_its_finalists_and_no_other_trial(tmp_path):
 
 
 def test_logging_needs_no_torch_and_touches_no_global_state(tmp_path):
-    row = run_inline(small(**QUICK), tmp_path / "home").best
+    row = run_inline(small(**QUICK), tmp_path / "home", tracked=True).best
     script = f"""
 import sys
 from sweeps.engine.home import Home

@@ -9,11 +9,11 @@ from optuna.trial import TrialState
 
 from sweeps.config.sweep import Sweep
 from sweeps.dotted import canonical
-from sweeps.engine.stage_client import Outcome
+from sweeps.engine.outcome import Outcome
 from sweeps.engine.store import Artifact, TrialInputs
 from sweeps.run.proposals import Proposal
 from sweeps.run.trial_job import TrialJob
-from sweeps.search.optuna_sampler import Search
+from sweeps.search.optuna_samplers import TPESampler
 from sweeps.search.searches import Searches
 from sweeps.studies.fc.published import all_published
 
@@ -172,8 +172,8 @@ def test_tpe_learns_the_depth_and_the_last_width():
 def test_a_stopped_trial_is_pruned_in_optuna_and_redone_once_stopping_is_off():
     space = {"model.head": [[], [16]]}
     stopped = Outcome(state="pruned", curves={"base.val_error": [50]}, planned_epochs=9)
-    search = Search(fc(space, sampler="tpe", early_stopping=True))
-    search.tell(search.ask(), stopped)
+    search = TPESampler(fc(space, sampler="tpe", early_stopping=True), {})
+    search.tell(search.ask().point, stopped)
     assert [(t.state, t.intermediate_values) for t in search.study.trials] == [(TrialState.PRUNED, {1: 50})]
 
     trials, _ = explore(fc(space, early_stopping=True), lambda s: stopped if s.model.head else 5)

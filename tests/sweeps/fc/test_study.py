@@ -9,15 +9,11 @@ from scipy import stats
 
 from hdcnn_core.errors import InputError
 from sweeps.config.sweep_file import load_sweep
-from sweeps.engine.execute import BUILDERS
-from sweeps.engine.home import Home
-from sweeps.run.sweep_run import SweepRun
-from sweeps.sources.data import open_subsets
-from sweeps.stages import learning, specs
+from sweeps.stages.base import BaseStage
 from sweeps.studies.fc import published
 from sweeps.studies.fc.report import fc_report
 from tests.samples import pictures, write_parquet
-from tests.sweeps.inline import built, manifests, mlflow_runs, run_inline, small
+from tests.sweeps.inline import built, manifests, mlflow_runs, open_run, run_inline, small
 
 
 def fc(head=None, **fields):
@@ -31,7 +27,7 @@ def by_head(results):
 
 def test_screened_heads_are_marked_and_have_no_error_of_their_own(tmp_path):
     sweep = fc(search={"max_width": 32, "max_depth": 1, "screening": {"keep": 1}})
-    results = run_inline(sweep, tmp_path)
+    results = run_inline(sweep, tmp_path, tracked=True, reported=True)
     rows = by_head(results)
     assert results.states == {"complete": 2, "pruned": 2}
     assert (built(results)["base"], built(results)["screen"]) == (2, 1)
@@ -45,7 +41,7 @@ def test_screened_heads_are_marked_and_have_no_error_of_their_own(tmp_path):
         assert (run.data.tags["state"], run.data.metrics.get("val_error")) == (row["state"], row["val_error"])
         assert run.info.status == {"complete": "FINISHED", "pruned": "KILLED"}[row["state"]]
     assert (results.folder / "report.html").read_text().count('class="screened"') == 4
-    again = run_inline(sweep, tmp_path)
+    again = run_inline(sweep, tmp_path, tracked=True, reported=True)
     assert (again.trials, built(again)) == (results.trials, {})
 
 
@@ -53,8 +49,8 @@ def test_a_stopped_net_is_never_stored_or_ranked_and_a_resumed_sweep_keeps_the_b
     def sweep(rates, **search):
         return fc([], space={"base.lr": rates}, search={"early_stopping": {"grace": 0.5}} | search)
 
-    run_inline(sweep([0.016]), tmp_path)
-    results = run_inline(sweep([0.016, 1e-7], finalists=2), tmp_path)
+    run_inline(sweep([0.016]), tmp_path, tracked=True)
+    results = run_inline(sweep([0.016, 1e-7], finalists=2), tmp_path, tracked=True)
     stopped = results.trials[1]
     assert (stopped["state"], stopped["cause"]) == ("pruned", "base: stopped after epoch 2 of 3")
     assert (stopped["val_error"], stopped["finalist"], results.ranking) == (None, False, [0])
@@ -62,21 +58,23 @@ def test_a_stopped_net_is_never_stored_or_ranked_and_a_resumed_sweep_keeps_the_b
     [run] = [run for run in mlflow_runs(tmp_path)[1] if run.info.run_id == stopped["mlflow_run_id"]]
     assert (run.info.status, run.data.tags["state"]) == ("KILLED", "pruned")
     assert "base.val_error" in run.data.metrics
-    assert run_inline(sweep([0.016, 1e-7], early_stopping=None), tmp_path).states == {"complete": 2}
+    assert run_inline(sweep([0.016, 1e-7], early_stopping=None), tmp_path, tracked=True).states == {
+        "complete": 2
+    }
 
 
 def test_seeds_repeat_the_finalists_and_give_students_interval(tmp_path, monkeypatch):
     def sweep(seeds):
         return fc([16], base={"iterations": 9, "batch_size": 32}, search={"seeds": seeds})
 
-    def all_but_seed_2(spec, inputs):
-        return learning.base(spec, inputs) if spec.seed != 2 else 1 / 0
+    def all_but_seed_2(stage, context, build=BaseStage.build):
+        return build(stage, context) if stage.seed != 2 else 1 / 0
 
     with monkeypatch.context() as patch:
-        patch.setitem(BUILDERS, specs.BaseSpec, all_but_seed_2)
-        first = run_inline(sweep(3), tmp_path)
+        patch.setattr(BaseStage, "build", all_but_seed_2)
+        first = run_inline(sweep(3), tmp_path, tracked=True)
     assert (first.best["seeds"], "was not repeated" in first.problems[0]) == (2, True)
-    results = run_inline(sweep(3), tmp_path)
+    results = run_inline(sweep(3), tmp_path, tracked=True)
     best = results.best
     assert (len(results.trials), best["seeds"], built(results)["base"], results.problems) == (1, 3, 1, [])
     assert sorted(net.spec["seed"] for net in manifests(tmp_path, "base")) == [0, 1, 2]
@@ -86,7 +84,7 @@ def test_seeds_repeat_the_finalists_and_give_students_interval(tmp_path, monkeyp
         expected = [statistics.fmean(errors), max(0, low), min(100, high)]
         assert [best[f"{split}_error_{end}"] for end in ("mean", "low", "high")] == pytest.approx(expected)
     assert mlflow_runs(tmp_path)[1][0].data.metrics["test_error_mean"] == best["test_error_mean"]
-    assert run_inline(sweep(1), tmp_path).best["test_error_mean"] is None
+    assert run_inline(sweep(1), tmp_path, tracked=True).best["test_error_mean"] is None
 
 
 def test_each_pair_has_its_own_finalist_front_and_variants(tmp_path):
@@ -95,7 +93,7 @@ def test_each_pair_has_its_own_finalist_front_and_variants(tmp_path):
         "model.head": [[], 16],
     }
     sweep = fc(space=space, base={"iterations": 4}, variants={"hinge": {"base.loss": "hinge"}})
-    results = run_inline(sweep, tmp_path)
+    results = run_inline(sweep, tmp_path, reported=True)
     searches = json.loads((results.folder / "summary.json").read_text())["searches"]
     assert [search["per"]["data"]["classes"] for search in searches] == [10, 2]
     for search in searches:
@@ -130,16 +128,16 @@ def test_published_figures_stand_only_beside_the_papers_setting_and_names_stay_t
     full = [f"data.source={folder}", "model.backbone=cnn2", "search.sampler=grid", "space.model.head=[256]"]
     full.append("search.seeds=1")
     reduced = load_sweep("fc-table3", [*full, "model.width=0.03", "base.iterations=1"])
-    page = run_inline(reduced, tmp_path / "home").report.page
+    page = run_inline(reduced, tmp_path / "home", reported=True).report.page
     assert "&lt;img src=x&gt;" in page
     assert "<img" not in page
 
-    run = SweepRun(reduced, open_subsets(reduced, Home.open(tmp_path)), Home.open(tmp_path / "home"))
-    [trial] = run.finalizer.trials
+    run = open_run(reduced, tmp_path / "home")
+    [trial] = run.stored.trials
 
     def figures(*overrides):
         settings = load_sweep("fc-table3", [*full, *overrides]).settings({})
-        run.ledger.save(trial.model_copy(update={"settings": settings}))
+        run.records.save(trial.model_copy(update={"settings": settings}))
         page = fc_report(run.stored).page
         return set(re.findall(r"92\.02|4096×256×10, 92\.29|50,000", page))
 
@@ -152,5 +150,5 @@ def test_published_figures_stand_only_beside_the_papers_setting_and_names_stay_t
 
 def test_one_search_over_two_data_sets_reports_them_apart(tmp_path):
     sweep = fc([], space={"data.classes": [2, 3]}, base={"iterations": 2}, search={"per": []})
-    page = run_inline(sweep, tmp_path).report.page
+    page = run_inline(sweep, tmp_path, reported=True).report.page
     assert {"2", "3"} == set(re.findall(r"<h3>digits \((\d) classes", page))

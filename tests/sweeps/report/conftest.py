@@ -23,11 +23,17 @@ def finished(tmp_path_factory):
     """A home with a grid on the digits, and a sweep on classes with hostile names."""
     folder = tmp_path_factory.mktemp("report")
     space = SPACE | {"gating.beta": [1, None]}
-    run_inline(small(space=space, controls=["base", "equal_compute", "ensemble"]), folder / "home")
+    run_inline(
+        small(space=space, controls=["base", "equal_compute", "ensemble"]), folder / "home", reported=True
+    )
     write_parquet(folder / "<b>" / "train.parquet", *pictures(20), names=HOSTILE)
     data = {"source": str(folder / "<b>")}
     space = {"hierarchy.gamma": [None, 50], "gating.beta": [1, None]}
-    run_inline(small(name="odd", data=data, space=space, search={"per": "hierarchy.gamma"}), folder / "home")
+    run_inline(
+        small(name="odd", data=data, space=space, search={"per": "hierarchy.gamma"}),
+        folder / "home",
+        reported=True,
+    )
     return folder / "home"
 
 

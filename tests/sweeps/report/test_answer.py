@@ -69,7 +69,7 @@ def test_the_picks_are_the_cheapest_that_are_within_noise(stored):
 
 def test_the_base_net_of_a_fine_tuned_average_is_paired_and_priced_as_the_base_control(home):
     fields = {"finetune": {"iterations": 3, "lr": 0.02}, "ensemble": 2, "score": {"views": 2}}
-    run_inline(small(name="tuned", controls=["base"], **fields), home)
+    run_inline(small(name="tuned", controls=["base"], **fields), home, reported=True)
     contest = contest_of(opened(home, "tuned"))
     model, control = contest.models.values()
     for split in ("val", "test"):
@@ -84,7 +84,7 @@ def test_on_a_grid_the_lines_hold_the_other_fields_at_the_best_trials(stored):
     charts, best = {chart.title: chart for chart in effects(contest)}, contest.hdcnn.trial.point
     assert {"Error against K, for each γ", "Error against β", "Error against compression"} < set(charts)
     same = [
-        t for t in stored.ledger.trials.values() if t.point | {"gating.beta": 0} == best | {"gating.beta": 0}
+        t for t in stored.records.trials.values() if t.point | {"gating.beta": 0} == best | {"gating.beta": 0}
     ]
     run = {t.point["gating.beta"]: t.record.outcome.metrics["components_run"] for t in same}
     drawn = charts["Components run against β"].series[-1].marks
@@ -92,7 +92,7 @@ def test_on_a_grid_the_lines_hold_the_other_fields_at_the_best_trials(stored):
 
 
 def test_a_shared_stage_is_spent_once_and_would_have_been_by_every_trial(stored):
-    _, stages = spending(stored.trials, contest_of(stored).evidence)
+    _, stages = spending(stored)
     data = stored.trials[0].record.data_digest
     [confusion] = [m for m in manifests(stored.home.path, "confusion") if m.inputs["data"] == data]
     assert stages["confusion"].seconds == confusion.seconds

@@ -21,14 +21,16 @@ def uploaded(home, results, folder):
 def test_a_tracking_server_gets_images_only_if_the_sweep_asks(home, tmp_path, monkeypatch):
     with postgres() as database, team_server(tmp_path / "server", database) as server:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url)
-        results = run_inline(small(name="shared"), home)
+        results = run_inline(small(name="shared"), home, tracked=True, reported=True)
         page = uploaded(home, results, tmp_path).read_text("utf-8")
         assert (PICTURE in page, PICTURE in (results.folder / "report.html").read_text("utf-8")) == (
             False,
             True,
         )
         assert not BeautifulSoup(page, "html.parser").select_one("#no-images").has_attr("hidden")
-        results = run_inline(small(name="shared", report={"share_images": True}), home)
+        results = run_inline(
+            small(name="shared", report={"share_images": True}), home, tracked=True, reported=True
+        )
         assert PICTURE in uploaded(home, results, tmp_path).read_text("utf-8")
 
 

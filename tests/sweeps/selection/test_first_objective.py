@@ -30,7 +30,7 @@ def test_the_balanced_error_leads_the_terminal_the_report_mlflow_and_the_export(
 ):
     search = {"objectives": ["val_balanced_error"], "seeds": 2}
     sweep, home = small(**skewed, search=search, space={"gating.beta": [1, None]}), Home.open(tmp_path)
-    results = run_inline(sweep, tmp_path)
+    results = run_inline(sweep, tmp_path, tracked=True, reported=True)
     row = results.recommended
     assert row["test_balanced_error"] > row["test_error"] + 20
     val, test, mean = (
@@ -67,7 +67,7 @@ def test_the_balanced_error_leads_the_terminal_the_report_mlflow_and_the_export(
 
 def test_an_fc_study_shows_balanced_accuracies(skewed, tmp_path):
     fields = {"space": {"model.head": [[], [4]]}, "search": {"objectives": ["val_balanced_error"]}}
-    results = run_inline(small(**skewed, study="fc", **fields), tmp_path)
+    results = run_inline(small(**skewed, study="fc", **fields), tmp_path, reported=True)
     page = BeautifulSoup(results.report.page, "html.parser")
     assert page.select_one("span.best").text == f"{100 - results.best['val_balanced_error']:.2f}"
     assert page.h2.text.endswith(f"{results.recommended['test_balanced_error']:.2f}% test balanced error")

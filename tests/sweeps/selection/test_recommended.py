@@ -11,17 +11,18 @@ from hdcnn_core.deploy import load
 from ray_jobs.cli.summary import print_results
 from sweeps.commands.export import export
 from sweeps.commands.status import status
-from sweeps.config.settings import SearchSettings, Settings
+from sweeps.config.search_settings import SearchSettings
+from sweeps.config.settings import Settings
 from sweeps.engine.home import Home
-from sweeps.engine.stage_client import Outcome
+from sweeps.engine.outcome import Outcome
 from sweeps.engine.store import Artifact
 from sweeps.results.records import Record, Trial
 from sweeps.results.stored import StoredSweep
 from sweeps.results.stored_outputs import StoredOutputs
+from sweeps.run.trial_job import TrialJob
 from sweeps.sources.prepared import Sources
 from sweeps.studies.hdcnn.candidates import Candidate
 from sweeps.studies.hdcnn.choice import choose
-from sweeps.studies.hdcnn.evaluation import run_final
 from tests.sweeps.deploy.test_export import stored_test_split
 from tests.sweeps.inline import InlineRunner, built, mlflow_runs, run_inline, small
 
@@ -43,7 +44,7 @@ def exported_error(home, out):
 
 
 def test_a_base_net_that_beats_every_hd_cnn_is_named_everywhere_and_exported(tmp_path, capsys):
-    results = run_inline(sweep := small(**SPOILED), home := tmp_path / "home")
+    results = run_inline(sweep := small(**SPOILED), home := tmp_path / "home", tracked=True, reported=True)
     row, summary = results.recommended, json.loads((results.folder / "summary.json").read_text())
     assert (row["trial"], row["variant"], row["components_run"]) == (2, "base", 0)
     assert row["val_error"] == results.best["base_val_error"] < results.best["val_error"] - 20
@@ -64,7 +65,7 @@ def test_a_base_net_that_beats_every_hd_cnn_is_named_everywhere_and_exported(tmp
     assert (run.data.tags["variant"], "hdsweep.model" in run.data.tags) == ("base", True)
     assert status("small", home=home).recommended["trial"] == 2
 
-    again = run_inline(sweep, home)
+    again = run_inline(sweep, home, tracked=True, reported=True)
     assert (again.trials, built(again)) == (results.trials, {})
 
 
@@ -89,10 +90,10 @@ def test_a_flat_trial_that_is_recommended_is_tested_though_it_is_not_the_best(tm
     stored = StoredSweep.open(Home.open(tmp_path), "small")
     flat, hdcnn = sorted(stored.trials, key=lambda trial: bool(trial.settings.hierarchy))
     hdcnn.record.outcome.metrics["val_error"] = flat.record.outcome.metrics["val_error"] - 1
-    hdcnn.record.final = run_final(
-        hdcnn.settings, stored.sources.of(hdcnn.settings), InlineRunner(stored.store)
+    hdcnn.record.final = TrialJob(hdcnn.settings, stored.sources.of(hdcnn.settings)).test(
+        InlineRunner(stored.store)
     )
-    stored.ledger.save(hdcnn)
+    stored.records.save(hdcnn)
     results = run_inline(sweep, tmp_path)
     assert results.best["hierarchy"]
     assert results.recommended["hierarchy"] is None
@@ -101,7 +102,7 @@ def test_a_flat_trial_that_is_recommended_is_tested_though_it_is_not_the_best(tm
 
 
 def test_several_searches_on_one_base_net_give_it_one_row(tmp_path):
-    results = run_inline(small(**SPOILED, search={"per": ["gating.beta"]}), tmp_path)
+    results = run_inline(small(**SPOILED, search={"per": ["gating.beta"]}), tmp_path, tracked=True)
     assert [row["recommended"] for row in results.trials] == [False, False, True]
     assert len(list((results.folder / "trials").iterdir())) == len(mlflow_runs(tmp_path)[1]) == 3
 

@@ -1,4 +1,4 @@
-"""The operations and size of a net that has not been built. A head is added by arithmetic: there are many."""
+"""The operations and size of a net, without training it. Heads are added by arithmetic, for speed."""
 
 import contextlib
 import itertools
@@ -17,43 +17,43 @@ from hdcnn_core.training.batches import CropWindow
 from sweeps.config.settings import PQ, Compression
 
 WIDTHS = 32
-"""A width is rounded to this part of 1, so that a range of them needs few nets."""
+"""A width is rounded to a multiple of 1/WIDTHS, so that a range of widths needs few nets."""
 Matrix = tuple[int, int]
 """Rows and columns."""
 
 
 @dataclass(frozen=True)
-class Part:
+class Cost:
     flops: int = 0
     params: int = 0
     bytes: int = 0
 
-    def __add__(self, other: Part) -> Part:
-        return Part(self.flops + other.flops, self.params + other.params, self.bytes + other.bytes)
+    def __add__(self, other: Cost) -> Cost:
+        return Cost(self.flops + other.flops, self.params + other.params, self.bytes + other.bytes)
 
 
 @dataclass(frozen=True)
 class NetProfile:
-    front: Part
+    front: Cost
     """The shared layers."""
-    rear: Part
+    rear: Cost
     """The rest, without the classifier."""
     features: int
     matrices: tuple[tuple[str, Matrix], ...]
-    """The rear's, by the names that `pq.layers` uses."""
+    """The rear's weight matrices, by the names that `pq.layers` uses."""
     depth: int
     blocks: int
     pixels: int
-    """Of a crop."""
+    """The pixels of one crop."""
 
-    def component(self, classes: int) -> Part:
+    def component(self, classes: int) -> Cost:
         return self.rear + dense([self.features, classes])
 
-    def whole(self, classes: int) -> Part:
+    def whole(self, classes: int) -> Cost:
         return self.front + self.component(classes)
 
-    def quantised(self, pq: PQ | None, options: Compression) -> tuple[list[tuple[Matrix, int, int]], int]:
-        """Each product-quantised matrix with its s and k, and the bytes that a component saves in all."""
+    def quantized(self, pq: PQ | None, options: Compression) -> tuple[list[tuple[Matrix, int, int]], int]:
+        """Return each product-quantised matrix with its s and k, and the bytes that a component saves."""
         matrices, exceptions = dict(self.matrices), (pq and pq.layers) or {}
         for name in exceptions.keys() - matrices.keys():
             raise InfeasibleError(f"pq.layers: the components have no {name}")
@@ -71,15 +71,15 @@ class NetProfile:
         return found, saved
 
 
-def dense(widths: Sequence[int]) -> Part:
-    """Linear layers from each width to the next."""
+def dense(widths: Sequence[int]) -> Cost:
+    """Return the cost of linear layers from each width to the next."""
     weights = sum(inputs * outputs for inputs, outputs in itertools.pairwise(widths))
-    return Part(2 * weights, params := weights + sum(widths[1:]), 4 * params)
+    return Cost(2 * weights, params := weights + sum(widths[1:]), 4 * params)
 
 
 @cache
-def anatomy(model: Architecture, shared: int | None, shape: tuple[int, int]) -> NetProfile:
-    """Raises `InfeasibleError` where building the net would."""
+def profile(model: Architecture, shared: int | None, shape: tuple[int, int]) -> NetProfile:
+    """Return the profile of a net. Raise `InfeasibleError` where building the net would."""
     width = max(1, round(model.width * WIDTHS)) / WIDTHS if model.backbone in BACKBONES else model.width
     plain = replace(model, dropout=0, width=width, head=(), head_dropout=0)
     found = _headless(plain, None, shape)
@@ -88,7 +88,7 @@ def anatomy(model: Architecture, shared: int | None, shape: tuple[int, int]) -> 
             raise InfeasibleError(f"model.shared: {shared} is above this backbone's {blocks} blocks")
         found = _headless(plain, min(shared, found.blocks), shape)
     for number, rows in enumerate(model.head, 1):
-        layer = dense([found.features, rows]) + Part(0, 2 * rows, 16 * rows + 8)  # and its batch norm
+        layer = dense([found.features, rows]) + Cost(0, 2 * rows, 16 * rows + 8)  # and its batch norm
         if found.blocks + number <= (shared or 0):
             found = replace(found, front=found.front + layer, features=rows)
         else:
@@ -100,7 +100,7 @@ def anatomy(model: Architecture, shared: int | None, shape: tuple[int, int]) -> 
 @cache
 def _headless(model: Architecture, shared: int | None, shape: tuple[int, int]) -> NetProfile:
     size = CropWindow.of(backbone_of(model.backbone), shape).size
-    # Our own nets need no weights for this. Another's may look at its values.
+    # Built-in nets need no weights for this. Another net may branch on its values.
     with torch.device("meta") if model.backbone in BACKBONES else contextlib.nullcontext(), torch.no_grad():
         net, image = BaseNet(model, 1, size).eval(), torch.zeros(1, 3, *size)
         net.cut(shared)
@@ -112,6 +112,6 @@ def _headless(model: Architecture, shared: int | None, shape: tuple[int, int]) -
     return NetProfile(front, rear, features, matrices, net.depth, net.blocks, math.prod(size))
 
 
-def _measured(module: nn.Module, one_input: Tensor) -> Part:
+def _measured(module: nn.Module, one_input: Tensor) -> Cost:
     held = sum(tensor.nbytes for tensor in module.state_dict().values())
-    return Part(count_flops(module, one_input), count_parameters(module), held)
+    return Cost(count_flops(module, one_input), count_parameters(module), held)

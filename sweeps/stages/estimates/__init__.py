@@ -1,1 +1,0 @@
-"""What the built-in stages use to estimate their time and size."""

@@ -1,0 +1,137 @@
+"""A trial's model as a self-contained package. The stored files are copied as they are, with no torch."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from hdcnn_core.backbones import LIBRARIES
+from hdcnn_core.deploy.description import Description, Member
+from hdcnn_core.deploy.own_code import collect_source
+from hdcnn_core.deploy.package import Package
+from hdcnn_core.errors import InputError
+from hdcnn_core.inference.gate import Gate
+from sweeps.config.settings import Settings
+from sweeps.engine.store import Artifact, DamagedError, Request
+from sweeps.engine.trial_context import TrialContext
+from sweeps.results.records import Trial
+from sweeps.results.stored import StoredSweep
+from sweeps.run.trial_job import TrialJob
+from sweeps.sources.backbone_code import expected_digest
+from sweeps.sources.preprocessing import exported_preprocessing
+from sweeps.stages.outputs import OutputsStage
+from sweeps.studies.hdcnn.leaderboard import NetLeaderboard
+from sweeps.studies.hdcnn.pipeline import ModelArtifacts, TrainedModel, train_ensemble
+
+
+def package_trial(stored: StoredSweep, trial: Trial) -> Package:
+    """Return a complete trial's model. No weights are read until they are asked for."""
+    record = trial.record
+    figures = {
+        "trial": record.trial,
+        "metrics": record.metrics,
+        "timed_on": record.final and record.final.timed_on,
+    }
+    return _package(stored, trial.settings, [member.model for member in _members(stored, trial)], figures)
+
+
+def package_recommended(stored: StoredSweep) -> Package:
+    leaderboard = stored.leaderboard
+    assert isinstance(leaderboard, NetLeaderboard)
+    if not (leaderboard.choice and leaderboard.recommendation):
+        raise InputError(
+            f"{stored.sweep.name}: has no complete trial within its constraints; run it, or give --trial"
+        )
+    trial = leaderboard.choice.model.trial
+    if not leaderboard.choice.model.is_base:
+        return package_trial(stored, trial)
+    # The run that gives this base net a row is still to come, but its weights are stored.
+    figures = {
+        "trial": None,
+        "base_net_of": trial.record.trial,
+        "metrics": leaderboard.recommendation.metrics,
+        "timed_on": None,
+    }
+    assert leaderboard.recommended_extra
+    return _package(
+        stored, leaderboard.recommended_extra.settings, [_members(stored, trial)[0].flat], figures
+    )
+
+
+def _package(
+    stored: StoredSweep, settings: Settings, models: list[ModelArtifacts], figures: dict[str, Any]
+) -> Package:
+    origin, files = stored.sources.of(settings), dict[str, str]()
+
+    def read(name: str) -> bytes:
+        try:
+            return stored.store.read(files[name])
+        except DamagedError:
+            raise _lost(stored) from None
+
+    def named(kind: str, artifact: Artifact) -> str:
+        """By content, so that a later export to the same folder never writes over weights in use."""
+        files[name := f"{kind}-{artifact.digest[:16]}.safetensors"] = artifact.digest
+        return name
+
+    def member(model: ModelArtifacts) -> Member:
+        base, fine = named("base", model.base), {k: named("fine", part) for k, part in model.fine.items()}
+        gate = Gate(model.groups, **dict(settings.gating)) if model.groups else Gate()
+        return Member(base, model.net.get("shared"), fine, gate)
+
+    backbone, zca = settings.model.backbone, models[0].images.get("zca")
+    code, libraries = (
+        collect_source(backbone, expected_digest(origin.backbone_code, stored.store))
+        if origin.backbone_code
+        else ({}, set())
+    )
+    libraries |= {"torch", *(prefix[:-1] for prefix in LIBRARIES if backbone.startswith(prefix))}
+    description = Description(
+        classes=tuple(origin.data.result["classes"]),
+        preprocessing=exported_preprocessing(
+            settings, origin, stored.store, named("zca", zca) if zca else None
+        ),
+        architecture=models[0].net["model"],
+        members=tuple(map(member, models)),
+        files=files,
+        libraries={library: version(library) for library in sorted(libraries)},
+        origin={
+            "sweep": stored.sweep.name,
+            **figures,
+            "search": stored.sweep.search.model_dump(mode="json", include={"objectives", "constraints"}),
+            "data_digest": origin.data.digest,
+            # A model is handed on, and the paths of the machine that trained it should not be.
+            "settings": settings.model_dump(
+                mode="json", exclude={"data": {"source"}, "model": {"pretrained"}}
+            ),
+        },
+    )
+    return Package(description, read).including(code)
+
+
+def _members(stored: StoredSweep, trial: Trial) -> list[TrainedModel]:
+    """Return the stored model of each member of its ensemble."""
+    lost, members = _lost(stored), list[TrainedModel]()
+
+    def find(requests: Sequence[Request]) -> list[Artifact]:
+        return [stored.store.find(request.key) or request.artifact(state="failed") for request in requests]
+
+    def look_up(context: TrialContext) -> dict[str, float]:
+        members.extend(train_ensemble(context))
+        return {}
+
+    if TrialJob(trial.settings, stored.sources.of(trial.settings)).context(find).evaluate(look_up).cause:
+        raise lost
+    # A stage that was lost and rebuilt may have other weights than were scored.
+    for model in (member.model for member in members):
+        digests = {name: artifact.digest for name, artifact in model.inputs.items()}
+        scored = Request(OutputsStage(**model.net, views=model.views), digests)
+        if scored.key not in trial.record.outcome.stages:
+            raise lost
+    return members
+
+
+def _lost(stored: StoredSweep) -> InputError:
+    return InputError(
+        f"{stored.sweep.name}: this model's weights are damaged or no longer stored; "
+        "run the sweep again to rebuild them"
+    )
