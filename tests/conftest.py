@@ -28,9 +28,11 @@ CANNOT_BE_INSTALLED = re.compile(r"\b(GPUs?|CUDA|VNNI|HDSWEEP_TEST_DATA)\b")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     """Under `--dist loadgroup`, keep a file's tests on one worker, so that its fixtures are built once."""
+    sharing = {item.module for item in items if "quickstart" in item.fixturenames}
     for item in items if config.pluginmanager.hasplugin("xdist") else ():
-        shared = "quickstart" if "quickstart" in item.fixturenames else None
-        item.add_marker(pytest.mark.xdist_group(shared or item.module.__name__))
+        item.add_marker(
+            pytest.mark.xdist_group("quickstart" if item.module in sharing else item.module.__name__)
+        )
 
 
 def pytest_sessionfinish(session):

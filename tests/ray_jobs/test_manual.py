@@ -6,13 +6,20 @@ import shutil
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 from sweeps.config.sweep_file import load_sweep
-from tests.samples import class_folders, write_files
+from sweeps.dotted import lookup
+from sweeps.engine.home import Home
+from sweeps.plan.dry_run import dry_run
+from tests.ray_jobs.process import Command, stored
+from tests.samples import pictures, write_files, write_parquet
 
 ROOT = Path(__file__).parents[2]
+TUTORIAL = "docs/tutorial.md"
 PAGES = ["README.md", *(f"docs/{page}.md" for page in ("data", "planning", "results", "report", "models"))]
 PAGES += ["docs/sweep-file.md", "docs/running.md", "docs/clusters.md"]
+"""The other pages whose commands can run here. `test_extending.py` has docs/extending.md."""
 
 
 def blocks(page, language):
@@ -21,34 +28,130 @@ def blocks(page, language):
     )
 
 
-@pytest.mark.slow
-def test_every_command_works_in_the_order_of_reading(quickstart, hdsweep, tmp_path):
-    """A command that two pages give is run once. `test_ui.py` has the one that never ends."""
-    shutil.copytree(quickstart.folder / "home", tmp_path / "home", ignore=shutil.ignore_patterns("ml*"))
-    files = class_folders(train=24, test=4)
-    write_files(tmp_path / "photos", files)
-    write_files(tmp_path, {"one.jpg": next(iter(files.values()))})
-    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
-    commands = [
+SWEEP_FILES = [
+    (page, block)
+    for page in ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
+    for block in blocks(page, "yaml")
+    if page != "docs/extending.md"
+]
+
+
+def commands(*pages):
+    """Return each distinct `hdsweep` line's arguments. `test_ui.py` has the command that never ends."""
+    lines = [line for page in pages for block in blocks(page, "sh") for line in block.splitlines()]
+    found = [
         shlex.split(line.partition(" > ")[0], comments=True) for line in lines if line.startswith("hdsweep")
     ]
-    printed = {}
-    for words in dict.fromkeys(tuple(words[1:]) for words in commands if words[1] != "ui"):
-        command = hdsweep(*words)
-        assert command.wait() == 0, (words, command.err)
-        printed.setdefault(words[0], command.out)
-    assert len(printed["predict"].splitlines()) == 1 + len(files)
-    assert "Most accurate" in (tmp_path / "home/sweeps/photos/report.html").read_text("utf-8")
+    return list(dict.fromkeys(tuple(words[1:]) for words in found if words[1] != "ui"))
+
+
+def succeeded(command):
+    assert command.wait() == 0, command.out + command.err
+    return command
+
+
+def run_python(folder, code, forks):
+    write_files(folder, {"example.py": code})
+    return succeeded(Command(folder, program=["example.py"], **forks)).out
+
+
+@pytest.fixture(scope="module")
+def tutorial(tmp_path_factory, forks):
+    """An empty folder in which the tutorial was followed, and what each of its commands printed."""
+    folder = tmp_path_factory.mktemp("tutorial")
+    [images] = re.findall(
+        r"^python - <<'EOF'\n(.*?)^EOF", "".join(blocks(TUTORIAL, "sh")), re.DOTALL | re.MULTILINE
+    )
+    run_python(folder, images, forks)
+    return folder, {words: succeeded(Command(folder, *words, **forks)).out for words in commands(TUTORIAL)}
+
+
+@pytest.mark.slow
+def test_the_tutorial_leads_from_a_folder_to_predictions(tutorial, forks):
+    folder, printed = tutorial
+    assert blocks(TUTORIAL, "text")[0] in printed["data", "./photos"]
+    [shown], written = blocks(TUTORIAL, "yaml"), YAML(typ="safe").load(folder / "photos.yaml")
+    assert YAML(typ="safe").load(shown) | {"data": {"source": str(folder / "photos")}} == written
+    assert "Most accurate" in (folder / "home/sweeps/photos/report.html").read_text("utf-8")
+    images = list(folder.glob("photos/*/*"))
+    assert len(printed["predict", "model", "./photos"].splitlines()) == 1 + len(images)
+    assert printed["predict", "model", "one.jpg"].startswith("path,label,probability\none.jpg,0,")
+    [code] = blocks(TUTORIAL, "python")
+    assert run_python(folder, code, forks).startswith("one.jpg 0 ")
+
+
+@pytest.mark.slow
+def test_the_tutorials_extension_trains_nothing(tutorial, hdsweep, tmp_path):
+    folder, _ = tutorial
+    shutil.copytree(folder / "home", tmp_path / "home", ignore=shutil.ignore_patterns("ml*"))
+    command = succeeded(hdsweep("run", "photos.yaml", "space.gating.beta=[1, 2, 4, null]", cwd=folder))
+    assert blocks(TUTORIAL, "text")[-1] in command.err
+    assert stored(tmp_path, "photos")[2].keys().isdisjoint(["fine", "finetune", "compress", "confusion"])
+
+
+@pytest.mark.slow
+def test_every_other_command_works_in_the_order_of_reading(tutorial, quickstart, forks):
+    folder, printed = tutorial
+    ignored = shutil.ignore_patterns("ml*")
+    shutil.copytree(quickstart.folder / "home", folder / "home", ignore=ignored, dirs_exist_ok=True)
+    for words in commands(*PAGES):
+        if words not in printed:
+            succeeded(Command(folder, *words, **forks))
     for code in (block for page in PAGES for block in blocks(page, "python")):
         pixels = "import torch; pixels = torch.zeros(2, 8, 8, 3, dtype=torch.uint8)\n" * ("pixels" in code)
-        script = hdsweep(program=("-c", pixels + code))
-        assert script.wait() == 0, (code, script.err)
+        run_python(folder, pixels + code, forks)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")])
-def test_every_sweep_file_is_valid(page, tmp_path):
-    for block in blocks(page, "yaml"):
-        assert load_sweep(write_files(tmp_path, {"shown.yaml": block}) / "shown.yaml").budget >= 1
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """A folder with the manual's own backbone, and enough classes and images for any sweep file in it."""
+    names = ["bear", "fox", "leopard", "lion", "tiger", "wolf", *(f"class{n}" for n in range(94))]
+    encoded, labels = pictures(1, classes=len(names), shape=(32, 32))
+    folder = write_files(
+        tmp_path_factory.mktemp("project"), {"nets.py": blocks("docs/backbones.md", "python")[0]}
+    )
+    write_parquet(folder / "data" / "train-0.parquet", encoded * 500, labels * 500, names)
+    return folder
+
+
+def contains(found, written):
+    """True if everything that is written in the YAML is found in the parsed value."""
+    if isinstance(written, dict) and isinstance(found, dict):
+        return all(contains(lookup(found, name), value) for name, value in written.items())
+    return found == written
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("page", "block"), SWEEP_FILES, ids=[page for page, _ in SWEEP_FILES])
+def test_every_sweep_file_is_valid(page, block, project, tmp_path, monkeypatch):
+    """Each field arrives where it belongs, and a dry run completes every trial, variant and control."""
+    monkeypatch.chdir(project)
+    monkeypatch.syspath_prepend(project)
+    written, file = YAML(typ="safe").load(block), write_files(tmp_path, {"shown.yaml": block}) / "shown.yaml"
+    sweep = load_sweep(file)
+    parsed = sweep.settings({}).model_dump(mode="json") | {
+        "name": sweep.name,
+        "search": sweep.search.model_dump(mode="json"),
+        "controls": list(sweep.controls),
+        "resources": {
+            stage: workers.model_dump() for stage, workers in dict(sweep.resources).items() if workers
+        },
+        "variants": {name: sweep.settings({}, name).model_dump(mode="json") for name in sweep.variants},
+    }
+    space = written.pop("space", {})
+    for name, value in written.items():
+        assert contains(parsed[name], value), name
+
+    offline = [] if parsed["data"]["source"] == "digits" else ["data.source=data", "model.pretrained=false"]
+    planned = dry_run(load_sweep(file, offline), Home.open(tmp_path / "home"), "cpu")
+    assert {trial.record.outcome.state for trial in planned.trials} <= {"complete", "pruned"}
+    assert {trial.record.variant for trial in planned.trials} >= {None, *sweep.variants, *sweep.controls}
+    for name, entry in space.items():
+        values = [lookup(trial.record.settings.model_dump(mode="json"), name) for trial in planned.trials]
+        if isinstance(entry, list):
+            assert all(any(contains(value, listed) for value in values) for listed in entry), name
+        else:
+            assert entry["low"] <= min(values) < max(values) <= entry["high"], name
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
