@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.ray_jobs.process import Command
+from tests.ray_jobs.process import ONE_CORE, Command
 
 
 @pytest.fixture(autouse=True)
@@ -23,8 +23,8 @@ def no_command_outlives_its_test():
 
 @pytest.fixture
 def hdsweep(tmp_path, forks):
-    """Starts a `Command` in the test's folder, through the fork server."""
-    return partial(Command, tmp_path, **forks)
+    """Starts a `Command` in the test's folder, on one core and through the fork server."""
+    return partial(Command, tmp_path, **forks, **ONE_CORE)
 
 
 @pytest.fixture(scope="session")
@@ -42,6 +42,6 @@ def wheel(tmp_path_factory):
 def quickstart(tmp_path_factory, wheel):
     """`hdsweep run quickstart`, finished. It runs from the wheel, and without the fork server."""
     folder = tmp_path_factory.mktemp("quickstart")
-    command = Command(folder, "run", "quickstart", path=[wheel]).watched(sockets=True)
+    command = Command(folder, "run", "quickstart", path=[wheel], **ONE_CORE).watched(sockets=True)
     assert command.wait() == 0, command.err
     return command

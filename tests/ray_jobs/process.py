@@ -16,6 +16,9 @@ import pyarrow.parquet as pq
 
 from tests.ray_jobs.fork_server import descendants
 
+ONE_CORE = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1}'}
+"""Variables for a local Ray with one core. Small nets gain little from a second."""
+
 
 def eventually(condition, seconds, meanwhile=lambda: None, pause=0.05):
     """The condition's first true value, or its last false one."""

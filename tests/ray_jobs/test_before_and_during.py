@@ -25,12 +25,12 @@ from sweeps.run.progress import PROGRESS, Progress, Running
 from tests.ray_jobs.process import Command, searched
 from tests.sweeps.inline import run_inline, small
 
+pytestmark = pytest.mark.slow
+
 SPACE = {"pq": [None, {"s": 2, "k": 256}], "gating.beta": [1, 2]}
 HELP = """
 import contextlib, sys
 from ray_jobs.cli import COMMANDS, main
-
-pytestmark = pytest.mark.slow
 for command in COMMANDS:
     with contextlib.suppress(SystemExit):
         main([command, "--help"])

@@ -8,17 +8,17 @@ import subprocess
 
 import pytest
 
-from tests.ray_jobs.process import Command, searched, states, stored
+from tests.ray_jobs.process import ONE_CORE, Command, searched, states, stored
 from tests.samples import write_files
 from tests.sweeps.inline import manifests, mlflow_runs
+
+pytestmark = pytest.mark.slow
 
 SMALL = ["quickstart", "data.per_class=40", "base={epochs: 3, batch_size: 32}", "fine.epochs=1", "pq=null"]
 FRAGILE = """
 import os, signal, sys
 import torch
 from torch import nn
-
-pytestmark = pytest.mark.slow
 
 def net(num_classes):
     return nn.Sequential(Check(), nn.Flatten(), nn.Linear(192, 32), nn.ReLU(), nn.Linear(32, num_classes))
@@ -55,7 +55,7 @@ def test_a_driver_that_is_signalled_leaves_no_process_and_the_same_command_finis
     }
     finished = {}
     for number, moment in moments.items():
-        command = Command(tmp_path, "run", *SMALL).watched()
+        command = Command(tmp_path, "run", *SMALL, **ONE_CORE).watched()
         command.until(moment)
         # A terminal and `timeout` signal the whole group, and the system's killer the one process.
         (os.kill if number == signal.SIGKILL else os.killpg)(command.process.pid, number)
@@ -93,8 +93,7 @@ def test_a_trial_without_memory_fails_alone_and_is_the_only_one_tried_again(hdsw
 
 
 def test_two_sweeps_that_start_together_on_a_new_home_both_finish(hdsweep, tmp_path):
-    one_core = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1}'}
-    commands = [hdsweep("run", *SMALL, f"name={name}", **one_core) for name in "ab"]
+    commands = [hdsweep("run", *SMALL, f"name={name}") for name in "ab"]
     commands[0].until(lambda: (tmp_path / "home/sweeps/a/progress.json").exists())
     status = hdsweep("status", "a")
     assert (status.wait(), "running" in status.out) == (0, True), status.out + status.err
@@ -113,7 +112,7 @@ def test_a_full_disk_is_named_and_the_sweep_goes_on_once_there_is_room(hdsweep, 
         pytest.skip("needs a mount namespace, for a small disk")
     script = f'{mount} && python -m ray_jobs "$@"; code=$?; cp -r home/store kept; exit $code'
     launch = ("-c", "import os, sys; os.execv(sys.argv[1], sys.argv[1:])", *unshare, "sh", "-c", script, "sh")
-    full = Command(tmp_path, "run", *SMALL, program=launch)
+    full = Command(tmp_path, "run", *SMALL, program=launch, **ONE_CORE)
     assert full.wait() in (1, 3), full.err
     assert re.search("cannot write .*home/store/.*: No space left on device", full.out + full.err)
     assert not list(tmp_path.glob("kept/*/.*"))

@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from sweeps.engine.home import Home
 from sweeps.tracking.store import open_client
-from tests.ray_jobs.process import Command, stored
+from tests.ray_jobs.process import ONE_CORE, Command, stored
 
 pytestmark = pytest.mark.slow
 
@@ -14,7 +14,9 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def study(tmp_path_factory, wheel, forks):
     """`hdsweep run quickstart-fc`, finished. It runs from the wheel, which must hold the report's files."""
-    command = Command(tmp_path_factory.mktemp("fc"), "run", "quickstart-fc", path=[wheel], **forks)
+    command = Command(
+        tmp_path_factory.mktemp("fc"), "run", "quickstart-fc", path=[wheel], **forks, **ONE_CORE
+    )
     assert command.wait() == 0, command.err
     return command
 

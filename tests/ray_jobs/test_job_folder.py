@@ -1,20 +1,20 @@
 """`ray job submit` where the nodes share the head's machine and session folder."""
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from tests.ray_jobs.nodes import cluster
 from tests.ray_jobs.process import states
 from tests.samples import write_files
 
+pytestmark = pytest.mark.slow
+
 NET = """
 import time
 from pathlib import Path
 from torch import nn
-import pytest
 import ray
-
-pytestmark = pytest.mark.slow
 
 def net(num_classes):
     if ray.get_runtime_context().get_actor_id():  # in a worker, wait until both nodes have one

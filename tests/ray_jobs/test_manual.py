@@ -12,11 +12,13 @@ from sweeps.config.sweep_file import load_sweep
 from sweeps.dotted import lookup
 from sweeps.engine.home import Home
 from sweeps.plan.dry_run import dry_run
-from tests.ray_jobs.process import Command, stored
+from tests.ray_jobs.process import ONE_CORE, Command, stored
 from tests.samples import pictures, write_files, write_parquet
 
 ROOT = Path(__file__).parents[2]
 TUTORIAL = "docs/tutorial.md"
+FEWER_IMAGES = "data.per_class=40"
+"""The tutorial suggests this for a shorter run."""
 PAGES = ["README.md", *(f"docs/{page}.md" for page in ("data", "planning", "results", "report", "models"))]
 PAGES += ["docs/sweep-file.md", "docs/running.md", "docs/clusters.md"]
 """The other pages whose commands can run here. `test_extending.py` has docs/extending.md."""
@@ -52,7 +54,7 @@ def succeeded(command):
 
 def run_python(folder, code, forks):
     write_files(folder, {"example.py": code})
-    return succeeded(Command(folder, program=["example.py"], **forks)).out
+    return succeeded(Command(folder, program=["example.py"], **forks, **ONE_CORE)).out
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +65,11 @@ def tutorial(tmp_path_factory, forks):
         r"^python - <<'EOF'\n(.*?)^EOF", "".join(blocks(TUTORIAL, "sh")), re.DOTALL | re.MULTILINE
     )
     run_python(folder, images, forks)
-    return folder, {words: succeeded(Command(folder, *words, **forks)).out for words in commands(TUTORIAL)}
+    printed = {}
+    for words in commands(TUTORIAL):
+        shorter = [FEWER_IMAGES] if words[0] in ("plan", "run") else []
+        printed[words] = succeeded(Command(folder, *words, *shorter, **forks, **ONE_CORE)).out
+    return folder, printed
 
 
 @pytest.mark.slow
@@ -83,8 +89,10 @@ def test_the_tutorial_leads_from_a_folder_to_predictions(tutorial, forks):
 @pytest.mark.slow
 def test_the_tutorials_extension_trains_nothing(tutorial, hdsweep, tmp_path):
     folder, _ = tutorial
-    shutil.copytree(folder / "home", tmp_path / "home", ignore=shutil.ignore_patterns("ml*"))
-    command = succeeded(hdsweep("run", "photos.yaml", "space.gating.beta=[1, 2, 4, null]", cwd=folder))
+    shutil.copytree(folder / "home", tmp_path / "home")
+    command = succeeded(
+        hdsweep("run", "photos.yaml", FEWER_IMAGES, "space.gating.beta=[1, 2, 4, null]", cwd=folder)
+    )
     assert blocks(TUTORIAL, "text")[-1] in command.err
     assert stored(tmp_path, "photos")[2].keys().isdisjoint(["fine", "finetune", "compress", "confusion"])
 

@@ -6,12 +6,12 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from tests.ray_jobs.process import bare_environment
+from tests.ray_jobs.process import ONE_CORE, bare_environment
 
 pytestmark = pytest.mark.slow
 
 RUN = """
-overrides = ["space={base.lr: [0.01, 0.02]}", "hierarchy=null", "base.epochs=2"]
+overrides = ["space={base.lr: [0.01, 0.02]}", "hierarchy=null", "base.epochs=2", "data.per_class=40"]
 results = run("quickstart", overrides, quiet=False)
 """
 IMPORT = "from ray_jobs.api import run"  # in a cell of its own, since tqdm warns if it finds no ipywidgets
@@ -33,7 +33,7 @@ def folder(tmp_path_factory):
 def cells(folder, forks):
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code) for code in CELLS])
     client = RecordingClient(notebook, timeout=240, startup_timeout=120, kernel_name="python3")
-    return client.execute(cwd=folder, env=bare_environment(folder) | forks).cells[1:]
+    return client.execute(cwd=folder, env=bare_environment(folder) | forks | ONE_CORE).cells[1:]
 
 
 def printed(cell):

@@ -99,8 +99,8 @@ def test_mlflow_has_a_parent_and_a_child_a_trial(quickstart):
 
 @pytest.fixture
 def extend(quickstart, hdsweep, tmp_path):
-    """Runs the quickstart again, with overrides, on a copy of its stages and records."""
-    shutil.copytree(quickstart.folder / "home", tmp_path / "home", ignore=shutil.ignore_patterns("ml*"))
+    """Runs the quickstart again, with overrides, on a copy of its home."""
+    shutil.copytree(quickstart.folder / "home", tmp_path / "home")
 
     def extend(*overrides):
         command = hdsweep("run", "quickstart", *overrides).watched()

@@ -22,9 +22,9 @@ INTEL_DRIVER = {"dpctl.py": "class SyclContext:\n    device_count = 1\n    def _
 """With this library installed, Ray counts one Intel GPU."""
 
 
-def test_a_local_run_uses_every_core_in_place_of_such_a_gpu_and_says_why(hdsweep, tmp_path):
+def test_a_local_run_uses_every_core_in_place_of_such_a_gpu_and_says_why(tmp_path, forks):
     path = [write_files(tmp_path / "site", INTEL_DRIVER)]
-    run = hdsweep("run", *FLAT, path=path, **NO_CUDA)
+    run = Command(tmp_path, "run", *FLAT, path=path, **forks, **NO_CUDA)
     assert run.wait() == 0, run.err
     shape = Capacity([{"CPU": cpu_count()}]).shape(Workers(), on_gpus=False)
     assert re.search(r"GPU 0 is not used: torch \S+ (cannot run on it|is built without CUDA)", run.err)
@@ -32,7 +32,7 @@ def test_a_local_run_uses_every_core_in_place_of_such_a_gpu_and_says_why(hdsweep
     [base] = manifests(tmp_path / "home", "base")
     assert f"CPU, {shape.cpus} threads" in base.hardware
 
-    plan = hdsweep("plan", *FLAT, "seed=1", path=path, **NO_CUDA)
+    plan = Command(tmp_path, "plan", *FLAT, "seed=1", path=path, **forks, **NO_CUDA)
     assert plan.wait() == 0, plan.err
     assert "GPU 0 is not used" in plan.out
     assert f"CPU, {shape.cpus} threads" in plan.out
