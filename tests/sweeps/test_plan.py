@@ -17,14 +17,15 @@ from sweeps.config.sweep import Sweep
 from sweeps.engine.home import Home
 from sweeps.engine.store import stage_of
 from sweeps.plan import paces, remarks, timeline
-from sweeps.plan.dry_run import dry_run
+from sweeps.plan.dry_run import Simulator, dry_run
 from sweeps.plan.dry_runner import Missing
 from sweeps.plan.misses import Change, misses
 from sweeps.stages.shared import guesses, probes
 from sweeps.stages.shared.net_profile import profile
+from sweeps.stages.shared.net_stage import TrainingStage
 from sweeps.stages.shared.tasks import Arithmetic
 from tests.samples import write_data_set
-from tests.sweeps.inline import SMALL, built, manifests, run_inline, small
+from tests.sweeps.inline import SMALL, InlineRunner, built, manifests, open_run, run_inline, small
 
 FIELDS = {
     "hierarchy": {"groups": [list("01234"), list("56789")]},
@@ -60,6 +61,46 @@ def finished(tmp_path_factory):
 @pytest.fixture
 def home(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "home")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {
+            "model": {"backbone": "tiny", "zca": True},
+            "hierarchy": {"groups": [list("012"), list("3456789")], "gamma": 0.1},
+        },
+        {"study": "fc", "space": {"model.head": [[], [16]]}, "search": {"sampler": "screen"}},
+        FIELDS | {"search": {}, "controls": None, "space": {"pq": [{"s": 2, "k": 8}]}},
+    ],
+    ids=["zca", "fc", "finetuned"],
+)
+def test_each_stages_estimate_has_the_costs_and_the_size_of_what_it_builds(tmp_path, fields):
+    run = open_run(small(**fields), tmp_path)
+    runner, checked = Simulator(run.sweep, run.subsets, run.stored.home, "cpu").runner, set()
+    inline = InlineRunner(run.store)
+
+    def compare(requests):
+        artifacts = inline(requests)
+        for request, made in zip(requests, artifacts, strict=True):
+            estimate = request.stage.estimate(runner.context(request.inputs))
+            assert made.result.keys() <= estimate.result.keys()
+            for name in made.result.keys() & {"params", "flops", "bytes", "layers"}:
+                assert estimate.result[name] == made.result[name], (made.key, name)
+            assert len(estimate.result.get("errors", {})) >= len(made.result.get("errors", {}))
+            assert estimate.parts.keys() == made.parts.keys()
+            assert estimate.size == pytest.approx(made.size, rel=0.05, abs=3000), made.key  # and a header
+            if isinstance(request.stage, TrainingStage):
+                assert estimate.images == made.images
+            checked.add(runner.note(made).key)
+        return artifacts
+
+    while proposal := run.propose():
+        run.complete(proposal, proposal.job.run(compare))
+    run.finalizer.run(compare, at_once=1)
+    results = run.close(0)
+    assert (results.problems, [row["cause"] for row in results.trials]) == ([], [None] * len(results.trials))
+    assert len(checked) >= 8
 
 
 def test_it_foresees_the_stages_their_images_and_their_files(tmp_path):
