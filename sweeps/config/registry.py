@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
+from pkgutil import resolve_name
 from typing import Any, cast
 
 from hdcnn_core.errors import InputError, suggestion
@@ -32,7 +33,7 @@ _imported_digests: dict[str, str] = {}
 
 def study_named(name: str) -> Study:
     """Return the built-in study of this name, or the `Study` class or instance at `module:object`."""
-    found = imported(STUDIES.get(name, name))
+    found = resolve_name(STUDIES[name]) if name in STUDIES else imported(name, "study")
     study = _instance(cast("Any", found)) if isinstance(found, type) and issubclass(found, Study) else found
     if not isinstance(study, Study):
         raise InputError(f"study: {name} is no Study; subclass sweeps.api.Study")
@@ -52,12 +53,7 @@ def load_study(name: Any) -> Study:
             if not is_installed(file):
                 sys.modules.pop(module, None)
         importlib.invalidate_caches()
-    try:
-        study = study_named(name)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"study: {name} cannot be imported ({type(error).__name__}: {error})") from error
+    study = study_named(name)
     if fault := _fault(study):
         raise InputError(f"study: {name} {fault}")
     _imported_digests[name] = digest
@@ -85,4 +81,7 @@ def _fault(study: Study) -> str | None:
         return "has no validation metric; give it metrics such as (Metric('val_accuracy', maximize=True),)"
     if any(metric.objective and metric.split == "test" for metric in study.metrics):
         return "lists a test metric, which must not guide a search; list val_NAME, which brings test_NAME"
+    for metric in study.metrics:
+        if metric.function and (metric.split != "val" or "<" in str(metric.import_path)):
+            return f"has the metric {metric.name}; name it val_NAME, and give it a top-level function"
     return None

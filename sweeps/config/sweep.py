@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any, Self
 
 from hdcnn_core.errors import InputError
-from hdcnn_core.user_code import imported
 from sweeps.config.dimensions import dimension, first_value, swept_fields
 from sweeps.config.file_model import ReportSettings, Resources, Workers, file_model, trial_fields
 from sweeps.config.lengths import with_point
@@ -86,7 +86,7 @@ class Sweep:
 
     @property
     def sampler_class(self) -> type[Sampler]:
-        return self.study.samplers.get(self.sampler) or imported(SAMPLERS[self.sampler])
+        return self.study.samplers.get(self.sampler) or resolve_name(SAMPLERS[self.sampler])
 
     @property
     def stage_names(self) -> list[str]:

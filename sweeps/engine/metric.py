@@ -50,6 +50,11 @@ class Metric:
     def title(self) -> str:
         return self.words[0].upper() + self.words[1:]
 
+    @property
+    def import_path(self) -> str | None:
+        """Where a worker finds its function, as `module:function`."""
+        return f"{self.function.__module__}:{self.function.__qualname__}" if self.function else None
+
     def on_test(self) -> Metric:
         return replace(self, name=f"test_{self.kind}", objective=False)
 

@@ -16,6 +16,11 @@ Curves = dict[str, list[float]]
 """One value per epoch, by the name of the curve."""
 
 
+def is_built_in(import_path: str) -> bool:
+    """True for this package's own code, which enters keys by version and not by source."""
+    return import_path.startswith(("hdcnn_core.", "sweeps."))
+
+
 @dataclass(frozen=True)
 class StageOutput:
     """What `Stage.build` returns."""
@@ -74,7 +79,7 @@ class Stage(FrozenModel):
     @classmethod
     def import_path(cls) -> str | None:
         """Return `module:class` for a stage that a user wrote, and None for a built-in one."""
-        return None if cls.__module__.startswith("sweeps.") else f"{cls.__module__}:{cls.__qualname__}"
+        return None if is_built_in(path := f"{cls.__module__}:{cls.__qualname__}") else path
 
     def user_code(self) -> list[str]:
         """Return the import paths of the user's code that it runs. Their source enters the key."""

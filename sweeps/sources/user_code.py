@@ -4,14 +4,16 @@ from hdcnn_core.user_code import imported, source_digest
 from sweeps.config.registry import STUDIES
 from sweeps.config.settings import Settings
 from sweeps.config.sweep import Sweep
+from sweeps.engine.stage import is_built_in
 
 
 def study_code(sweep: Sweep) -> dict[str, str]:
-    """Return the source digest of a user's study and of each of its own stages, by import path."""
+    """Return the source digest of a user's study and of its own stages and metrics, by import path."""
     if (name := sweep.settings({}).study) in STUDIES:
         return {}
-    paths = [name, *filter(None, (stage.import_path() for stage in sweep.study.stages))]
-    return {path: source_digest(path, "study") for path in paths}
+    study = sweep.study
+    paths = [name, *(stage.import_path() for stage in study.stages), *(m.import_path for m in study.metrics)]
+    return {path: source_digest(path, "study") for path in paths if path and not is_built_in(path)}
 
 
 def user_functions(settings: Settings) -> dict[str, str]:

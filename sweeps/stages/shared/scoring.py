@@ -8,7 +8,7 @@ from hdcnn_core.user_code import imported
 from sweeps.config.metrics import ERRORS, METRICS
 from sweeps.engine.estimate import Estimate, EstimateContext, Work
 from sweeps.engine.metric import SPLIT_NAMES, Metric
-from sweeps.engine.stage import Stage, StageOutput, Tensors
+from sweeps.engine.stage import Stage, StageOutput, Tensors, is_built_in
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -27,7 +27,7 @@ class ScoringStage(Stage):
     more_metrics: MoreMetrics = ()
 
     def user_code(self) -> list[str]:
-        paths = (path for _, path in self.more_metrics if not path.startswith(("hdcnn_core.", "sweeps.")))
+        paths = (path for _, path in self.more_metrics if not is_built_in(path))
         return [*super().user_code(), *paths]
 
     def metrics(self, split: str, probabilities: Tensor, labels: Tensor) -> dict[str, float]:
@@ -60,11 +60,7 @@ class ScoringStage(Stage):
 
 def more_metrics(metrics: Iterable[Metric]) -> MoreMetrics:
     """Return the value of `ScoringStage.more_metrics` for a study's metrics."""
-    return tuple(
-        (metric.kind, f"{metric.function.__module__}:{metric.function.__qualname__}")
-        for metric in metrics
-        if metric.function and metric.kind not in ERRORS
-    )
+    return tuple((m.kind, m.import_path) for m in metrics if m.import_path and m.kind not in ERRORS)
 
 
 def predictions(labels: Tensor, **probabilities: Tensor) -> dict[str, Tensors]:
