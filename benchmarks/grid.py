@@ -21,7 +21,7 @@ from ray import tune
 from ray.tune.search.optuna import OptunaSearch
 from side_by_side import spread
 
-from ray_jobs.cluster.connection import TUNING, connected
+from ray_jobs.cluster.connection import WORKER_ENVIRONMENT, connected
 from sweeps.engine.home import Home
 from sweeps.engine.store import TrialInputs, stage_of
 from sweeps.results.stored import StoredSweep
@@ -144,7 +144,7 @@ def measure(overrides, folder):
 
     chosen = [next(trial for trial in trials if trial.point == point) for point in POINTS]
     apart = [
-        in_a_new_process(alone, trial.settings, home, folder / f"alone{n}", environment=TUNING)
+        in_a_new_process(alone, trial.settings, home, folder / f"alone{n}", environment=WORKER_ENVIRONMENT)
         for n, trial in enumerate(chosen)
     ]
     ratios = [took / unshared(trial) for (took, _), trial in zip(apart, chosen, strict=True)]

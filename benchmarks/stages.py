@@ -81,9 +81,9 @@ def measure(options):
 
 
 if __name__ == "__main__":
-    from ray_jobs.cluster.connection import TUNING  # `gpu.py` must not need Ray
+    from ray_jobs.cluster.connection import WORKER_ENVIRONMENT  # `gpu.py` must not need Ray
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
-    in_a_new_process(measure, parser.parse_args(), environment=TUNING)
+    in_a_new_process(measure, parser.parse_args(), environment=WORKER_ENVIRONMENT)

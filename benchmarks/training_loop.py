@@ -80,7 +80,7 @@ def compare(backbone, steps, rounds, workers_environment=None):
 
 
 def main():
-    from ray_jobs.cluster.connection import TUNING  # `gpu.py` must not need Ray
+    from ray_jobs.cluster.connection import WORKER_ENVIRONMENT  # `gpu.py` must not need Ray
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backbones", nargs="+", choices=BACKBONES, default=["nin", "cnn1", "cnn2", "cnn3"])
@@ -88,7 +88,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     for backbone in options.backbones:
-        compare(backbone, options.steps, options.rounds, TUNING)
+        compare(backbone, options.steps, options.rounds, WORKER_ENVIRONMENT)
 
 
 if __name__ == "__main__":

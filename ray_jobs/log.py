@@ -14,7 +14,10 @@ from sweeps.engine.home import Home
 
 @contextmanager
 def logged(home: Home, sweep: str) -> Iterator[TextIO]:
-    """S3 cannot be appended to, so a home there gets this machine's log at the end."""
+    """Send all output to the sweep's log until the block ends, and yield a stream that the user still sees.
+
+    S3 has no append, so a home on S3 gets the log at the end.
+    """
     path = home.sweep(sweep) / "ray.log"
     try:
         with _output_to(path) as screen:
@@ -30,7 +33,7 @@ def logged(home: Home, sweep: str) -> Iterator[TextIO]:
 
 @contextmanager
 def _output_to(path: Path) -> Iterator[TextIO]:
-    """Yields the real standard error. Ray prints from C++ too, so the descriptors themselves are moved."""
+    """Redirect the file descriptors too, since Ray also prints from C++. Yield the user's stream."""
     sys.stdout.flush()
     with ExitStack() as stack:
         # A kernel's `sys.stdout` sends its text to the notebook without using a descriptor.

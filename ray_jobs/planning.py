@@ -32,32 +32,34 @@ def plan(
     """
     if workers is not None and workers < 1:
         raise InputError(f"--workers: {workers} is not allowed; give 1 or more")
-    checked, place = load_sweep(sweep, overrides), Home.open(home)
+    checked, opened = load_sweep(sweep, overrides), Home.open(home)
     from ray_jobs.cluster.local_gpus import local_gpus
     from sweeps.plan.planner import make_plan  # torch takes seconds, and a mistake need not wait for it
 
-    made = make_plan(checked, place, _local(checked, workers))
+    made = make_plan(checked, opened, _local_workers(checked, workers))
     made.warnings.extend(local_gpus().unused)
     return made
 
 
-def _local(sweep: Sweep, count: int | None) -> paces.Workers:
+def _local_workers(sweep: Sweep, count: int | None) -> paces.Workers:
     from ray_jobs.cluster.capacity import Capacity
-    from ray_jobs.cluster.connection import TUNING
+    from ray_jobs.cluster.connection import WORKER_ENVIRONMENT
     from ray_jobs.cluster.local_gpus import local_gpus
     from sweeps.plan import paces
 
     cpus, gpus = cpu_count(), local_gpus().usable
     capacity = Capacity([{"CPU": cpus, "GPU": gpus}])
-    shape = capacity.shape(sweep.resources["default"], on_gpus=gpus > 0)
-    if shape.gpus and not gpus:
+    spec = capacity.resolve(sweep.resources["default"], on_gpus=gpus > 0)
+    if spec.gpus and not gpus:
         raise InputError(
             f"{local_gpus().why_none()}resources.default: this machine has no GPU to time; "
             "plan on one that has, or set resources=null"
         )
-    groups = min(
-        capacity.count(shape), gpus if shape.gpus else cpus
-    )  # parts of a GPU are no faster than all of it
+    # Groups that share a GPU are together no faster than one.
+    groups = min(capacity.count(spec), gpus if spec.gpus else cpus)
     return paces.Workers(
-        count or max(1, groups), max(1, min(shape.cpus, cpus)), "cuda" if shape.gpus else "cpu", TUNING
+        count or max(1, groups),
+        max(1, min(spec.cpus, cpus)),
+        "cuda" if spec.gpus else "cpu",
+        WORKER_ENVIRONMENT,
     )

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ray_jobs.cli.terminal import Terminal
+from ray_jobs.cli.progress import ProgressDisplay
 from ray_jobs.cluster.address import has_cluster
 from ray_jobs.log import logged
 from sweeps.config.sweep_file import SweepSource, load_sweep
@@ -37,39 +37,39 @@ def run(
     """
     started = time.time()
     checked = load_sweep(sweep, overrides)
-    place, folders = Home.open(home), project_folders(sweep, checked)
-    subsets = open_subsets(checked, place)
-    tracking_uri(place)  # refuses a home that has no place for MLflow's database
+    opened, folders = Home.open(home), project_folders(sweep, checked)
+    subsets = open_subsets(checked, opened)
+    tracking_uri(opened)  # refuses a home that has no place for MLflow's database
     with ExitStack() as stack:
-        stack.enter_context(place.lock(checked.name))
-        terminal = Terminal(stack.enter_context(logged(place, checked.name)), quiet)
+        stack.enter_context(opened.lock(checked.name))
+        display = ProgressDisplay(stack.enter_context(logged(opened, checked.name)), quiet)
 
         @cache
         def driver() -> Driver:
             from ray_jobs.execution.driver import Driver  # a finished sweep needs no Ray
 
-            return stack.enter_context(Driver.on_ray(checked, place, terminal))
+            return stack.enter_context(Driver.on_ray(checked, opened, display))
 
         if has_cluster():  # its checks come before the data, which may take long
             driver()
-        terminal.say(f"{checked.name}: reading the data")
-        this = SweepRun(checked, subsets, place, folders, tracking=MLflowTracking, report=sweep_report)
+        display.say(f"{checked.name}: reading the data")
+        sweep_run = SweepRun(checked, subsets, opened, folders, tracking=MLflowTracking, report=sweep_report)
         try:
-            terminal.introduce(this)
-            terminal.mention_repairs(this)
-            if this.has_work:
-                driver().drive(this)
+            display.announce(sweep_run)
+            display.announce_repairs(sweep_run)
+            if sweep_run.has_work:
+                driver().drive(sweep_run)
         except BaseException as error:
             with suppress(OSError):  # a full disk has been reported once
-                this.close(started, error)
+                sweep_run.close(started, error)
             raise
-        results = this.close(started)
-        if this.unstarted:
-            terminal.say(
-                f"search.budget is spent, with {this.unstarted} trials not begun; run again for more"
+        results = sweep_run.close(started)
+        if sweep_run.unstarted:
+            display.say(
+                f"search.budget is spent, with {sweep_run.unstarted} trials not begun; run again for more"
             )
     if not quiet:
         from ray_jobs.cli.summary import print_results
 
-        print_results(results, checked, place)
+        print_results(results, checked, opened)
     return results

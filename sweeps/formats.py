@@ -25,10 +25,12 @@ def size(count: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.1f} {unit}"
-    return f"{seconds:.1f} s"
+    """Return a time such as "0.4 s", "1 min 30 s" or "2 h 5 min"."""
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes} min"
+    return f"{minutes} min {rest} s" if minutes else f"{round(seconds, 1) if seconds < 1 else rest:g} s"
 
 
 def times(ratio: float) -> str:

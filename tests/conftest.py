@@ -57,10 +57,10 @@ def real_data():
 @pytest.fixture(scope="session")
 def forks(tmp_path_factory):
     """The variables with which a `Command` or a `cluster` starts its processes from `fork_server.py`."""
-    from ray_jobs.cluster.connection import TUNING
+    from ray_jobs.cluster.connection import WORKER_ENVIRONMENT
 
     folder = tmp_path_factory.mktemp("forks")
-    with fork_server(bare_environment(folder) | LOCAL_ENVIRONMENT | TUNING) as variables:
+    with fork_server(bare_environment(folder) | LOCAL_ENVIRONMENT | WORKER_ENVIRONMENT) as variables:
         yield variables
 
 

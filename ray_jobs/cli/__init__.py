@@ -24,10 +24,15 @@ COMMANDS = {
     "predict": "classify images with an exported model",
     "gc": "free what no sweep refers to",
 }
-"""Each is a module in `commands`."""
+"""The description of each command. Each has a module in `commands`."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit code.
+
+    Args:
+        argv: The command and its arguments. The default is this process's arguments.
+    """
     gc.set_threshold(50_000)  # the libraries make a million objects, which live until the end
     atexit.register(_skip_the_last_collection)
     listing = "\n".join(f"  {name:9}{purpose}" for name, purpose in COMMANDS.items())
@@ -50,15 +55,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"hdsweep: {error}", file=sys.stderr)
         return FAILED
     except KeyboardInterrupt:
-        resumes = "; the same command goes on from here" * (chosen.command == "run")
+        resumes = "; run the same command to resume" * (chosen.command == "run")
         print(f"hdsweep: stopped{resumes}", file=sys.stderr)
         return 128 + signals[0]
 
 
 def _skip_the_last_collection() -> None:
-    """It takes up to a second.
+    """Skip the garbage collection at exit, which takes up to a second.
 
-    But a user's backbone may count on it to close a file, and without it Triton prints a list of leaks.
+    It is kept if a user's backbone may rely on it to close a file, or if Triton would print a list of leaks.
     """
     if sys.modules.keys().isdisjoint(["hdcnn_core.backbones.external", "triton"]):
         gc.freeze()

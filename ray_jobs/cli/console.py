@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from ray_jobs.cli.description import printable
+from ray_jobs.text import printable
 
 type Redraw = Callable[[RenderableType], None]
 

@@ -1,12 +1,12 @@
-"""What `hdsweep plan` prints for people."""
+"""Prints a plan for `hdsweep plan`."""
 
 from collections import Counter
 
 from rich.filesize import decimal
 
 from ray_jobs.cli.console import Printer
-from ray_jobs.cli.description import duration
 from sweeps.dotted import brief, short_names
+from sweeps.formats import duration
 from sweeps.plan.misses import Miss
 from sweeps.plan.planner import Plan
 
@@ -14,11 +14,11 @@ TRIALS_SHOWN, CHANGES_SHOWN, VALUE_LENGTH = 24, 3, 24
 
 
 def print_plan(plan: Plan) -> None:
-    page = Printer()
+    printer = Printer()
     states = ", ".join(f"{count:,} {state}" for state, count in Counter(t.state for t in plan.trials).items())
-    page.say(f"{plan.name}: {len(plan.trials):,} trials ({states}), by {plan.sampler}")
-    _trials(page, plan)
-    page.table(
+    printer.say(f"{plan.name}: {len(plan.trials):,} trials ({states}), by {plan.sampler}")
+    _trials(printer, plan)
+    printer.table(
         ("stage", "to build", "stored", "time", "disk"),
         (
             (
@@ -31,24 +31,24 @@ def print_plan(plan: Plan) -> None:
         ),
     )
     if plan.seconds == 0:
-        page.say("Nothing is left to do.")
+        printer.say("Nothing is left to do.")
     else:
         time = "An unknown time" if plan.seconds is None else f"About {duration(plan.seconds)}"
         workers = f" on {plan.workers} × ({plan.hardware})" if plan.hardware else ""
-        page.say(f"{time}{workers}, and {decimal(plan.bytes)} of disk")
+        printer.say(f"{time}{workers}, and {decimal(plan.bytes)} of disk")
     for miss in plan.misses:
-        page.say(f"Not reused: a stored {miss.stage} stage {_why(miss)}")
+        printer.say(f"Not reused: a stored {miss.stage} stage {_why(miss)}")
     for label, lines in (("Assumed", plan.assumptions), ("Warning", plan.warnings)):
         for line in lines:
-            page.say(f"{label}: {line}")
+            printer.say(f"{label}: {line}")
 
 
-def _trials(page: Printer, plan: Plan) -> None:
-    """Those that are left come first, and every variant and control is shown."""
+def _trials(printer: Printer, plan: Plan) -> None:
+    """Print the first trials of the search, unfinished ones first, and then the variants and controls."""
     searched = sorted((t for t in plan.trials if not t.variant), key=lambda trial: trial.state == "done")
     named, swept = [t for t in plan.trials if t.variant][:TRIALS_SHOWN], list(plan.trials[0].point)
     shown = [*searched[:TRIALS_SHOWN], *named]
-    page.table(
+    printer.table(
         (*short_names(swept), *["variant"] * bool(named), "state"),
         (
             (*(brief(t.point[name]) for name in swept), *[t.variant or ""] * bool(named), t.state)
@@ -56,7 +56,7 @@ def _trials(page: Printer, plan: Plan) -> None:
         ),
     )
     if more := len(plan.trials) - len(shown):
-        page.say(f"and {more:,} more; --json lists them all")
+        printer.say(f"and {more:,} more; --json lists them all")
 
 
 def _why(miss: Miss) -> str:

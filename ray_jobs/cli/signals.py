@@ -6,7 +6,7 @@ STOPPING = (signal.SIGINT, signal.SIGTERM)
 
 
 def interrupt_on_signals() -> list[int]:
-    """Returns a list that gains the number of the signal. A second signal ends the process at once."""
+    """Install the handlers, and return the list to which they add the signal. A second signal is fatal."""
     received: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:

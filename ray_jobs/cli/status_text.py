@@ -1,15 +1,15 @@
-"""What `hdsweep status` prints."""
+"""Prints a sweep's status for `hdsweep status`."""
 
 import time
 from dataclasses import asdict
 from typing import Any
 
 from ray_jobs.cli.console import Printer
-from ray_jobs.cli.description import duration
 from ray_jobs.cli.summary import counted, print_failures, print_leaders
 from sweeps.commands.status import Status
 from sweeps.engine.store import stage_of
-from sweeps.run.progress import Progress
+from sweeps.formats import duration
+from sweeps.run.progress import Progress, Running
 
 
 def as_json(status: Status) -> dict[str, Any]:
@@ -41,18 +41,22 @@ def print_statuses(statuses: list[Status]) -> None:
 
 
 def print_status(status: Status) -> None:
-    page = Printer()
+    printer = Printer()
     left = f"; left: {words}" if (words := _left(status)) else ""
-    page.say(f"{status.name}: {status.state}; {counted(status.states)}{left}")
+    printer.say(f"{status.name}: {status.state}; {counted(status.states)}{left}")
     if status.progress:
-        _progress(page, status.progress)
+        _progress(printer, status.progress)
     if status.sweep and status.trials:
-        print_leaders(page, status.sweep, status.trials, status.ranking, status.recommendation)
-    print_failures(page, status.failures)
+        print_leaders(printer, status.sweep, status.trials, status.ranking, status.recommendation)
+    print_failures(printer, status.failures)
     for problem in status.problems:
-        page.say(problem)
+        printer.say(problem)
     if status.state == "unfinished":
-        page.say("Run it again, and it goes on from here.")
+        printer.say("Run it again to resume it.")
+
+
+def stage_progress(stage: Running) -> str:
+    return f"{stage.done / stage.total:.0%}, {duration(stage.seconds_left)} left" if stage.done else "begun"
 
 
 def _left(status: Status) -> str:
@@ -62,13 +66,10 @@ def _left(status: Status) -> str:
     return ", ".join(words)
 
 
-def _progress(page: Printer, progress: Progress) -> None:
+def _progress(printer: Printer, progress: Progress) -> None:
     elapsed = duration(max(0, time.time() - progress.started))
-    page.say(f"This run: {progress.finished} of {progress.wanted} trials in {elapsed}")
+    printer.say(f"This run: {progress.finished} of {progress.wanted} trials in {elapsed}")
     for stage in progress.running:
-        note = (
-            f"{stage.done / stage.total:.0%}, {duration(stage.seconds_left)} left" if stage.done else "begun"
-        )
-        page.say(f"  {stage_of(stage.key)}: {note}")
+        printer.say(f"  {stage_of(stage.key)}: {stage_progress(stage)}")
     if progress.queued:
-        page.say(f"  {progress.queued} more stages queued")
+        printer.say(f"  {progress.queued} more stages queued")

@@ -1,4 +1,4 @@
-"""What a finished run prints: the best trials, the recommended model, and where the results are."""
+"""Prints the summary of a run: the best trials, the recommended model, and where the results are."""
 
 import shlex
 from collections import Counter
@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ray_jobs.cli.console import Printer
-from ray_jobs.cli.description import duration
 from sweeps.commands.status import Failure, failures
 from sweeps.config.sweep import Sweep
 from sweeps.dotted import brief, short_names
 from sweeps.engine.home import Home
+from sweeps.formats import duration
 from sweeps.results.recommendation import Recommendation
 from sweeps.results.seeds import FIGURES
 from sweeps.results.table import Results, best_of_each
@@ -24,14 +24,14 @@ FINALIST_COLUMNS = ("test_top5_error", "flops", "model_bytes", "latency_ms", "pe
 
 
 def print_results(results: Results, sweep: Sweep, home: Home) -> None:
-    page = Printer()
-    say = page.say
+    printer = Printer()
+    say = printer.say
     say()
     say(f"{results.name}: {counted(results.states)} in {duration(results.wall_seconds)}")
-    print_leaders(page, sweep, results.trials, results.ranking, results.recommendation)
+    print_leaders(printer, sweep, results.trials, results.ranking, results.recommendation)
     for number, found in enumerate(results.report.verdicts if results.report else (), 1):
         say(f"Conclusion {number} is {found['verdict']}: {found['claim']}")
-    print_failures(page, failures(results.trials))
+    print_failures(printer, failures(results.trials))
     for row in results.trials:
         if row["finalist"] and (lost := sweep.search.seeds - (row["seeds"] or 1)):
             say(f"trial {row['trial']}: {lost} of its seeds did not complete, so its mean leaves them out")
@@ -54,34 +54,34 @@ def counted(states: Mapping[str, int]) -> str:
 
 
 def print_leaders(
-    page: Printer, sweep: Sweep, trials: Rows, ranking: Sequence[int], recommended: Recommendation | None
+    printer: Printer, sweep: Sweep, trials: Rows, ranking: Sequence[int], recommended: Recommendation | None
 ) -> None:
     if ranking:
-        _best_trials(page, sweep, trials, ranking)
+        _best_trials(printer, sweep, trials, ranking)
     if any(row["variant"] and row["finalist"] for row in trials):
-        _finalists(page, sweep, trials)
+        _finalists(printer, sweep, trials)
     if not recommended:
         complete = any(row["state"] == "complete" for row in trials)
-        page.say(
+        printer.say(
             "No model to recommend: "
             + ("none meets search.constraints" if complete else "no trial completed")
         )
         return
-    page.say(f"Recommended: {recommended.name}")
+    printer.say(f"Recommended: {recommended.name}")
     for line in (*recommended.details, recommended.reason):
-        page.say(f"  {line}")
+        printer.say(f"  {line}")
 
 
-def print_failures(page: Printer, found: Sequence[Failure]) -> None:
+def print_failures(printer: Printer, found: Sequence[Failure]) -> None:
     for failure in found[:CAUSES_SHOWN]:
         first, *rest = failure.cause.splitlines()
-        page.say(f"{len(failure.trials)} {failure.state} in {first}")
+        printer.say(f"{len(failure.trials)} {failure.state} in {first}")
         for line in rest:
-            page.say(f"  {line}")
+            printer.say(f"  {line}")
 
 
-def _best_trials(page: Printer, sweep: Sweep, trials: Rows, ranking: Sequence[int]) -> None:
-    """The few best of one search, or the best of each of several."""
+def _best_trials(printer: Printer, sweep: Sweep, trials: Rows, ranking: Sequence[int]) -> None:
+    """Print the best few trials of one search, or the best trial of each of several searches."""
     search = sweep.search
     searched = {row["trial"]: row for row in trials if not row["variant"]}
     rows = [searched[number] for number in ranking if number in searched]
@@ -92,20 +92,22 @@ def _best_trials(page: Printer, sweep: Sweep, trials: Rows, ranking: Sequence[in
     else:
         rows = rows[:TRIALS_SHOWN]
         metrics = [*search.ranking_metrics, *search.constraints]
-    _table(page, sweep, rows, list(sweep.space.dimensions), metrics)
+    _table(printer, sweep, rows, list(sweep.space.dimensions), metrics)
 
 
-def _finalists(page: Printer, sweep: Sweep, trials: Rows) -> None:
+def _finalists(printer: Printer, sweep: Sweep, trials: Rows) -> None:
     rows = [row | {"variant": row["variant"] or ""} for row in trials if row["finalist"]]
     metrics = [*sweep.search.leading_metrics, *FINALIST_COLUMNS, *_seed_columns(sweep)]
-    _table(page, sweep, sorted(rows, key=lambda row: row["search"] or ""), [*sweep.per, "variant"], metrics)
+    _table(
+        printer, sweep, sorted(rows, key=lambda row: row["search"] or ""), [*sweep.per, "variant"], metrics
+    )
 
 
 def _seed_columns(sweep: Sweep) -> list[str]:
     return [f"test_{sweep.search.kind}_{figure}" for figure in FIGURES if sweep.search.seeds > 1]
 
 
-def _table(page: Printer, sweep: Sweep, rows: Rows, fields: Sequence[str], metrics: Sequence[str]) -> None:
+def _table(printer: Printer, sweep: Sweep, rows: Rows, fields: Sequence[str], metrics: Sequence[str]) -> None:
     """Print these metrics, as far as the study has them. A seed column is formatted like its metric."""
     known, columns = sweep.search.metrics, {}
     for name in metrics:
@@ -119,13 +121,13 @@ def _table(page: Printer, sweep: Sweep, rows: Rows, fields: Sequence[str], metri
         figures = ("" if row[name] is None else show(row[name]) for name, (_, show) in columns.items())
         return [str(row["trial"]), *(_cell(row[name], [r[name] for r in rows]) for name in fields), *figures]
 
-    page.table(
+    printer.table(
         ("trial", *short_names(fields), *(heading for heading, _ in columns.values())), map(cells, rows)
     )
 
 
 def _cell(value: Any, column: Sequence[Any]) -> str:
-    """A section shows only the fields in which the rows differ."""
+    """Format a value. Of a section, only the fields that differ between the rows are shown."""
     if all(isinstance(other, dict) for other in column):
         value = {name: v for name, v in value.items() if any(o.get(name) != v for o in column)} or value
     return brief(value)

@@ -15,7 +15,7 @@ SWEEPS_LINKED = 10
 
 
 def serve(location: str | Path | None, port: int) -> None:
-    """Becomes MLflow's server process, and so returns only if there is a server already."""
+    """Replace this process with MLflow's server. Return only if the home already logs to a server."""
     home = Home.open(location)
     uri = tracking_uri(home)
     if uri.startswith(("http://", "https://")):

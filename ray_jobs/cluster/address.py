@@ -1,4 +1,4 @@
-"""Whether there is a Ray to use, told without importing it."""
+"""Detects a running Ray cluster without importing Ray."""
 
 import os
 import sys

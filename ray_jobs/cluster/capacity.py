@@ -1,8 +1,9 @@
-"""The shapes of worker groups, and how many of them a cluster's nodes hold."""
+"""The resources of worker groups, and how many groups fit on a cluster."""
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any, Self
 
 from sweeps.config.file_model import Workers
@@ -13,8 +14,8 @@ MAX_CPUS = 8
 
 
 @dataclass(frozen=True)
-class Shape:
-    """A group's workers, and what each of them takes."""
+class GroupSpec:
+    """A worker group's number of workers, and the CPUs and GPUs of each worker."""
 
     workers: int = 1
     cpus: int = 0
@@ -30,26 +31,26 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Shapes:
-    by_stage: Mapping[str, Shape]
-    """It has a `default`."""
+class GroupSpecs:
+    by_stage: Mapping[str, GroupSpec]
+    """The spec for each stage name, and for `default`."""
 
     @property
-    def default(self) -> Shape:
+    def default(self) -> GroupSpec:
         return self.by_stage["default"]
 
-    def of(self, stage: Stage) -> Shape | None:
-        """Return the shape that a stage needs, or None if any group will do."""
+    def of(self, stage: Stage) -> GroupSpec | None:
+        """Return the spec that a stage needs, or None if any group will do."""
         return None if stage.runs_on == "any" else self.by_stage.get(stage.name, self.default)
 
-    def __iter__(self) -> Iterator[Shape]:
+    def __iter__(self) -> Iterator[GroupSpec]:
         return iter(dict.fromkeys(self.by_stage.values()))
 
 
 @dataclass(frozen=True)
 class Capacity:
     nodes: Sequence[Mapping[str, float]]
-    """The resources of each that is alive."""
+    """The resources of each live node."""
     ids: Sequence[str] = ()
     """Ray's IDs of those nodes."""
 
@@ -60,38 +61,34 @@ class Capacity:
 
     def without_gpus_of(self, ids: Collection[str]) -> Self:
         """Return the capacity that is left if these nodes' GPUs are not used."""
-        places = {place for place, node in enumerate(self.ids) if node in ids}
-        return replace(
-            self, nodes=[{**n, "GPU": 0} if at in places else n for at, n in enumerate(self.nodes)]
-        )
+        nodes = zip_longest(self.nodes, self.ids)
+        return replace(self, nodes=[{**node, "GPU": 0} if id_ in ids else node for node, id_ in nodes])
 
     def total(self, resource: str) -> float:
         return sum(node.get(resource, 0) for node in self.nodes)
 
-    def count(self, shape: Shape) -> int:
-        """Of such groups, were there no others. A worker cannot take parts of two GPUs."""
+    def count(self, spec: GroupSpec) -> int:
+        """Return how many such groups fit on the empty cluster. A worker cannot use parts of two GPUs."""
 
         def on(node: Mapping[str, float]) -> float:
-            by_cpus = node.get("CPU", 0) // shape.cpus if shape.cpus else math.inf
-            return min(
-                by_cpus, node.get("GPU", 0) * int(round(1 / shape.gpus, 6)) if shape.gpus else math.inf
-            )
+            by_cpus = node.get("CPU", 0) // spec.cpus if spec.cpus else math.inf
+            return min(by_cpus, node.get("GPU", 0) * int(round(1 / spec.gpus, 6)) if spec.gpus else math.inf)
 
-        return int(sum(map(on, self.nodes))) // shape.workers
+        return int(sum(map(on, self.nodes))) // spec.workers
 
-    def holds(self, groups: Sequence[Shape]) -> bool:
-        """By the sums. Where each goes is for Ray to say."""
-        return all(groups.count(shape) <= self.count(shape) for shape in set(groups)) and all(
-            round(sum(shape.workers * shape.bundle.get(name, 0) for shape in groups), 6) <= self.total(name)
+    def fits(self, groups: Sequence[GroupSpec]) -> bool:
+        """True if the groups fit together in the cluster's total resources. Ray chooses their nodes."""
+        return all(groups.count(spec) <= self.count(spec) for spec in set(groups)) and all(
+            round(sum(spec.workers * spec.bundle.get(name, 0) for spec in groups), 6) <= self.total(name)
             for name in ("CPU", "GPU")
         )
 
-    def shape(self, asked: Workers, on_gpus: bool) -> Shape:
-        """A GPU's worker reserves no core unless asked to, so that every GPU of any node can be used."""
+    def resolve(self, asked: Workers, on_gpus: bool) -> GroupSpec:
+        """Fill in a `resources` entry. By default a GPU worker reserves no CPU, so every GPU can be used."""
         gpus = float(on_gpus) if asked.gpus is None else asked.gpus
         if gpus or asked.cpus:
-            return Shape(asked.workers, asked.cpus or 0, gpus)
+            return GroupSpec(asked.workers, asked.cpus or 0, gpus)
         smallest = min((int(node["CPU"]) for node in self.nodes if node.get("CPU", 0) >= 1), default=1)
         parts = range(-(-smallest // MAX_CPUS), smallest + 1)  # the largest equal ones: 12 cores are 2 × 6
-        shapes = [Shape(asked.workers, smallest // n) for n in parts]
-        return next(filter(self.count, shapes), shapes[-1])
+        specs = [GroupSpec(asked.workers, smallest // n) for n in parts]
+        return next(filter(self.count, specs), specs[-1])

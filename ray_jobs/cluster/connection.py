@@ -18,25 +18,25 @@ from ray_jobs.ray_internals import HEAD_NODE, LOCAL_ENVIRONMENT, loopback_only_s
 from sweeps.dotted import fingerprint
 from sweeps.engine.home import Home, already_running
 
-TUNING = {
+WORKER_ENVIRONMENT = {
     "GOMP_SPINCOUNT": "3000",  # torch's idle threads share these cores with Ray's
     # glibc would hand a step's activations back to the system, and fault them in again for the next.
     "MALLOC_MMAP_THRESHOLD_": str(2**28),
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
 }
-"""For the workers, unless the user has set them."""
+"""Variables that speed up the workers. The user's own values take precedence."""
 
 _local = ExitStack()
 
 
 @contextmanager
 def connected() -> Iterator[None]:
-    """A caller who has already connected to Ray stays connected."""
+    """Connect to Ray until the block ends. A caller who was already connected stays connected."""
     if ray.is_initialized():
         yield
         return
     try:
-        with _own_sigterm_handler():
+        with _keep_sigterm_handler():
             if has_cluster():
                 with job_folder_as_module():
                     ray.init()
@@ -48,8 +48,8 @@ def connected() -> Iterator[None]:
 
 
 @contextmanager
-def only_driver(home: Home, sweep: str) -> Iterator[None]:
-    """The home's file lock holds on one machine. This holds on the cluster, and ends with the job."""
+def cluster_lock(home: Home, sweep: str) -> Iterator[None]:
+    """Lock the sweep across the cluster with a named actor. The home's file lock covers one machine."""
     name = f"{sweep}-{fingerprint(str(home))[:16]}"
     lock = ray.remote(_Lock).options(
         name=name, namespace="hdsweep", num_cpus=0, resources={HEAD_NODE: 0.0001}
@@ -73,11 +73,11 @@ def start_local(**options: Any) -> None:
     gpus = local_gpus()
     options.setdefault("num_gpus", gpus.usable)
     os.environ.update(LOCAL_ENVIRONMENT | gpus.environment)
-    for name in TUNING.keys() - os.environ.keys():
-        os.environ[name] = TUNING[name]
+    for name in WORKER_ENVIRONMENT.keys() - os.environ.keys():
+        os.environ[name] = WORKER_ENVIRONMENT[name]
         _local.callback(os.environ.pop, name, None)  # the caller's later programs must not inherit it
     # Ray gets a process group of its own, so that it outlives a signal to ours while the run closes. The
-    # group's first member kills it once this process lets go of the pipe, however that comes about.
+    # group's first member kills it once this process closes the pipe or dies.
     reaper = _local.enter_context(
         Popen(["/bin/sh", "-c", "read _; kill -KILL 0"], stdin=PIPE, process_group=0)
     )
@@ -86,8 +86,8 @@ def start_local(**options: Any) -> None:
 
 
 def disconnect() -> None:
-    """If another thread collects one of Ray's handles while Ray shuts down, Ray ends the whole process."""
-    gc.disable()
+    """Shut Ray down, and stop the local Ray if there is one."""
+    gc.disable()  # Ray ends the whole process if another thread collects one of its handles meanwhile
     try:
         ray.shutdown()
     finally:
@@ -96,8 +96,8 @@ def disconnect() -> None:
 
 
 @contextmanager
-def _own_sigterm_handler() -> Iterator[None]:
-    """`ray.init` replaces it."""
+def _keep_sigterm_handler() -> Iterator[None]:
+    """Restore the SIGTERM handler after the block, since `ray.init` replaces it."""
     handler = signal.getsignal(signal.SIGTERM)
     yield
     if threading.current_thread() is threading.main_thread():

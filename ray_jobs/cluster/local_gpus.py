@@ -8,18 +8,19 @@ import sys
 from dataclasses import dataclass, field
 
 from ray_jobs.ray_internals import visible_gpus
+from ray_jobs.text import last_line
 
-TRIAL_SECONDS = 120
-TRIAL = "import json, hdcnn_core.device as d; print(json.dumps([*map(d.gpu_fault, range({count}))]))"
+CHECK_SECONDS = 120
+CHECK = "import json, hdcnn_core.device as d; print(json.dumps([*map(d.gpu_fault, range({count}))]))"
 
 
 @dataclass(frozen=True)
 class LocalGpus:
     usable: int = 0
     unused: list[str] = field(default_factory=list)
-    """For each of the others, a line that says why."""
+    """For each unusable GPU, a line that says why."""
     environment: dict[str, str] = field(default_factory=dict)
-    """Hides those from Ray, where some others are usable."""
+    """Variables that hide the unusable GPUs from Ray, if others are usable."""
 
     def why_none(self) -> str:
         """Return the lines of `unused`, to go before an error message."""
@@ -42,14 +43,14 @@ def local_gpus() -> LocalGpus:
 def _faults(count: int) -> list[str | None]:
     """Try the GPUs in another process, since this one would hold memory on each until it ends."""
     # Without -P, a script of the user's such as ./copy.py would run in place of the library's module.
-    command = [sys.executable, "-P", "-c", TRIAL.format(count=count)]
+    command = [sys.executable, "-P", "-c", CHECK.format(count=count)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     try:
-        done = subprocess.run(command, env=environment, capture_output=True, timeout=TRIAL_SECONDS)
+        done = subprocess.run(command, env=environment, capture_output=True, timeout=CHECK_SECONDS)
     except subprocess.TimeoutExpired:
-        return [f"it ran no kernel in {TRIAL_SECONDS} s"] * count
+        return [f"it ran no kernel in {CHECK_SECONDS} s"] * count
     if done.returncode:
-        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        cause = last_line(done.stderr.decode(errors="replace"))
         return [f"torch crashed on trying it ({cause or f'exit code {done.returncode}'})"] * count
     faults: list[str | None] = json.loads(done.stdout.splitlines()[-1])
     return faults

@@ -1,4 +1,4 @@
-"""The one actor between trials and workers. It joins equal requests, so each stage is built once."""
+"""Queues the stages that trials request, and assigns them to worker groups. Each stage is built once."""
 
 import asyncio
 import itertools
@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
-from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
+from ray_jobs.cluster.capacity import Capacity, GroupSpec, GroupSpecs
+from ray_jobs.text import last_line
 from sweeps.engine.store import Artifact, Request, Store
 from sweeps.run.progress import Running
 from sweeps.search.halving import SuccessiveHalving
@@ -18,13 +19,13 @@ logger = logging.getLogger(__name__)
 
 IDLE_SECONDS = 60
 """A group leaves after this long without work, so that its resources go back to the cluster."""
-PATIENCE_SECONDS = 60
-"""Once a stage has had no group of its shape for this long, the others take no later stage, and leave.
+STARVATION_SECONDS = 60
+"""Once a stage has waited this long for a group of its spec, other groups leave to make room for one.
 
-Until then they go on, since a group takes seconds to start.
+Until then they take later stages, since starting a group takes seconds.
 """
-ATTEMPTS = 3
-"""A stage is taken to be the cause once this many groups have died under it with no checkpoint between."""
+MAX_ATTEMPTS = 3
+"""A stage fails once this many groups have died while building it, with no new checkpoint in between."""
 
 
 @dataclass(frozen=True)
@@ -32,73 +33,77 @@ class Status:
     running: list[Running]
     queued: int
     built: list[Artifact]
-    """Since the last status."""
-    unserved: list[Shape]
-    """For each stage that waits for room on the cluster."""
-    refusals: list[str]
+    """The stages built since the last status."""
+    unplaced: list[GroupSpec]
+    """The group spec of each stage that waits for room on the cluster."""
+    gpu_faults: list[str]
     """For each node whose GPUs are no longer used, the cause."""
 
 
 @dataclass(eq=False)
 class _Job:
     request: Request
-    shape: Shape | None
-    asked: float = field(default_factory=time.monotonic)
+    spec: GroupSpec | None
+    queued_at: float = field(default_factory=time.monotonic)
     result: asyncio.Future[Artifact] = field(default_factory=asyncio.Future)
     attempts: int = 0
-    left: float = math.inf
-    """The images that it had left when an attempt last began."""
+    images_left: float = math.inf
+    """How many images it had left when its latest attempt began."""
     search_ids: set[str] = field(default_factory=set)
-    """Those of all who wait for it."""
+    """IDs of the searches that wait for this stage."""
 
 
 @dataclass
 class _Group:
-    shape: Shape
-    life: asyncio.Task[None]
+    spec: GroupSpec
+    task: asyncio.Task[None]
     job: _Job | None = None
     progress: Running | None = None
     waiting: asyncio.Future[Request | None] | None = None
     has_started: bool = False
     leaving: bool = False
     cause: str = ""
-    refused: bool = False
+    has_gpu_fault: bool = False
 
 
 class Coordinator:
-    """Hands stages to worker groups, and starts those as they are needed.
+    """Assigns stages to worker groups, and starts groups as they are needed.
 
-    `launch(number, shape, avoided)` runs a group on any nodes but the `avoided` ones. The group calls `take`
-    and `finish` until it gets nothing.
+    `launch(number, spec, avoided)` runs a group on any nodes but the `avoided` ones. The group calls
+    `next_request` and `finish` until it gets None.
+
+    A group is launched only once it fits. Ray Train cannot withdraw a pending group promptly, and Ray's
+    scheduler lets small placement groups pass a large one indefinitely.
     """
 
     def __init__(
         self,
         store: Store,
-        shapes: Shapes,
+        specs: GroupSpecs,
         capacity: Capacity,
-        launch: Callable[[int, Shape, list[str]], Awaitable[None]],
+        launch: Callable[[int, GroupSpec, list[str]], Awaitable[None]],
         halving: SuccessiveHalving,
     ) -> None:
-        self._store, self._shapes, self._capacity = store, shapes, capacity
+        self._store, self._specs, self._capacity = store, specs, capacity
         self._launch, self._halving = launch, halving
         self._jobs: dict[str, _Job] = {}
         self._queue: list[_Job] = []
         self._groups: dict[int, _Group] = {}
         self._numbers = itertools.count()
         self._built: list[Artifact] = []
-        self._unserved: list[Shape] = []
-        self._false_starts: dict[Shape, list[str]] = {shape: [] for shape in shapes}
-        """The causes, since a group of that shape last started."""
-        self._refusals: dict[str, str] = {}
-        """By the ID of each node whose GPU failed its trial, the cause."""
+        self._unplaced: list[GroupSpec] = []
+        self._start_errors: dict[GroupSpec, list[str]] = {spec: [] for spec in specs}
+        """For each spec, the errors of the groups that have failed to start since one last started."""
+        self._gpu_faults: dict[str, str] = {}
+        """The cause, by the ID of each node whose GPU failed its check."""
         self._closed = False
 
     async def build(self, requests: Sequence[Request]) -> list[Artifact]:
+        """Return each request's manifest, once its stage is found in the store or built."""
         new, jobs = [], []
         for request in requests:
             if request.key not in self._jobs:
-                new.append(self._jobs.setdefault(request.key, _Job(request, self._shapes.of(request.stage))))
+                new.append(self._jobs.setdefault(request.key, _Job(request, self._specs.of(request.stage))))
             jobs.append(self._jobs[request.key])
             jobs[-1].search_ids.add(request.search_id)
         await asyncio.gather(*map(self._find_or_queue, new))
@@ -110,14 +115,15 @@ class Coordinator:
 
     async def warm_up(self) -> None:
         """Start a group ahead of the first request, while Tune is still starting."""
-        [shape, *others] = self._shapes
-        if not (self._groups or self._closed or others) and self._capacity.count(shape):
-            self._start_group(shape)
+        [spec, *others] = self._specs
+        if not (self._groups or self._closed or others) and self._capacity.count(spec):
+            self._start_group(spec)
 
-    async def take(self, number: int) -> Request | None:
+    async def next_request(self, number: int) -> Request | None:
+        """Wait for the group's next stage. Return None if the group should leave."""
         group = self._groups[number]
         if not group.has_started:
-            group.has_started, self._false_starts[group.shape] = True, []
+            group.has_started, self._start_errors[group.spec] = True, []
         waiting = group.waiting = asyncio.Future()
         self._dispatch()
         await asyncio.wait([waiting], timeout=IDLE_SECONDS)
@@ -125,13 +131,13 @@ class Coordinator:
             self._dismiss(group)
         return waiting.result() if waiting.done() else None
 
-    async def report(self, number: int, progress: Running) -> bool:
-        """Whether the stage is still wanted."""
+    async def report_progress(self, number: int, progress: Running) -> bool:
+        """Record a stage's progress. Return False if the run has ended."""
         self._groups[number].progress = progress
         return not self._closed
 
-    async def judge(self, number: int, errors: list[float], epochs: int) -> bool:
-        """Whether a stage goes on after this epoch. It does while anyone who waits for it would have it."""
+    async def should_continue(self, number: int, errors: list[float], epochs: int) -> bool:
+        """True unless every search that waits for the stage wants it stopped after this epoch."""
         if not (job := self._groups[number].job):
             return False
         key = job.request.key
@@ -140,7 +146,7 @@ class Coordinator:
             for search_id in job.search_ids
         ]
         if not any(verdicts) and self._jobs.get(key) is job:
-            del self._jobs[key]  # whoever asks from now on gets a new start
+            del self._jobs[key]  # a later request starts the stage again
         return any(verdicts)
 
     async def finish(self, number: int, artifact: Artifact) -> None:
@@ -151,27 +157,27 @@ class Coordinator:
         if artifact.state != "failed":
             self._built.append(artifact)
 
-    async def blame(self, number: int, cause: str) -> None:
-        """The group is about to end. The first to say why is the one who knows."""
+    async def report_error(self, number: int, cause: str) -> None:
+        """Record why the group is about to end. The first error is kept, since it causes the later ones."""
         self._groups[number].cause = self._groups[number].cause or cause
 
-    async def refuse(self, number: int, node: str, cause: str) -> None:
+    async def report_gpu_fault(self, number: int, node: str, cause: str) -> None:
         """Stop using this node's GPUs, since one of them runs no kernel. The group is about to end."""
-        self._groups[number].refused, self._refusals[node] = True, cause
-        self._capacity = self._capacity.without_gpus_of(self._refusals)
+        self._groups[number].has_gpu_fault, self._gpu_faults[node] = True, cause
+        self._capacity = self._capacity.without_gpus_of(self._gpu_faults)
 
     async def status(self, capacity: Capacity) -> Status:
-        self._capacity = capacity.without_gpus_of(self._refusals)
+        self._capacity = capacity.without_gpus_of(self._gpu_faults)
         self._dispatch()
         built, self._built = self._built, []
         running = [group.progress for group in self._groups.values() if group.progress]
-        return Status(running, len(self._queue), built, self._unserved, list(self._refusals.values()))
+        return Status(running, len(self._queue), built, self._unplaced, list(self._gpu_faults.values()))
 
     async def close(self) -> None:
-        """Returns once every group has left."""
+        """Dismiss all groups, and return once they have left."""
         self._closed = True
         self._dispatch()
-        await asyncio.gather(*(group.life for group in self._groups.values()))
+        await asyncio.gather(*(group.task for group in self._groups.values()))
 
     async def _find_or_queue(self, job: _Job) -> None:
         try:
@@ -181,69 +187,67 @@ class Coordinator:
         return job.result.set_result(stored) if stored else self._queue.append(job)
 
     def _dispatch(self) -> None:
-        self._unserved = []
+        self._unplaced = []
         if self._closed:
             self._queue.clear()
-        starved = self._hand_out()
-        self._start_groups(full=set(self._shapes) - {starved} if starved else set())
+        starved = self._assign_jobs()
+        self._start_groups(blocked=set(self._specs) - {starved} if starved else set())
         if starved:  # or the placeholders for the others would take the room that is made for it
-            self._unserved = [shape for shape in self._unserved if shape == starved]
+            self._unplaced = [spec for spec in self._unplaced if spec == starved]
         for group in self._groups.values() if starved or self._closed else ():
             if group.waiting:
                 self._dismiss(group)
 
-    def _hand_out(self) -> Shape | None:
-        """Gives idle groups the oldest stages that suit them, up to any whose shape must be made room for."""
+    def _assign_jobs(self) -> GroupSpec | None:
+        """Give idle groups the oldest matching stages. Stop at a starved stage, and return its spec."""
         idle = [group for group in self._groups.values() if group.waiting]
-        served = {group.shape for group in self._staying() if group.has_started}
-        wanting = {shape for shape in self._shapes if shape not in served and self._capacity.count(shape)}
+        served = {group.spec for group in self._active() if group.has_started}
+        missing = {spec for spec in self._specs if spec not in served and self._capacity.count(spec)}
         for job in list(self._queue):
-            if group := next((g for g in idle if g.waiting and job.shape in (None, g.shape)), None):
+            if group := next((g for g in idle if g.waiting and job.spec in (None, g.spec)), None):
                 self._queue.remove(job)
                 group.job, group.progress = job, Running(job.request.key)
                 self._answer(group, job.request)
-            elif job.shape in wanting and time.monotonic() - job.asked > PATIENCE_SECONDS:
-                return job.shape
+            elif job.spec in missing and time.monotonic() - job.queued_at > STARVATION_SECONDS:
+                return job.spec
         return None
 
-    def _start_groups(self, full: set[Shape]) -> None:
-        """In the order of asking: no group starts in the room that an earlier stage waits for."""
-        coming = Counter(group.shape for group in self._staying() if not (group.job or group.waiting))
+    def _start_groups(self, blocked: set[GroupSpec]) -> None:
+        """Start groups for the queued stages in order, never in the room that an earlier stage waits for."""
+        starting = Counter(group.spec for group in self._active() if not (group.job or group.waiting))
         for job in list(self._queue):
-            if not job.shape and self._staying():
+            if not job.spec and self._active():
                 continue
-            shape = job.shape or self._shapes.default
-            if cause := self._why_none_can_start(shape):
-                if not self._staying(shape):
+            spec = job.spec or self._specs.default
+            if cause := self._why_none_can_start(spec):
+                if not self._active(spec):
                     self._queue.remove(job)
                     self._fail(job, f"no worker could start: {cause}")
-            elif coming[shape] > 0:
-                coming[shape] -= 1
-            elif shape in full or not self._make_room(shape):
-                self._unserved.append(shape)
-                first = shape not in full and self._capacity.count(shape) and not self._staying(shape)
-                full.update(self._shapes if first else [shape])
+            elif starting[spec] > 0:
+                starting[spec] -= 1
+            elif spec in blocked or not self._make_room(spec):
+                self._unplaced.append(spec)
+                first = spec not in blocked and self._capacity.count(spec) and not self._active(spec)
+                blocked.update(self._specs if first else [spec])
 
-    def _why_none_can_start(self, shape: Shape) -> str | None:
-        if shape.gpus and self._refusals and not self._capacity.count(shape):
-            return [*self._refusals.values()][-1]
-        return causes[-1] if len(causes := self._false_starts[shape]) >= ATTEMPTS else None
+    def _why_none_can_start(self, spec: GroupSpec) -> str | None:
+        if spec.gpus and self._gpu_faults and not self._capacity.count(spec):
+            return [*self._gpu_faults.values()][-1]
+        return causes[-1] if len(causes := self._start_errors[spec]) >= MAX_ATTEMPTS else None
 
-    def _make_room(self, shape: Shape) -> bool:
-        """Starts a group if it fits, in the place of idle ones if need be."""
-        busy = [group.shape for group in self._staying() if not group.waiting]
-        if not self._capacity.holds([shape, *busy]):
+    def _make_room(self, spec: GroupSpec) -> bool:
+        """Start a group, dismissing idle ones if necessary. Return False if it does not fit."""
+        busy = [group.spec for group in self._active() if not group.waiting]
+        if not self._capacity.fits([spec, *busy]):
             return False
-        for group in self._staying():
-            if group.waiting and not self._capacity.holds([shape, *(g.shape for g in self._staying())]):
+        for group in self._active():
+            if group.waiting and not self._capacity.fits([spec, *(g.spec for g in self._active())]):
                 self._dismiss(group)
-        self._start_group(shape)
+        self._start_group(spec)
         return True
 
-    def _staying(self, shape: Shape | None = None) -> list[_Group]:
-        return [
-            group for group in self._groups.values() if not group.leaving and shape in (None, group.shape)
-        ]
+    def _active(self, spec: GroupSpec | None = None) -> list[_Group]:
+        return [group for group in self._groups.values() if not group.leaving and spec in (None, group.spec)]
 
     def _answer(self, group: _Group, request: Request | None) -> None:
         if group.waiting:
@@ -254,31 +258,33 @@ class Coordinator:
         self._answer(group, None)
         group.leaving = True
 
-    def _start_group(self, shape: Shape) -> None:
+    def _start_group(self, spec: GroupSpec) -> None:
         number = next(self._numbers)
-        self._groups[number] = _Group(shape, asyncio.create_task(self._live(number, shape)))
+        self._groups[number] = _Group(spec, asyncio.create_task(self._run_group(number, spec)))
 
-    async def _live(self, number: int, shape: Shape) -> None:
+    async def _run_group(self, number: int, spec: GroupSpec) -> None:
         try:
-            await self._launch(number, shape, list(self._refusals) if shape.gpus else [])
+            await self._launch(number, spec, list(self._gpu_faults) if spec.gpus else [])
         except Exception as error:
             logger.exception("worker group %d failed", number)
-            if not ((group := self._groups[number]).has_started or group.refused):
-                self._false_starts[shape].append(group.cause or str(error).strip().rpartition("\n")[2])
-        self._reclaim(self._groups.pop(number))
+            if not ((group := self._groups[number]).has_started or group.has_gpu_fault):
+                self._start_errors[spec].append(group.cause or last_line(error))
+        self._requeue(self._groups.pop(number))
         self._dispatch()
 
-    def _reclaim(self, group: _Group) -> None:
+    def _requeue(self, group: _Group) -> None:
+        """Queue a dead group's stage again, or fail it after too many attempts."""
         job, progress, group.job, group.progress = group.job, group.progress, None, None
         if not job or self._closed:
             return
-        if progress and 0 < progress.total < job.left:
-            job.attempts, job.left = 0, progress.total
+        if progress and 0 < progress.total < job.images_left:
+            job.attempts, job.images_left = 0, progress.total
         job.attempts += 1
-        if job.attempts < ATTEMPTS:
+        if job.attempts < MAX_ATTEMPTS:
             self._queue.insert(0, job)
         else:
-            self._fail(job, group.cause or f"its worker died {ATTEMPTS} times, perhaps for lack of memory")
+            guess = f"its worker died {MAX_ATTEMPTS} times, perhaps for lack of memory"
+            self._fail(job, group.cause or guess)
 
     def _fail(self, job: _Job, cause: str) -> None:
         job.result.set_result(job.request.artifact(state="failed", cause=cause))

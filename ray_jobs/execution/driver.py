@@ -1,4 +1,4 @@
-"""Runs a sweep's remaining trials and its finalists on Ray, and follows their progress."""
+"""Runs a sweep's remaining trials and its finalists on Ray, and shows their progress."""
 
 import sys
 import threading
@@ -9,13 +9,13 @@ from typing import Self
 
 import ray
 
-from ray_jobs.cli.terminal import Terminal
+from ray_jobs.cli.progress import ProgressDisplay
 from ray_jobs.cluster.address import has_cluster
 from ray_jobs.cluster.autoscaling import Demand
 from ray_jobs.cluster.capacity import Capacity
-from ray_jobs.cluster.connection import connected, only_driver
+from ray_jobs.cluster.connection import cluster_lock, connected
 from ray_jobs.cluster.local_gpus import local_gpus
-from ray_jobs.cluster.preflight import Probe, check_nodes, settled_shapes
+from ray_jobs.cluster.preflight import NodeCheck, check_nodes, resolve_specs
 from ray_jobs.execution.pool import Pool, worker_pool
 from ray_jobs.ray_internals import has_autoscaler
 from sweeps.config.sweep import Sweep
@@ -31,80 +31,78 @@ ELASTIC_GROUPS = 8
 
 @dataclass(frozen=True)
 class Driver:
-    probe: Probe
-    terminal: Terminal
+    node_check: NodeCheck
+    display: ProgressDisplay
     elastic: bool
 
     @classmethod
     @contextmanager
-    def on_ray(cls, sweep: Sweep, home: Home, terminal: Terminal) -> Iterator[Self]:
-        """A cluster is checked. A private Ray is this machine, and its sweep can do without MLflow."""
-        given = has_cluster()
+    def on_ray(cls, sweep: Sweep, home: Home, display: ProgressDisplay) -> Iterator[Self]:
+        """Connect to Ray and yield a driver. On a cluster, first check the nodes and the MLflow server."""
+        on_cluster = has_cluster()
         scratch = home.kept(sweep.name) / "scratch"  # Tune and Train want a folder that every node sees
         with ExitStack() as stack:
             stack.enter_context(connected())
-            if given:
-                stack.enter_context(only_driver(home, sweep.name))
+            if on_cluster:
+                stack.enter_context(cluster_lock(home, sweep.name))
             scratch.remove()
             stack.callback(scratch.remove)
-            probe = Probe.laid(sweep, scratch)
-            if given:
-                check_nodes(probe)
+            node_check = NodeCheck.create(sweep, scratch)
+            if on_cluster:
+                check_nodes(node_check)
                 check_tracking(home)
             else:
                 for line in local_gpus().unused:
-                    terminal.say(line)
-            if not (elastic := given and has_autoscaler()):  # to ask an autoscaler is to have it start a node
-                settled_shapes(sweep, Capacity.of(ray.nodes()), elastic)
-            yield cls(probe, terminal, elastic)
+                    display.say(line)
+            if not (elastic := on_cluster and has_autoscaler()):  # asking an autoscaler would start a node
+                resolve_specs(sweep, Capacity.of(ray.nodes()), elastic)
+            yield cls(node_check, display, elastic)
 
     def drive(self, run: SweepRun) -> None:
         """Run the sweep. If a node's GPU is refused, finish on the other nodes, and then raise `OSError`."""
         capacity = Capacity.of(ray.nodes())
-        shapes = settled_shapes(run.sweep, capacity, self.elastic)
-        self.terminal.place(shapes, capacity)
-        groups = max(1, ELASTIC_GROUPS * self.elastic, *map(capacity.count, shapes))
+        specs = resolve_specs(run.sweep, capacity, self.elastic)
+        self.display.announce_resources(specs, capacity)
+        groups = max(1, ELASTIC_GROUPS * self.elastic, *map(capacity.count, specs))
         with ExitStack() as stack:
-            stack.enter_context(self.terminal.live())
-            pool = stack.enter_context(worker_pool(run.store, shapes, self.probe, run.halving))
-            estimator = TimeEstimator(run, "cuda" if shapes.default.gpus else "cpu")
+            stack.enter_context(self.display.live())
+            pool = stack.enter_context(worker_pool(run.store, specs, self.node_check, run.halving))
+            estimator = TimeEstimator(run, "cuda" if specs.default.gpus else "cpu")
             stack.enter_context(estimator.in_background())
-            refusals = stack.enter_context(self._following(run, pool, estimator))
+            gpu_faults = stack.enter_context(self._monitoring(run, pool, estimator))
             stack.push(lambda kind, error, trace: run.announce_end(error))  # `ray job stop` leaves 3 seconds
             if run.is_searching:
-                from ray_jobs.execution.tuning import (
-                    run_trials,  # slow to import, and the first worker is starting
-                )
+                from ray_jobs.execution.tuning import run_trials  # slow, so the first group starts first
 
-                run_trials(run, pool, groups, self.probe.scratch)
+                run_trials(run, pool, groups, self.node_check.scratch)
             run.finalizer.run(stack.enter_context(pool.runner()), at_once=groups)
-        if refusals:
-            raise OSError(f"{'; '.join(refusals)}; fix or remove the node, then run the same command again")
+        if gpu_faults:
+            raise OSError(f"{'; '.join(gpu_faults)}; fix or remove the node, then run the same command again")
 
     @contextmanager
-    def _following(self, run: SweepRun, pool: Pool, estimator: TimeEstimator) -> Iterator[list[str]]:
+    def _monitoring(self, run: SweepRun, pool: Pool, estimator: TimeEstimator) -> Iterator[list[str]]:
         """Show the progress until the block ends. Yield the list to which refused GPUs are added."""
-        over, refusals = threading.Event(), list[str]()
+        over, gpu_faults = threading.Event(), list[str]()
 
-        def follow() -> None:
+        def monitor() -> None:
             demand, last = Demand(), False
             while not last:
                 last = over.wait(POLL_SECONDS)
                 status = pool.status(capacity := Capacity.of(ray.nodes()))
                 for artifact in status.built:
                     run.stage_built(artifact)
-                for cause in status.refusals[len(refusals) :]:
-                    refusals.append(cause)
-                    self.terminal.say(cause)
-                demand.set(status.unserved if self.elastic and not last else [])
-                self.terminal.await_room({s for s in set(status.unserved) if not capacity.count(s)})
+                for cause in status.gpu_faults[len(gpu_faults) :]:
+                    gpu_faults.append(cause)
+                    self.display.say(cause)
+                demand.set(status.unplaced if self.elastic and not last else [])
+                self.display.announce_waiting({s for s in set(status.unplaced) if not capacity.count(s)})
                 left = estimator.seconds_left(status.running)
-                self.terminal.show(run, run.progress(status.running, status.queued, left))
+                self.display.show(run, run.progress(status.running, status.queued, left))
 
-        thread = threading.Thread(target=follow, daemon=True)
+        thread = threading.Thread(target=monitor, daemon=True)
         thread.start()
         try:
-            yield refusals
+            yield gpu_faults
         finally:
             over.set()
             thread.join(3 if sys.exception() else None)  # a signal may have ended Ray, whose calls then hang

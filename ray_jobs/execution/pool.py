@@ -1,4 +1,4 @@
-"""Starts the coordinator, and gives it the means to start worker groups."""
+"""Runs the coordinator as a Ray actor, and its worker groups as Ray tasks."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -10,8 +10,8 @@ from typing import Any
 
 import ray
 
-from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
-from ray_jobs.cluster.preflight import Probe
+from ray_jobs.cluster.capacity import Capacity, GroupSpec, GroupSpecs
+from ray_jobs.cluster.preflight import NodeCheck
 from ray_jobs.execution.coordinator import Coordinator, Status
 from ray_jobs.ray_internals import HEAD_NODE
 from sweeps.engine.store import Artifact, Request, Store
@@ -23,36 +23,38 @@ CLOSING_SECONDS = 15
 
 @dataclass(frozen=True)
 class Pool:
-    coordinator: Any
+    """A handle to the coordinator, which can be sent to other processes."""
 
-    def build(self, requests: Sequence[Request]) -> list[Artifact]:
-        artifacts: list[Artifact] = ray.get(self.coordinator.build.remote(requests))
-        return artifacts
+    coordinator: Any
 
     @contextmanager
     def runner(self) -> Iterator[Runner]:
-        """`build`, for threads that may outlive this block. In `ray.get`, one would hang once Ray is gone."""
-        over, asking = Future[Any](), threading.Lock()
+        """Yield a function that builds stages. Calls that still wait when the block ends are cancelled.
+
+        It waits on a future, since a thread in `ray.get` would hang once Ray has shut down.
+        """
+        ended, lock = Future[Any](), threading.Lock()
 
         def build(requests: Sequence[Request]) -> list[Artifact]:
-            with asking:
-                answer = over if over.done() else self.coordinator.build.remote(requests).future()
-            artifacts: list[Artifact] = next(as_completed([answer, over])).result()
+            with lock:
+                answer = ended if ended.done() else self.coordinator.build.remote(requests).future()
+            artifacts: list[Artifact] = next(as_completed([answer, ended])).result()
             return artifacts
 
         try:
             yield build
         finally:
-            with asking:
-                over.set_exception(CancelledError())
+            with lock:
+                ended.set_exception(CancelledError())
 
     def status(self, capacity: Capacity) -> Status:
         status: Status = ray.get(self.coordinator.status.remote(capacity))
         return status
 
-    def alive(self) -> bool:
+    def is_alive(self) -> bool:
         try:
-            self.build([])
+            with self.runner() as build:
+                build([])
         except ray.exceptions.RayActorError:
             return False
         return True
@@ -60,19 +62,21 @@ class Pool:
 
 class CoordinatorActor(Coordinator):
     async def close(self) -> None:
-        """It ends itself, and last: killed while a group is starting, it would leave its GPU reserved."""
+        """Exit after the groups. If killed while a group starts, it would leave that group's GPU reserved."""
         await super().close()
         ray.actor.exit_actor()
 
 
 @contextmanager
-def worker_pool(store: Store, shapes: Shapes, probe: Probe, halving: SuccessiveHalving) -> Iterator[Pool]:
-    """The job owns the groups, and no trial does: a stage outlives the trial that first asked for it."""
+def worker_pool(
+    store: Store, specs: GroupSpecs, node_check: NodeCheck, halving: SuccessiveHalving
+) -> Iterator[Pool]:
+    """Run the coordinator until the block ends. The job owns it, since a stage can outlive a trial."""
     actor = ray.remote(CoordinatorActor).options(
         num_cpus=0, resources={HEAD_NODE: 0.001}, max_concurrency=10_000
     )
     coordinator: Any = actor.remote(
-        store, shapes, Capacity.of(ray.nodes()), partial(_launch, store, probe), halving
+        store, specs, Capacity.of(ray.nodes()), partial(_launch, store, node_check), halving
     )
     try:
         coordinator.warm_up.remote()
@@ -81,16 +85,16 @@ def worker_pool(store: Store, shapes: Shapes, probe: Probe, halving: SuccessiveH
         ray.wait([coordinator.close.remote()], timeout=CLOSING_SECONDS)
 
 
-async def _launch(store: Store, probe: Probe, number: int, shape: Shape, avoided: list[str]) -> None:
-    await _own_group.remote(number, ray.get_runtime_context().current_actor, store, shape, probe, avoided)
+async def _launch(
+    store: Store, node_check: NodeCheck, number: int, spec: GroupSpec, avoided: list[str]
+) -> None:
+    await _run_group.remote(number, ray.get_runtime_context().current_actor, store, spec, node_check, avoided)
 
 
 @ray.remote(num_cpus=0, resources={HEAD_NODE: 0.0001}, max_retries=0, max_calls=1)
-def _own_group(
-    number: int, coordinator: Any, store: Store, shape: Shape, probe: Probe, avoided: list[str]
+def _run_group(
+    number: int, coordinator: Any, store: Store, spec: GroupSpec, node_check: NodeCheck, avoided: list[str]
 ) -> None:
-    from ray_jobs.execution.group import (
-        Group,  # Train is slow to import, and the coordinator must not wait for it
-    )
+    from ray_jobs.execution.group import WorkerGroup  # keeps Ray Train out of the coordinator's imports
 
-    Group(number, coordinator, store, shape, probe).fit(avoided)
+    WorkerGroup(number, coordinator, store, spec, node_check).fit(avoided)

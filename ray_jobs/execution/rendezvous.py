@@ -1,4 +1,4 @@
-"""Joins the workers of a Ray Train group into a team.
+"""Joins the workers of a Ray Train group into a torch process group.
 
 Train's own set-up would open a port on every interface, even for one worker.
 """
@@ -19,7 +19,7 @@ from torch import distributed
 from hdcnn_core.distributed import ProcessGroup
 
 WAIT = timedelta(hours=12)
-"""The others wait while the leader builds a stage alone. A death is noticed by Train, and not by this."""
+"""Long, since the other ranks wait while rank 0 builds a stage alone. Train notices a dead worker."""
 
 
 def join() -> ProcessGroup:

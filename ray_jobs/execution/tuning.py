@@ -28,7 +28,7 @@ MAX_DRIVERS = 64
 
 @dataclass(frozen=True, repr=False)
 class _Task:
-    """One object, since Tune would pick dictionaries apart."""
+    """A trial's configuration. It is one object, since Tune would flatten dictionaries."""
 
     job: TrialJob
     pool: Pool
@@ -40,7 +40,8 @@ class _Task:
 class TrialDriver(tune.Trainable):
     def step(self) -> dict[str, Any]:
         task = self.config["task"]
-        outcome = task.job.run(task.pool.build)
+        with task.pool.runner() as build:
+            outcome = task.job.run(build)
         return {"outcome": outcome.model_dump_json(), "done": True}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -48,7 +49,7 @@ class TrialDriver(tune.Trainable):
 
 
 class _Searcher(Searcher):
-    """Tune's own `OptunaSearch` repeats points, and cannot resume a study or tell it about constraints."""
+    """Proposes the run's trials. Tune's `OptunaSearch` repeats points, and cannot resume a study."""
 
     def __init__(self, run: SweepRun, pool: Pool) -> None:
         super().__init__()
@@ -71,19 +72,20 @@ class _Searcher(Searcher):
             outcome = Outcome.model_validate_json(result["outcome"])
         else:
             outcome = Outcome(state="failed", cause="the trial's driver failed; see ray.log")
-            self._lost = not self._pool.alive()
+            self._lost = not self._pool.is_alive()
         self._run.complete(self._open.pop(trial_id), outcome)
 
     def save(self, checkpoint_path: str) -> None:
-        """The records are the state."""
+        """Save nothing: a sweep resumes from its records."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its searcher, for a `Tuner.restore` that is never used
 
 
 def run_trials(run: SweepRun, pool: Pool, groups: int, scratch: Folder) -> None:
+    """Run the search's remaining trials, with enough of them in flight for this many worker groups."""
     os.environ.update(TUNE_ENVIRONMENT)
-    # Two a group keeps the workers busy while some trials wait for the same stage.
+    # Two per group keep the workers busy while some trials wait for the same stage.
     drivers = min(2 * groups, MAX_DRIVERS, MAX_DRIVERS if run.sweep.sampler_class.in_rounds else run.wanted)
     # Capped by a resource too, or Tune starts new drivers where it could reuse them.
     share = {"CPU": 0, HEAD_NODE: round(0.98 / drivers, 4)}

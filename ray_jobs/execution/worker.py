@@ -1,4 +1,4 @@
-"""A warm worker, which builds stage after stage with the others of its group."""
+"""The loop of a Ray Train worker, which builds one stage after another with the rest of its group."""
 
 import gc
 import time
@@ -12,7 +12,7 @@ from hdcnn_core.device import Compute
 from hdcnn_core.training.loop import Progress
 from ray_jobs.cluster.preflight import node_name
 from ray_jobs.execution import rendezvous
-from ray_jobs.execution.group import Group
+from ray_jobs.execution.group import WorkerGroup
 from sweeps.engine.context import WorkerCache
 from sweeps.engine.execute import execute
 from sweeps.engine.store import Artifact, Request
@@ -21,58 +21,56 @@ from sweeps.run.progress import Running
 REPORT_SECONDS = 1.0
 
 
-class _Unwanted(BaseException):
+class _RunEnded(BaseException):
     """The run is over. Not an `Exception`, which would count as a failure of the stage."""
 
 
-def serve(group: Group) -> None:
-    gc.freeze()  # or each search for cycles would walk all that was imported
-    torch.set_num_threads(max(1, group.shape.cpus))
+def serve(group: WorkerGroup) -> None:
+    gc.freeze()  # so that garbage collection skips the imported modules
+    torch.set_num_threads(max(1, group.spec.cpus))
     try:
-        group.probe.check()
-        if group.shape.gpus:
-            _prove_gpu(group)
+        group.node_check.run()
+        if group.spec.gpus:
+            _check_gpu(group)
         process_group = rendezvous.join()
-        bench = WorkerCache(group.store, replace(Compute.best(), process_group=process_group))
-        while request := process_group.run_on_main(partial(group.ask, "take")):
+        cache = WorkerCache(group.store, replace(Compute.best(), process_group=process_group))
+        while request := process_group.run_on_main(partial(group.call, "next_request")):
             # A group that died, or another sweep, may have stored it since it was asked for.
-            artifact = process_group.run_on_main(partial(group.store.find, request.key)) or _build(
-                group, request, bench
-            )
-            process_group.run_on_main(partial(group.ask, "finish", artifact))
-    except _Unwanted:
+            stored = process_group.run_on_main(partial(group.store.find, request.key))
+            artifact = stored or _build(group, request, cache)
+            process_group.run_on_main(partial(group.call, "finish", artifact))
+    except _RunEnded:
         return
     except Exception as error:
-        group.ask("blame", str(error))
+        group.call("report_error", str(error))
         raise
 
 
-def _prove_gpu(group: Group) -> None:
+def _check_gpu(group: WorkerGroup) -> None:
     """Raise if this worker's GPU runs no kernel, and have the coordinator stop using this node's GPUs."""
-    if fault := group.probe.gpu_fault():
+    if fault := group.node_check.gpu_fault():
         node = ray.get_runtime_context().get_node_id()
         cause = f"the GPU of {node_name(ray.util.get_node_ip_address(), node)} was refused: {fault}"
-        group.ask("refuse", node, cause)
+        group.call("report_gpu_fault", node, cause)
         raise RuntimeError(cause)
 
 
-def _build(group: Group, request: Request, bench: WorkerCache) -> Artifact:
-    def judge(errors: list[float], epochs: int) -> bool:
-        return not request.search_id or group.ask("judge", errors, epochs)
+def _build(group: WorkerGroup, request: Request, cache: WorkerCache) -> Artifact:
+    def should_continue(errors: list[float], epochs: int) -> bool:
+        return not request.search_id or group.call("should_continue", errors, epochs)
 
-    process_group = bench.compute.process_group
-    artifact = execute(
-        request, bench, _reporter(group, request.key) if process_group.is_main else lambda *_: None, judge
-    )
+    process_group = cache.compute.process_group
+    progress = _reporter(group, request.key) if process_group.is_main else lambda *_: None
+    artifact = execute(request, cache, progress, should_continue)
     if artifact.state == "failed" and process_group.size > 1:  # the others may be waiting for this one
         raise RuntimeError(artifact.cause)
-    if bench.compute.device.type == "cuda":
+    if cache.compute.device.type == "cuda":
         torch.cuda.synchronize()  # raises after a lasting CUDA fault
         torch.cuda.empty_cache()  # other groups may share this GPU
     return artifact
 
 
-def _reporter(group: Group, key: str) -> Progress:
+def _reporter(group: WorkerGroup, key: str) -> Progress:
     started = reported = 0.0
     before = 0
 
@@ -83,7 +81,7 @@ def _reporter(group: Group, key: str) -> Progress:
             started, reported, before = now, now, done  # a resumed stage does not start at zero
         elif now - reported >= REPORT_SECONDS:
             reported = now
-            if not group.ask("report", Running(key, done - before, total - before, now - started)):
-                raise _Unwanted
+            if not group.call("report_progress", Running(key, done - before, total - before, now - started)):
+                raise _RunEnded
 
     return report

@@ -1,4 +1,4 @@
-"""Lets workers pass the trial of a GPU that exists only in Ray's count, so that placement can be tested.
+"""Lets workers pass the check of a GPU that exists only in Ray's count, so that placement can be tested.
 
 `python -m tests.ray_jobs.logical_gpus` is `hdsweep` with that change. The workers compute on the CPU.
 """
@@ -8,16 +8,16 @@ import sys
 from pathlib import Path
 
 from ray_jobs.cli import main
-from ray_jobs.cluster.preflight import Probe
+from ray_jobs.cluster.preflight import NodeCheck
 from ray_jobs.execution import driver
 from tests.ray_jobs.process import eventually
 
 PROGRAM = ("-m", "tests.ray_jobs.logical_gpus")
 
 
-class TrustingProbe(Probe):
+class TrustingNodeCheck(NodeCheck):
     def gpu_fault(self):
-        """Run the real trial only on a node with TRY_THE_GPU set, which names a file to create afterwards.
+        """Run the real check only on a node with TRY_THE_GPU set, which names a file to create afterwards.
 
         A node with AFTER_THE_TRY set waits for that file, so that it cannot finish all the work first.
         """
@@ -31,5 +31,5 @@ class TrustingProbe(Probe):
 
 
 if __name__ == "__main__":
-    driver.Probe = TrustingProbe
+    driver.NodeCheck = TrustingNodeCheck
     sys.exit(main())

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hdcnn_core.backbones import Architecture
-from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
+from ray_jobs.cluster.capacity import Capacity, GroupSpec, GroupSpecs
 from ray_jobs.execution import coordinator as module
-from ray_jobs.execution.coordinator import ATTEMPTS, Coordinator
+from ray_jobs.execution.coordinator import MAX_ATTEMPTS, Coordinator
 from sweeps.config.search_settings import EarlyStopping
 from sweeps.engine.home import Home
 from sweeps.engine.store import Request
@@ -21,16 +21,16 @@ from sweeps.stages.confusion import ConfusionStage
 from sweeps.stages.hierarchy import HierarchyStage
 from sweeps.stages.outputs import OutputsStage
 
-SMALL, LARGE = Shape(gpus=0.5), Shape(workers=2, gpus=1)
-SHAPES = Shapes({"default": SMALL, "outputs": LARGE})
+SMALL, LARGE = GroupSpec(gpus=0.5), GroupSpec(workers=2, gpus=1)
+SPECS = GroupSpecs({"default": SMALL, "outputs": LARGE})
 NET = Architecture("tiny", True, 0)
 
 
-def request(shape, number):
+def request(spec, number):
     net = replace(NET, width=number)
     light = HierarchyStage(K=number, gamma=None, seed=0)
     return Request(
-        {SMALL: ConfusionStage(model=net), LARGE: OutputsStage(model=net, views=1), None: light}[shape]
+        {SMALL: ConfusionStage(model=net), LARGE: OutputsStage(model=net, views=1), None: light}[spec]
     )
 
 
@@ -42,22 +42,22 @@ class Cluster:
         self.taken, self.started, self.at_work, self.most = [], [], [], 0
         store = Home.open(home).store("a")
         self.coordinator = Coordinator(
-            store, SHAPES, self.capacity, self.launch, SuccessiveHalving(EarlyStopping())
+            store, SPECS, self.capacity, self.launch, SuccessiveHalving(EarlyStopping())
         )
 
-    async def launch(self, number, shape, avoided):
-        self.started.append(shape)
+    async def launch(self, number, spec, avoided):
+        self.started.append(spec)
         if number in self.cannot_start:
             raise RuntimeError("no torch")
-        while request := await self.coordinator.take(number):
+        while request := await self.coordinator.next_request(number):
             self.taken.append(request)
-            self.at_work.append(shape)
+            self.at_work.append(spec)
             self.most = max(self.most, sum(s.workers * s.gpus for s in self.at_work))
             await asyncio.sleep(0.001)
-            self.at_work.remove(shape)
+            self.at_work.remove(spec)
             if self.work:
                 await self.work(self.coordinator, number, request)
-            await self.coordinator.finish(number, request.artifact(result=vars(shape)))
+            await self.coordinator.finish(number, request.artifact(result=vars(spec)))
 
     def run(self, *askers):
         async def main():
@@ -82,14 +82,14 @@ FOUR = [request(SMALL, number) for number in range(1, 5)]
     st.integers(2, 5),
     st.sets(st.integers(0, 1)),
 )
-def test_each_stage_is_built_once_on_its_shape_and_within_the_cluster(
-    tmp_path_factory, shapes, gpus, unlucky
+def test_each_stage_is_built_once_on_its_group_spec_and_within_the_cluster(
+    tmp_path_factory, specs, gpus, unlucky
 ):
     cluster = Cluster(tmp_path_factory.getbasetemp() / "empty", gpus, unlucky)
-    requests = [request(shape, number) for number, shape in enumerate(shapes, 1)]
+    requests = [request(spec, number) for number, spec in enumerate(specs, 1)]
     artifacts = cluster.build(requests)
     assert sorted(r.key for r in cluster.taken) == sorted(r.key for r in requests)
-    assert all(shape in (None, Shape(**a.result)) for shape, a in zip(shapes, artifacts, strict=True))
+    assert all(spec in (None, GroupSpec(**a.result)) for spec, a in zip(specs, artifacts, strict=True))
     assert cluster.most <= gpus
 
 
@@ -100,7 +100,7 @@ def test_small_stages_fill_every_gpu(tmp_path):
 
 
 def test_an_endless_stream_of_small_stages_does_not_starve_a_large_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(module, "STARVATION_SECONDS", 0.05)
     cluster, numbers, large = Cluster(tmp_path, 2), itertools.count(1), request(LARGE, 1)
 
     async def stream():
@@ -112,17 +112,17 @@ def test_an_endless_stream_of_small_stages_does_not_starve_a_large_one(tmp_path,
         return await cluster.coordinator.build([large])
 
     [artifact], *_ = cluster.run(later(), stream(), stream(), stream())
-    assert (Shape(**artifact.result), cluster.most) == (LARGE, 2)
+    assert (GroupSpec(**artifact.result), cluster.most) == (LARGE, 2)
     assert cluster.started[:5] == [*[SMALL] * 4, LARGE]
 
 
 def test_a_stage_waits_for_a_cluster_that_is_yet_to_grow_and_holds_up_no_other(tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(module, "STARVATION_SECONDS", 0)
     cluster = Cluster(tmp_path, 1)
 
     async def grow():
         await cluster.coordinator.build(FOUR)
-        while (await cluster.coordinator.status(cluster.capacity)).unserved != [LARGE]:
+        while (await cluster.coordinator.status(cluster.capacity)).unplaced != [LARGE]:
             await asyncio.sleep(0)
         assert LARGE not in cluster.started
         await cluster.coordinator.status(Capacity([{"GPU": 1}] * 3))
@@ -137,14 +137,14 @@ def test_with_no_group_every_stage_fails_and_nothing_waits(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("advances", "state", "starts"), [(False, "failed", ATTEMPTS), (True, "complete", 9)]
+    ("advances", "state", "starts"), [(False, "failed", MAX_ATTEMPTS), (True, "complete", 9)]
 )
 def test_a_stage_that_keeps_killing_its_worker_fails_alone_unless_it_advances(
     tmp_path, advances, state, starts
 ):
     async def work(coordinator, number, request):
         if request == FOUR[1] and (tries := cluster.taken.count(request)) < 9:
-            await coordinator.report(number, Running(request.key, 1, 100 - tries * advances))
+            await coordinator.report_progress(number, Running(request.key, 1, 100 - tries * advances))
             raise RuntimeError
 
     cluster = Cluster(tmp_path, 1, work=work)
@@ -176,11 +176,11 @@ def test_a_stage_is_stopped_only_for_those_who_would_have_it_stopped(tmp_path, j
             asked.append(asyncio.create_task(coordinator.build([Request(spec)])))
             await asyncio.sleep(0)
 
-    async def launch(number, shape, avoided):
-        while request := await coordinator.take(number):
+    async def launch(number, spec, avoided):
+        while request := await coordinator.next_request(number):
             taken.append(request)
             await join("before")
-            state = "complete" if await coordinator.judge(number, [50], 10) else "pruned"
+            state = "complete" if await coordinator.should_continue(number, [50], 10) else "pruned"
             await join("after")
             await coordinator.finish(number, request.artifact(state=state, curves={"val_error": [50]}))
 
@@ -190,20 +190,23 @@ def test_a_stage_is_stopped_only_for_those_who_would_have_it_stopped(tmp_path, j
         await coordinator.close()
         return [artifact.state for artifact in artifacts]
 
-    coordinator = Coordinator(Home.open(tmp_path).store("a"), SHAPES, Capacity([{"GPU": 1}]), launch, halving)
+    coordinator = Coordinator(Home.open(tmp_path).store("a"), SPECS, Capacity([{"GPU": 1}]), launch, halving)
     assert (asyncio.run(asyncio.wait_for(main(), 30)), len(taken)) == (states, starts)
 
 
 @pytest.mark.parametrize("working", [[], ["good"]])
 def test_nodes_whose_gpus_are_refused_are_avoided_however_many_they_are(tmp_path, working):
     class WithFaultyNodes(Cluster):
-        async def launch(self, number, shape, avoided):
+        async def launch(self, number, spec, avoided):
             if (node := next(node for node in nodes if node not in avoided)) not in working:
-                await self.coordinator.refuse(number, node, f"{node} has an old driver")
+                await self.coordinator.report_gpu_fault(number, node, f"{node} has an old driver")
                 raise RuntimeError
-            await super().launch(number, shape, avoided)
+            await super().launch(number, spec, avoided)
 
-    nodes, cluster = [*(f"bad{n}" for n in range(ATTEMPTS + 1)), *working], WithFaultyNodes(tmp_path, gpus=1)
+    nodes, cluster = (
+        [*(f"bad{n}" for n in range(MAX_ATTEMPTS + 1)), *working],
+        WithFaultyNodes(tmp_path, gpus=1),
+    )
 
     async def ask():
         await cluster.coordinator.status(capacity := Capacity([{"GPU": 1}] * len(nodes), nodes))
@@ -211,5 +214,5 @@ def test_nodes_whose_gpus_are_refused_are_avoided_however_many_they_are(tmp_path
         return artifact, await cluster.coordinator.status(capacity)
 
     [(artifact, status)] = cluster.run(ask())
-    assert len(status.refusals) == ATTEMPTS + 1
+    assert len(status.gpu_faults) == MAX_ATTEMPTS + 1
     assert artifact.cause == (None if working else "no worker could start: bad3 has an old driver")

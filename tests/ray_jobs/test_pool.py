@@ -14,9 +14,9 @@ import torch
 from hdcnn_core.backbones import Architecture
 from hdcnn_core.training.schedule import Schedule
 from ray_jobs.api import run
-from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
+from ray_jobs.cluster.capacity import Capacity, GroupSpec, GroupSpecs
 from ray_jobs.cluster.connection import disconnect, start_local
-from ray_jobs.execution.group import _OwnRendezvous
+from ray_jobs.execution.group import _NoRendezvous
 from ray_jobs.execution.pool import worker_pool
 from ray_jobs.ray_internals import HEALTH_CHECK_VARIABLE, make_trainer
 from sweeps.config.search_settings import EarlyStopping
@@ -26,7 +26,7 @@ from sweeps.search.halving import SuccessiveHalving
 from sweeps.sources.data import open_subsets
 from sweeps.stages.base import BaseStage
 from sweeps.stages.depth import DepthStage
-from tests.ray_jobs.logical_gpus import TrustingProbe
+from tests.ray_jobs.logical_gpus import TrustingNodeCheck
 from tests.ray_jobs.process import bare_environment, eventually
 from tests.sweeps.inline import built, manifests, searched, small, states
 
@@ -34,10 +34,10 @@ pytestmark = pytest.mark.slow
 SMALL = ("data.per_class=40", "base={epochs: 2, batch_size: 32}", "fine.epochs=1")
 
 
-def pool_on(home, shape=Shape(gpus=1)):  # noqa: B008
-    probe = TrustingProbe.laid(small(), home.kept("small") / "scratch")
+def pool_on(home, spec=GroupSpec(gpus=1)):  # noqa: B008
+    node_check = TrustingNodeCheck.create(small(), home.kept("small") / "scratch")
     return worker_pool(
-        home.store("small"), Shapes({"default": shape}), probe, SuccessiveHalving(EarlyStopping())
+        home.store("small"), GroupSpecs({"default": spec}), node_check, SuccessiveHalving(EarlyStopping())
     )
 
 
@@ -45,7 +45,7 @@ def pool_on(home, shape=Shape(gpus=1)):  # noqa: B008
 def capacity(tmp_path_factory, forks):
     guarded = bare_environment(tmp_path_factory.mktemp("pool"))
     variables = forks | {name: guarded[name] for name in ("PYTHONPATH", "CALLS_LOG")}
-    with patch.dict(os.environ, variables), patch("ray_jobs.execution.driver.Probe", TrustingProbe):
+    with patch.dict(os.environ, variables), patch("ray_jobs.execution.driver.NodeCheck", TrustingNodeCheck):
         start_local(num_cpus=2, num_gpus=torch.cuda.device_count() or 2)
         yield Capacity.of(ray.nodes())
         disconnect()
@@ -91,8 +91,9 @@ def test_requests_at_the_same_moment_are_joined_and_survive_their_workers_death(
     with (
         pool_on(Home.open(tmp_path)) as pool,
         ThreadPoolExecutor(8) as threads,
+        pool.runner() as build,
     ):
-        answers = [threads.submit(pool.build, [request, request]) for _ in range(8)]
+        answers = [threads.submit(build, [request, request]) for _ in range(8)]
         running = eventually(lambda: pool.status(capacity).running, 240)
         assert len(running) == 1
         [worker] = [
@@ -118,7 +119,7 @@ def test_without_rays_private_trainer_the_public_one_runs_a_group(capacity, tmp_
         private = "ray.train.v2.api.data_parallel_trainer"
         missing.setattr(f"{private}.tag_train_v2_trainer", lambda trainer: None)  # which imports it too
         missing.setitem(sys.modules, private, None)
-        trainer = make_trainer(train, _OwnRendezvous(), run_config=RunConfig("public", str(tmp_path)))
+        trainer = make_trainer(train, _NoRendezvous(), run_config=RunConfig("public", str(tmp_path)))
     assert isinstance(trainer, TorchTrainer)
     trainer.fit()
     assert (tmp_path / "joined").read_text() == "False"  # Train opened no rendezvous port of its own
@@ -126,7 +127,7 @@ def test_without_rays_private_trainer_the_public_one_runs_a_group(capacity, tmp_
 
 def test_a_thread_that_waits_for_a_stage_is_let_go_when_the_run_ends(capacity, tmp_path):
     request = Request(DepthStage(model=Architecture("tiny", True, 0)))
-    with ThreadPoolExecutor(1) as thread, pool_on(Home.open(tmp_path), Shape(cpus=99)) as pool:
+    with ThreadPoolExecutor(1) as thread, pool_on(Home.open(tmp_path), GroupSpec(cpus=99)) as pool:
         with pool.runner() as build:
             waiting = thread.submit(build, [request])
             assert eventually(lambda: pool.status(capacity).queued, 60)
@@ -139,7 +140,7 @@ def test_a_group_that_is_still_starting_when_the_run_ends_gives_its_resources_ba
     monkeypatch.setattr("ray_jobs.execution.pool.CLOSING_SECONDS", 0)
     with pool_on(Home.open(tmp_path)) as pool:
         assert eventually(reserved, 90)
-    assert eventually(lambda: not pool.alive() and not reserved(), 90)
+    assert eventually(lambda: not pool.is_alive() and not reserved(), 90)
 
 
 def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp_path, capfd):
@@ -150,7 +151,7 @@ def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp
     assert "trials" not in capfd.readouterr().out
     assert eventually(lambda: not reserved(), 60)
     resources = {"CPU": 1, "GPU": 1}
-    everything = ray.util.placement_group([resources] * min(2, capacity.count(Shape(gpus=1))))
+    everything = ray.util.placement_group([resources] * min(2, capacity.count(GroupSpec(gpus=1))))
     assert everything.wait(60)
     ray.util.remove_placement_group(everything)
 
@@ -158,7 +159,7 @@ def test_the_api_uses_the_callers_ray_and_gives_its_resources_back(capacity, tmp
 def test_a_spent_budget_ends_the_search_with_the_trials_that_had_begun(capacity, tmp_path):
     results = run("quickstart", [*SMALL, "pq=null", "search.budget=1s"], home=tmp_path)
     assert (list(results.states), results.problems) == (["complete"], [])
-    assert len(searched(results)) <= 2 * capacity.count(Shape(gpus=1))
+    assert len(searched(results)) <= 2 * capacity.count(GroupSpec(gpus=1))
 
 
 def test_two_workers_stop_the_nets_that_fall_behind(capacity, tmp_path):

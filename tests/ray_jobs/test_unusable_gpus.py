@@ -26,16 +26,16 @@ def test_a_local_run_uses_every_core_in_place_of_such_a_gpu_and_says_why(tmp_pat
     path = [write_files(tmp_path / "site", INTEL_DRIVER)]
     run = Command(tmp_path, "run", *FLAT, path=path, **forks, **NO_CUDA)
     assert run.wait() == 0, run.err
-    shape = Capacity([{"CPU": cpu_count()}]).shape(Workers(), on_gpus=False)
+    spec = Capacity([{"CPU": cpu_count()}]).resolve(Workers(), on_gpus=False)
     assert re.search(r"GPU 0 is not used: torch \S+ (cannot run on it|is built without CUDA)", run.err)
-    assert f"resources.default: {shape}," in run.err
+    assert f"resources.default: {spec}," in run.err
     [base] = manifests(tmp_path / "home", "base")
-    assert f"CPU, {shape.cpus} threads" in base.hardware
+    assert f"CPU, {spec.cpus} threads" in base.hardware
 
     plan = Command(tmp_path, "plan", *FLAT, "seed=1", path=path, **forks, **NO_CUDA)
     assert plan.wait() == 0, plan.err
     assert "GPU 0 is not used" in plan.out
-    assert f"CPU, {shape.cpus} threads" in plan.out
+    assert f"CPU, {spec.cpus} threads" in plan.out
 
 
 def test_torch_is_not_started_where_ray_counts_no_gpu(tmp_path):

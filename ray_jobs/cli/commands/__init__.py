@@ -1,6 +1,6 @@
-"""One module a command, with `arguments(parser)`, and `main(arguments)`, which gives the exit code.
+"""One module per command, with `arguments(parser)` and `main(args)`, which returns the exit code.
 
-Each imports what it needs in `main`, so that help and refusals are quick.
+Each imports what it needs in `main`, so that help and errors are quick.
 """
 
 from argparse import ArgumentParser

@@ -3,7 +3,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from ray_jobs.cli.commands import DONE
-from ray_jobs.cli.description import lines
+from ray_jobs.cli.data_text import description_lines
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -14,10 +14,10 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print all of it, as JSON")
 
 
-def main(given: Namespace) -> int:
+def main(args: Namespace) -> int:
     from sweeps.commands.describe import describe
 
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    found = describe(given.source, home=given.home, group=given.group)
-    print(json.dumps(found) if given.json else "\n".join(lines(found)))
+    found = describe(args.source, home=args.home, group=args.group)
+    print(json.dumps(found) if args.json else "\n".join(description_lines(found)))
     return DONE

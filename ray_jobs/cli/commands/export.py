@@ -14,12 +14,12 @@ def arguments(parser: ArgumentParser) -> None:
     project_argument(parser)
 
 
-def main(given: Namespace) -> int:
+def main(args: Namespace) -> int:
     from sweeps.commands.export import export
     from sweeps.config.search_settings import SearchSettings
 
-    options = {"trial": given.trial, "onnx": given.onnx, "home": given.home, "project": given.project}
-    origin = export(given.name, given.out, **options).origin
+    options = {"trial": args.trial, "onnx": args.onnx, "home": args.home, "project": args.project}
+    origin = export(args.name, args.out, **options).origin
     metrics, known = origin["metrics"], SearchSettings.metrics
     asked = {part: [name for name in names if name in known] for part, names in origin["search"].items()}
     search = SearchSettings(objectives=(*asked["objectives"], *asked["constraints"], "val_error"))
@@ -31,5 +31,5 @@ def main(given: Namespace) -> int:
         else f"trial {origin['trial']}"
     )
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    print(f"{given.out} holds {model} of {given.name}: {figures}")
+    print(f"{args.out} holds {model} of {args.name}: {figures}")
     return DONE

@@ -18,18 +18,18 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--hours", type=float, metavar="H", help="spare anything newer (default: 24)")
 
 
-def main(given: Namespace) -> int:
+def main(args: Namespace) -> int:
     from rich.filesize import decimal
 
     from sweeps.commands.gc.collector import HOURS, gc
 
-    found = gc(home=given.home, free=given.yes, hours=HOURS if given.hours is None else given.hours)
+    found = gc(home=args.home, free=args.yes, hours=HOURS if args.hours is None else args.hours)
     for kind, words in KINDS.items():
         if sizes := [entry.size for entry in found.entries if entry.kind == kind]:
             print(f"{decimal(sum(sizes)):>10}  {words} ({len(sizes):,})")
     if not found.entries:
         print("Nothing to free.")
-    elif given.yes:
+    elif args.yes:
         print(f"Freed {decimal(found.bytes)}.")
     else:
         print(f"{decimal(found.bytes)} can be freed; add --yes to do it.")

@@ -11,16 +11,16 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="FILE", help="default: the source's name, with .yaml")
 
 
-def main(given: Namespace) -> int:
+def main(args: Namespace) -> int:
     from ray_jobs.cli.console import Printer
     from sweeps.commands.init.writing import init
 
-    path = str(init(given.source, out=given.out, home=given.home))
+    path = str(init(args.source, out=args.out, home=args.home))
     rest = shlex.join(
-        [f"./{path}" if path.startswith("-") else path, *["--home", given.home] * bool(given.home)]
+        [f"./{path}" if path.startswith("-") else path, *["--home", args.home] * bool(args.home)]
     )
-    page = Printer()
-    page.say(f"Wrote {path}. To see its time and disk, and to run it:")
+    printer = Printer()
+    printer.say(f"Wrote {path}. To see its time and disk, and to run it:")
     for command in ("plan", "run"):
-        page.say(f"  hdsweep {command} {rest}")
+        printer.say(f"  hdsweep {command} {rest}")
     return DONE

@@ -8,8 +8,8 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--schema", action="store_true", help="print the JSON Schema of sweep files instead")
 
 
-def main(given: Namespace) -> int:
-    if given.schema:
+def main(args: Namespace) -> int:
+    if args.schema:
         from sweeps.commands.schema import schema
 
         print(json.dumps(schema(), indent=1))
@@ -17,11 +17,11 @@ def main(given: Namespace) -> int:
     from ray_jobs.cli.console import Printer
     from sweeps.commands.catalogue import catalogue
 
-    page, found = Printer(), catalogue()
-    page.say(f"Sweeps, for hdsweep run NAME, or to copy from {found.folder}:")
-    page.table(("name", "purpose"), found.sweeps.items(), numeric=False)
-    page.say(f"Backbones, for model.backbone: {', '.join(found.backbones)}")
-    page.say("  or timm/NAME, torchvision/NAME, or your own as module:function")
-    page.say(f"Data sets, for data.source: {', '.join(found.data_sets)}")
-    page.say("  or your own folder, archive, CSV or Parquet")
+    printer, found = Printer(), catalogue()
+    printer.say(f"Sweeps, for hdsweep run NAME, or to copy from {found.folder}:")
+    printer.table(("name", "purpose"), found.sweeps.items(), numeric=False)
+    printer.say(f"Backbones, for model.backbone: {', '.join(found.backbones)}")
+    printer.say("  or timm/NAME, torchvision/NAME, or your own as module:function")
+    printer.say(f"Data sets, for data.source: {', '.join(found.data_sets)}")
+    printer.say("  or your own folder, archive, CSV or Parquet")
     return DONE

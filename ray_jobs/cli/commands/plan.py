@@ -13,11 +13,11 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print all of it, as JSON")
 
 
-def main(given: Namespace) -> int:
+def main(args: Namespace) -> int:
     from ray_jobs.planning import plan
 
-    found = plan(given.sweep, given.overrides, home=given.home, workers=given.workers)
-    if given.json:
+    found = plan(args.sweep, args.overrides, home=args.home, workers=args.workers)
+    if args.json:
         print(json.dumps(asdict(found)))
     else:
         from ray_jobs.cli.plan_text import print_plan

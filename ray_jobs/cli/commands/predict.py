@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from hdcnn_core.errors import InputError
 from ray_jobs.cli.commands import DONE, SOME_FAILED
-from ray_jobs.cli.description import printable
+from ray_jobs.text import printable
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -21,10 +21,10 @@ def arguments(parser: ArgumentParser) -> None:
     )
 
 
-def main(given: Namespace) -> int:
+def main(args: Namespace) -> int:
     from hdcnn_core.deploy import Unreadable, predict, table
 
-    answers = predict(given.model, given.paths, precision=given.precision, trust_code=given.trust_code)
+    answers = predict(args.model, args.paths, precision=args.precision, trust_code=args.trust_code)
     out, classified, unreadable = sys.stdout.buffer, 0, 0
     try:
         for answer in answers:
@@ -35,7 +35,7 @@ def main(given: Namespace) -> int:
                 out.write(table.HEADER * (not classified) + table.line(answer))
                 out.flush()
                 classified += 1
-    except BrokenPipeError:  # the reader has had enough, as `head` does
+    except BrokenPipeError:  # the reader closed the pipe, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), out.fileno())  # or Python's last flush would complain
         return 128 + signal.SIGPIPE
     if not classified:

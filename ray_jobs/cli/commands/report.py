@@ -13,8 +13,8 @@ def arguments(parser: ArgumentParser) -> None:
     project_argument(parser)
 
 
-def main(given: Namespace) -> int:
+def main(args: Namespace) -> int:
     from sweeps.report import write_report
 
-    print(write_report(*given.names, home=given.home, out=given.out, project=given.project))
+    print(write_report(*args.names, home=args.home, out=args.out, project=args.project))
     return DONE

@@ -8,13 +8,13 @@ def arguments(parser: ArgumentParser) -> None:
     sweep_arguments(parser)
 
 
-def main(given: Namespace) -> int:
+def main(args: Namespace) -> int:
     from ray_jobs.ray_internals import AUTO_CONNECT_VARIABLE
 
     os.environ[AUTO_CONNECT_VARIABLE] = "0"  # Ray reads it on import
     from ray_jobs.running import run
 
-    results = run(given.sweep, given.overrides, home=given.home, quiet=False)
+    results = run(args.sweep, args.overrides, home=args.home, quiet=False)
     if not results.states["complete"]:
         return FAILED
     if results.states["failed"]:

@@ -10,14 +10,14 @@ def arguments(parser: ArgumentParser) -> None:
     project_argument(parser)
 
 
-def main(given: Namespace) -> int:
+def main(args: Namespace) -> int:
     from ray_jobs.cli.status_text import as_json, print_status, print_statuses
     from sweeps.commands.status import status, statuses
 
-    if given.name is None:
-        every = statuses(home=given.home)
-        print(json.dumps([as_json(one) for one in every])) if given.json else print_statuses(every)
+    if args.name is None:
+        every = statuses(home=args.home)
+        print(json.dumps([as_json(one) for one in every])) if args.json else print_statuses(every)
     else:
-        one = status(given.name, home=given.home, project=given.project)
-        print(json.dumps(as_json(one) | {"trials": one.trials})) if given.json else print_status(one)
+        one = status(args.name, home=args.home, project=args.project)
+        print(json.dumps(as_json(one) | {"trials": one.trials})) if args.json else print_status(one)
     return DONE

@@ -7,8 +7,8 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--port", type=int, default=5000, help="default: %(default)s")
 
 
-def main(given: Namespace) -> int:
+def main(args: Namespace) -> int:
     from ray_jobs.cli.ui import serve
 
-    serve(given.home, given.port)
+    serve(args.home, args.port)
     return DONE

@@ -9,31 +9,34 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from ray_jobs.cli.console import Printer, Redraw
-from ray_jobs.cli.description import duration, some
-from ray_jobs.cluster.capacity import Capacity, Shape, Shapes
+from ray_jobs.cli.status_text import stage_progress
+from ray_jobs.cluster.capacity import Capacity, GroupSpec, GroupSpecs
+from ray_jobs.text import short_list
 from sweeps.config.recipes import RECIPES
 from sweeps.engine.store import stage_of
+from sweeps.formats import duration
 from sweeps.results.ranking import rank
 from sweeps.run.progress import Progress
 from sweeps.run.sweep_run import SweepRun
 from sweeps.sources.preprocessing import preprocessing_notes
 
 LINE_SECONDS = (5, 60)
-"""The least and the most time between plain lines. It grows with the time that has passed."""
+"""The shortest and longest interval between plain progress lines. It grows with the elapsed time."""
 STAGES_SHOWN = 8
 
 
-class Terminal:
+class ProgressDisplay:
     def __init__(self, screen: TextIO, quiet: bool) -> None:
         self._printer = Printer(screen, quiet)
         self._redraw: Redraw | None = None
         self._started, self._next_line = time.monotonic(), 0.0
-        self._awaited = set[Shape]()
+        self._awaited = set[GroupSpec]()
 
     def say(self, line: str) -> None:
         self._printer.say(line)
 
-    def introduce(self, run: SweepRun) -> None:
+    def announce(self, run: SweepRun) -> None:
+        """Print what data the run has, and how many trials are left."""
         augmented = list(run.sweep.extremes("augment")) if "augment" in run.sweep.study.sections else []
         for section, data in run.sources.data.items():
             splits = ", ".join(
@@ -49,15 +52,13 @@ class Terminal:
                 )
             if shared := data.result.get("groups_across_splits"):
                 self.say(
-                    f"{shared:,} groups lie in several of the source's own splits, which flatters its scores"
+                    f"{shared:,} groups are in several of the source's splits, so the errors are optimistic"
                 )
         for source, files in run.sources.left_out.items():
             if files:
-                self.say(f"{source}: {len(files):,} file(s) are no part of the data: {some(files, 3)}")
-        outcomes, screens = (
-            (t.record.outcome for t in run.records.trials.values()),
-            run.sweep.sampler == "screen",
-        )
+                self.say(f"{source}: {len(files):,} file(s) are not part of the data: {short_list(files, 3)}")
+        outcomes = [trial.record.outcome for trial in run.records.trials.values()]
+        screens = run.sweep.sampler == "screen"
         done = sum(o.is_settled(run.sweep.search) or (screens and o.screened_out) for o in outcomes)
         more = " at first" if run.wanted and run.sweep.sampler_class.in_rounds else ""
         self.say(f"{run.wanted} trials to run{more} ({run.sweep.sampler}), {done} already done")
@@ -71,17 +72,17 @@ class Terminal:
                 "they are kept, and left out"
             )
 
-    def place(self, shapes: Shapes, capacity: Capacity) -> None:
-        for stage, shape in shapes.by_stage.items():
-            room = f"{count} at a time" if (count := capacity.count(shape)) else "once the cluster has grown"
-            self.say(f"resources.{stage}: {shape}, {room}")
+    def announce_resources(self, specs: GroupSpecs, capacity: Capacity) -> None:
+        for stage, spec in specs.by_stage.items():
+            room = f"{count} at a time" if (count := capacity.count(spec)) else "once the cluster has grown"
+            self.say(f"resources.{stage}: {spec}, {room}")
 
-    def await_room(self, shapes: set[Shape]) -> None:
-        for shape in shapes - self._awaited:
-            self.say(f"waiting for the cluster to have room for {shape}")
-        self._awaited = shapes
+    def announce_waiting(self, specs: set[GroupSpec]) -> None:
+        for spec in specs - self._awaited:
+            self.say(f"waiting for the cluster to have room for {spec}")
+        self._awaited = specs
 
-    def mention_repairs(self, run: SweepRun) -> None:
+    def announce_repairs(self, run: SweepRun) -> None:
         if count := len(run.finalizer.broken):
             self.say(f"stored files of {count} finished trial(s) are damaged or gone, and will be rebuilt")
 
@@ -91,22 +92,17 @@ class Terminal:
             yield
 
     def show(self, run: SweepRun, status: Progress) -> None:
+        """Redraw the display, or print a plain line if one is due."""
         elapsed, left = time.monotonic() - self._started, status.seconds_left
         notes = [f"{run.finished}/{run.wanted}", f"{duration(elapsed)} so far"]
         notes.append("estimating the time left" if left is None else f"about {duration(left)} left")
         if not run.sweep.per and (ranked := rank(list(run.records.trials.values()), run.sweep.search)):
             first = run.sweep.search.objectives[0]
-            notes.append(
-                f"best {run.sweep.search.metrics[first].phrase(ranked[0].record.outcome.metrics[first])}"
-            )
+            best = ranked[0].record.outcome.metrics[first]
+            notes.append(f"best {run.sweep.search.metrics[first].phrase(best)}")
         rows = [("trials", run.finished, run.wanted, ", ".join(notes))]
         for stage in status.running[:STAGES_SHOWN]:
-            note = (
-                f"{stage.done / stage.total:.0%}, {duration(stage.seconds_left)} left"
-                if stage.done
-                else "begun"
-            )
-            rows.append((stage_of(stage.key), stage.done, stage.total, note))
+            rows.append((stage_of(stage.key), stage.done, stage.total, stage_progress(stage)))
 
         if self._redraw:
             table = Table.grid(padding=(0, 1))
