@@ -19,19 +19,19 @@ def fingerprint(value: Any) -> str:
 
 
 def text(value: Any) -> str:
-    """A value as one would write it in a sweep file."""
+    """Return a value as one would write it in a sweep file."""
     return value if isinstance(value, str) else canonical(value)
 
 
 def brief(value: Any) -> str:
-    """A value for people to read, where room is short."""
+    """Return a short form of a value, for a table or a label."""
     if isinstance(value, dict):
         return ",".join(f"{name}={brief(inner)}" for name, inner in value.items())
     return f"{value:.4g}" if isinstance(value, float) else text(value)
 
 
 def short_names(names: Collection[str]) -> list[str]:
-    """K for hierarchy.K: the paper's symbols need no section."""
+    """Shorten hierarchy.K to K: the paper's symbols need no section."""
     return [re.sub(r"^(hierarchy\.|gating\.|model\.(?=head$|backbone$))", "", name) for name in names]
 
 
@@ -40,14 +40,14 @@ def within(name: str, section: str) -> bool:
 
 
 def lookup(tree: Any, name: str) -> Any:
-    """The value at `name`; null where its section is null."""
+    """Return the value at `name`, or None if its section is None."""
     for part in name.split("."):
         tree = tree.get(part) if tree is not None else None
     return tree
 
 
 def assign(tree: Any, name: str, value: Any) -> dict[str, Any]:
-    """A copy of `tree` with `value` at `name`. A mapping is merged into the mapping that was there."""
+    """Return a copy of `tree` with `value` at `name`. A mapping is merged into the mapping that was there."""
     copy = dict(tree) if isinstance(tree, Mapping) else {}
     head, _, rest = name.partition(".")
     if rest:

@@ -43,7 +43,7 @@ def overlay(tree: Tree, name: str, value: Any) -> Tree:
 
 
 def without_length(tree: Tree, name: str, value: Any) -> Tree:
-    """If this value gives a section its length, the tree without the length that the section had."""
+    """Return the tree without the section's old length, if this value sets a new one."""
     section, _, field = name.partition(".")
     given = {field: value} if field else value
     if isinstance(given, dict) and isinstance(tree.get(section), dict) and any(map(given.get, LENGTHS)):
@@ -52,7 +52,7 @@ def without_length(tree: Tree, name: str, value: Any) -> Tree:
 
 
 def pinned_recipes(sweep: Folder) -> Recipes:
-    """A sweep keeps the defaults that it began with, so that an upgrade does not set its trials aside."""
+    """Return and save the defaults that a sweep began with, so that its trials survive an upgrade."""
     recipes = stored_recipes(sweep) or RECIPES
     sweep.save(PIN, RootModel[Recipes](recipes))
     return recipes

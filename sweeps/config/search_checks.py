@@ -34,7 +34,7 @@ def check_by_error_alone(search: SearchSettings, subject: str) -> None:
 
 
 def _per(study: Study, search: SearchSettings, space: Space) -> tuple[str, ...]:
-    """A name stands for the dimensions that contain it or lie in it. One that is not swept has no effect."""
+    """Return the swept dimensions that contain a name in `search.per`, or lie within one."""
     names, fields = study.per if search.per is None else search.per, trial_fields(study)
     for name in names:
         if name not in fields:

@@ -39,7 +39,7 @@ class Choices(_Listed):
         return self.values.index(value) if value in self.values else None
 
     def matches(self, value: Any) -> list[Any]:
-        """The values that may have led to this setting. A listed section gives only some of its fields."""
+        """Return the values that may have led to this setting. A listed section gives only some of its fields."""
         if isinstance(value, dict):
             return [v for v in self.values if isinstance(v, dict) and all(v[f] == value.get(f) for f in v)]
         return [value] if value in self.values else []
@@ -135,7 +135,7 @@ def _log_uniform(random: Random, low: float, high: float) -> float:
 
 
 def ends(dimension: Dimension) -> list[Any]:
-    """The values that, if they are all valid, make the whole dimension valid."""
+    """Return the values that, if they are all valid, make the whole dimension valid."""
     if isinstance(dimension, Interval):
         return [dimension.low, dimension.high]
     if isinstance(dimension, Heads):
@@ -160,18 +160,18 @@ class Space:
         return Space({name: dimension for name, dimension in self.dimensions.items() if name in names})
 
     def grid(self) -> dict[str, range]:
-        """The codes of each dimension that a grid can visit."""
+        """Return the codes of each dimension that a grid can visit."""
         return {name: d.codes for name, d in self.dimensions.items() if isinstance(d, _Listed)}
 
     def point(self, codes: dict[str, Any]) -> Point:
         return {name: dimension.value(codes[name]) for name, dimension in self.dimensions.items()}
 
     def codes(self, point: Point) -> dict[str, Any]:
-        """Null for each value that lies outside its dimension."""
+        """Return each value's code, or None where it lies outside its dimension."""
         return {name: dimension.code(point[name]) for name, dimension in self.dimensions.items()}
 
     def points(self) -> Iterator[Point]:
-        """All points of a space that is a grid."""
+        """Yield all points of a space that is a grid."""
         grid = self.grid()
         return (
             self.point(dict(zip(grid, codes, strict=True))) for codes in itertools.product(*grid.values())

@@ -81,7 +81,7 @@ def _from_file(sweep: str | Path) -> dict[str, Any]:
 
 
 def _parse(content: str, origin: str) -> Any:
-    """YAML 1.2, in which 1e-3 is a number, no is text, and a repeated key is an error."""
+    """Parse YAML 1.2, in which 1e-3 is a number, no is text, and a repeated key is an error."""
     try:
         check_limits(YAML(typ="safe", pure=True).parse(content), origin)
         return YAML(typ="safe", pure=True).load(content)
@@ -139,7 +139,7 @@ def _override(raw: dict[str, Any], override: str) -> dict[str, Any]:
 
 
 def _all_leave_out(entry: Any, fields: Sequence[str]) -> bool:
-    """Whether each listed value of a section would keep fixed values of these fields."""
+    """True if no listed value of a section sets any of these fields."""
     return isinstance(entry, list) and all(
         isinstance(value, dict) and value.keys().isdisjoint(fields) for value in entry
     )

@@ -1,4 +1,4 @@
-"""Turns pydantic's findings into lines that name the field and the remedy."""
+"""Turns pydantic's errors into lines that name the field and the remedy."""
 
 import reprlib
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,7 @@ def validate[M: BaseModel](model: type[M], raw: Any, prefix: str = "") -> M:
 
 
 def field_names(model: type[BaseModel]) -> Iterator[str]:
-    """Every dotted name, sections included."""
+    """Yield every dotted name, sections included."""
     for attribute, field in model.model_fields.items():
         yield (name := field.alias or attribute)
         for kind in (field.annotation, *get_args(field.annotation)):
@@ -52,7 +52,7 @@ def field_names(model: type[BaseModel]) -> Iterator[str]:
 
 
 def unknown_field(name: str, known: Sequence[str]) -> str:
-    """The remedy: a field of that name in another section, or else the nearest name in its own."""
+    """Suggest a field of that name in another section, or else the nearest name in its own."""
     section, _, last = name.rpartition(".")
     siblings = [other.rpartition(".")[2] for other in known if other.rpartition(".")[0] == section]
     elsewhere = [other for other in known if other.endswith(f".{last}")]
@@ -63,7 +63,7 @@ def unknown_field(name: str, known: Sequence[str]) -> str:
 
 
 def _field(finding: ErrorDetails, known: Sequence[str]) -> str:
-    """Pydantic's location, without the list positions and union members that it appends."""
+    """Return pydantic's location, without the list positions and union members that it appends."""
     parts = [str(part) for part in finding["loc"]]
     if finding["type"] not in ("extra_forbidden", "invalid_key"):
         while parts and ".".join(parts) not in known:

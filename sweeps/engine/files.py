@@ -36,7 +36,7 @@ class Folder:
         return type(self)(self.system, f"{self.path}/{name}")
 
     def size(self, name: str) -> int | None:
-        """Null where there is no such file."""
+        """Return a file's size, or None if it does not exist."""
         size: int | None = self.system.get_file_info(f"{self.path}/{name}").size
         return size
 
@@ -55,7 +55,7 @@ class Folder:
         return content
 
     def room(self) -> float:
-        """Free bytes."""
+        """Return the free bytes."""
         if not self.is_local:
             return math.inf
         self.system.create_dir(self.path)
@@ -92,7 +92,7 @@ class Folder:
         self.write(name, model.model_dump_json().encode())
 
     def delete(self, name: str) -> None:
-        """It is no error if it is already gone."""
+        """Delete a file, if it exists."""
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             self.system.delete_file(f"{self.path}/{name}")
 

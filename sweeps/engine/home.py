@@ -55,22 +55,22 @@ class Home:
         return folder.is_local == self.root.is_local and path.is_relative_to(self.root.path)
 
     def sweep(self, name: str) -> Path:
-        """The sweep's folder on this machine."""
+        """Return the sweep's folder on this machine."""
         return self.path / "sweeps" / name
 
     def kept(self, name: str) -> Folder:
-        """The sweep's folder in the home."""
+        """Return the sweep's folder in the home."""
         return self.root / "sweeps" / name
 
     def store(self, sweep: str | None = None) -> Store:
-        """Without a sweep, nothing is pinned."""
+        """Return the store as this sweep sees it. Without a sweep, nothing is pinned."""
         root = self.root / "store"
         own = self.kept(sweep) if sweep else root
         return Store(root, own / ("pins" if sweep else "manifests"), own / "checkpoints")
 
     @contextmanager
     def lock(self, sweep: str) -> Iterator[None]:
-        """One driver a sweep. The system frees the lock however the process ends."""
+        """Allow one driver per sweep. The system frees the lock however the process ends."""
         try:
             held = FileLock(self.sweep(sweep) / ".lock").acquire(blocking=False)
         except Timeout:

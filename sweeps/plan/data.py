@@ -65,7 +65,7 @@ def _stored_with_other_options(subset: Subset, store: Store) -> Artifact | None:
 
 
 def _splits(subset: Subset, rows: dict[str, Indices]) -> tuple[Indices, dict[str, Indices]]:
-    """The labels, and each split's rows, as if no two images were alike."""
+    """Return the labels, and each split's rows, as if no two images were alike."""
     found = subset.source.labels()
     labels = np.searchsorted(subset.classes, np.concatenate([found[split][rows[split]] for split in rows]))
     hashes = [row.to_bytes(4) for row in range(len(labels))]

@@ -1,4 +1,4 @@
-"""The home as a sweep would find it, in a form that cannot be changed."""
+"""A read-only view of a home, for dry runs."""
 
 import math
 
@@ -8,10 +8,10 @@ from sweeps.engine.home import Home
 
 class _Dry(Folder):
     def write(self, name: str, content: bytes) -> None:
-        """Nothing is kept."""
+        """Do nothing."""
 
     def delete(self, name: str) -> None:
-        """Nothing is lost."""
+        """Do nothing."""
 
     def room(self) -> float:
         return math.inf

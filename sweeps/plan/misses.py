@@ -1,4 +1,4 @@
-"""Why a stored stage cannot serve: the fields in which it differs from the one that is wanted."""
+"""Why a stored stage cannot be reused: the fields in which it differs from the one that is wanted."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ from sweeps.engine.store import Artifact, Request, Store, stage_of
 from sweeps.plan.dry_runner import Missing
 
 COMPARED, EXPLAINED = 300, 20
-"""Of each kind of stage: the most that are read from the store, and the most misses that are explained."""
+"""For each kind of stage, the most that are read from the store, and the most misses that are explained."""
 NAMES = {
     r"training\.|(?=held_out|warm_classifier)": "{stage}.",
     r"variation\.|(?=flip$)": "augment.",
@@ -45,11 +45,11 @@ class Change:
 class Miss:
     stage: str
     changes: list[Change]
-    """From the nearest stored stage. With none, that stage has lost a file."""
+    """The differences from the most similar stored stage. If there are none, it has lost a file."""
 
 
 def misses(missing: Iterable[Missing], store: Store) -> list[Miss]:
-    """Of the first stages to differ, once for each set of fields. All that follows them differs too."""
+    """Explain the first stages of the pipeline that miss the store, once for each set of fields."""
     wanted: dict[str, list[Request]] = {}
     for stage in missing:
         if not stage.after:
@@ -76,7 +76,7 @@ def _manifests(store: Store, names: list[str], own: list[str]) -> Iterator[Artif
 
 
 def _related(request: Request, old: Artifact, own: list[str]) -> bool:
-    """Whether a user might have expected it to serve."""
+    """True if a user might have expected the stored stage to be reused."""
     if request.stage.name in ("data", "backbone"):
         same = old.spec.get("source_digest", 0) == getattr(request.stage, "source_digest", 1)
         return same or f"{old.key}.json" in own

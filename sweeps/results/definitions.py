@@ -1,4 +1,4 @@
-"""What a sweep's name stands for. Projects that share a home may use one name, and each keeps its own."""
+"""A sweep's stored definition. Projects that share a home may use one name, and each keeps its own."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -38,7 +38,7 @@ class Definition(BaseModel):
 
     @property
     def project(self) -> str:
-        """Its one folder, or else an id that follows from its folders, or from its sources and classes."""
+        """The project's id: its folder, or else a hash of its folders, or of its sources and classes."""
         if len(self.folders) == 1:
             return self.folders[0]
         data = sorted((section.source, artifact.result["classes"]) for section, artifact in self.data)
@@ -70,7 +70,7 @@ def project_folders(file: SweepSource, sweep: Sweep) -> list[str]:
 
 
 def save_definition(kept: Folder, definition: Definition) -> None:
-    """Make it the latest. A definition that cannot be read is replaced like any other."""
+    """Save the definition as the latest. One that cannot be read is overwritten."""
     earlier: list[Definition] = []
     for folder, name in _files(kept):
         with suppress(InputError):

@@ -32,7 +32,7 @@ class Recommendation:
         reason: str,
         base_net: Mapping[str, float | None] | None = None,
     ) -> Self:
-        """`base_net` has the error of the model's base net on each split, to show beside its own."""
+        """Describe a model. `base_net` has its base net's error on each split, to show beside its own."""
         table, kind = search.metrics, search.kind
 
         def phrases(*names: str) -> list[str]:

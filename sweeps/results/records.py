@@ -49,7 +49,7 @@ class Record(BaseModel):
 
     @property
     def metrics(self) -> dict[str, float]:
-        """Those of its validation and of its test."""
+        """Its validation and test metrics together."""
         return self.outcome.metrics | (self.final.metrics if self.final else {})
 
     def upgraded(self, study: Study, store: Store) -> Self:
@@ -66,7 +66,7 @@ class Record(BaseModel):
 
 
 class Trial(BaseModel):
-    """A record, as a point of today's sweep."""
+    """A record, matched to a point of the sweep as it is now defined."""
 
     point: Point
     settings: Settings

@@ -151,7 +151,7 @@ class Results:
         ]
 
     def _table(self) -> Any:
-        """The types are given, since a column with no value in it would have none."""
+        """Return the Arrow table. Types are explicit, since an empty column would have none."""
         types = {"trial": pa.int64(), "state": pa.string(), "variant": pa.string(), "search": pa.string()}
         types |= dict.fromkeys(self.swept) | _metric_types(self._sweep, self._records)
         types |= dict.fromkeys(
@@ -229,7 +229,7 @@ def count_stages(sweep: Sweep, trials: Iterable[Trial], built: Iterable[Artifact
 
 
 def _column(values: list[Any], kind: Any) -> Any:
-    """A swept field with mappings, lists, or both words and numbers becomes text, which can be grouped by."""
+    """Return an Arrow column. Mappings, lists and mixed types become text, so that they can be grouped."""
     kinds = {type(value) for value in values if value is not None}
     if kinds & {dict, list} or (str in kinds and len(kinds) > 1):
         values = [None if value is None else text(value) for value in values]

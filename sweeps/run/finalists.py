@@ -137,7 +137,7 @@ class Finalizer:
         return amended
 
     def _job(self, trial: Trial, repeat: int = 0) -> TrialJob:
-        """A repeat has the first seed that the earlier ones, with their ensembles, have not used."""
+        """Return the trial's job. A repeat takes the first seed that no earlier repeat has used."""
         settings = trial.settings.model_copy(
             update={"seed": trial.settings.seed + repeat * trial.settings.ensemble}
         )

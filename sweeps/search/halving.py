@@ -41,7 +41,7 @@ class SuccessiveHalving:
                 self._errors[search_id, rung][key] = errors[epoch - 1]
 
     def enter_finished(self, request: Request, artifact: Artifact) -> None:
-        """A stage that was already stored sets the bar like any other."""
+        """Record a finished stage's errors, also if it came from the store."""
         if request.search_id and artifact.state == "complete":
             errors = artifact.curves["val_error"]
             self.enter(request.search_id, request.key, errors, len(errors))

@@ -24,7 +24,7 @@ from sweeps.sources.old_data import has_same_images
 
 
 class DataStage(Stage):
-    """`Subset` builds it, since its source is no file of the store."""
+    """The decoded images and their splits. `Subset` builds it, since its source is outside the store."""
 
     name = "data"
 

@@ -47,7 +47,7 @@ def opened(source: str, home: Home, group: Group = None) -> Source:
 
 
 def _fetched(source: str, downloads: Path) -> str:
-    """The path of a named data set, once it is there. A file or folder of that name comes first."""
+    """Download a named data set, and return its path. A file or folder of that name comes first."""
     if source not in DOWNLOADS or Path(source).exists():
         return source
     download, folder = DOWNLOADS[source], downloads / source

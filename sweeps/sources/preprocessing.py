@@ -65,7 +65,7 @@ def preprocessing_notes(trials: Sequence[Settings], data: Artifact) -> list[str]
 
 
 def _size(store: Store, data: Artifact) -> tuple[int, ...]:
-    """(height, width). Manifests of early releases lack it, but the safetensors header has it."""
+    """Return (height, width). Early manifests lack it, but the safetensors header has it."""
     if size := data.result.get("size"):
         return tuple(map(int, size.split("×")))[::-1]
     length = int.from_bytes(store.read_part(data.digest, 0, 8, bool), "little")

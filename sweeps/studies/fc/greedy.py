@@ -12,7 +12,7 @@ WORST: Score = (math.inf,)
 
 
 def rounds(space: Heads, scores: Callable[[list[Head]], list[Score] | None]) -> Iterator[list[Head]]:
-    """Each round's heads, up to the first round that has no `scores` yet, or that brings no gain.
+    """Yield each round's heads, up to the first round that has no `scores` yet, or that brings no gain.
 
     The output layer alone is tried with the first round, whose widths do not depend on it.
     """

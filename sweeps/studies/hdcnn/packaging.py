@@ -69,7 +69,7 @@ def _package(
             raise _lost(stored) from None
 
     def named(kind: str, artifact: Artifact) -> str:
-        """By content, so that a later export to the same folder never writes over weights in use."""
+        """Name a file by its content, so that a later export never overwrites weights in use."""
         files[name := f"{kind}-{artifact.digest[:16]}.safetensors"] = artifact.digest
         return name
 
