@@ -39,7 +39,7 @@ class Choices(_Listed):
         return self.values.index(value) if value in self.values else None
 
     def matches(self, value: Any) -> list[Any]:
-        """Return the values that may have led to this setting. A listed section gives only some of its fields."""
+        """Return the values that may have led to this setting. A listed section may omit fields."""
         if isinstance(value, dict):
             return [v for v in self.values if isinstance(v, dict) and all(v[f] == value.get(f) for f in v)]
         return [value] if value in self.values else []

@@ -101,6 +101,53 @@ def test_samplers_seeds_variants_and_a_lower_bound_work(sampler):
     assert (best["seeds"], best["test_accuracy_low"] <= best["test_accuracy_mean"]) == (2, True)
 
 
+OWN_SAMPLER = """
+from sweeps.api import Sampler, Suggestion
+
+class Descent(Sampler):
+    "Divides alpha by 100 for as long as that brings a gain."
+    in_rounds, waiting = True, False
+
+    @property
+    def remaining(self):
+        scores = [trial.record.outcome.metrics["val_accuracy"] for trial in self.trials.values()]
+        return int(not self.waiting and len(scores) < 3 and sorted(set(scores)) == scores)
+
+    def ask(self):
+        if self.remaining:
+            self.waiting = True
+            return Suggestion({"params.alpha": [1000.0, 10.0, 0.1][len(self.trials)]})
+
+    def tell(self, point, outcome):
+        self.waiting = False
+
+RidgeStudy.samplers = {"descent": Descent}
+"""
+SLOW_STAGE = """
+        state = context.checkpoints.load() or {"step": 0}
+        if state["step"] < 2:
+            context.checkpoints.save({"step": state["step"] + 1})
+            raise OSError(f"cut off at {state['step']}")
+"""
+
+
+def test_a_study_can_bring_its_own_sampler():
+    Path("ridge.py").write_text(RIDGE + OWN_SAMPLER)
+    results = run("search.sampler=descent", "params.filters=16")
+    assert [row["params.alpha"] for row in results.trials] == [1000, 10, 0.1]
+
+
+def test_a_stage_resumes_from_its_own_checkpoint(edit):
+    edit(
+        "ridge.py",
+        '\n        train = context.tensors("train")',
+        SLOW_STAGE + '        train = context.tensors("train")',
+    )
+    causes = [run("space={}").trials[0]["cause"] for _ in range(3)]
+    assert causes == ["ridge: OSError: cut off at 0", "ridge: OSError: cut off at 1", None]
+    assert not list(HOME.glob("sweeps/ridge/checkpoints/*"))
+
+
 def test_a_plan_counts_its_stages_and_takes_their_time_from_stored_ones():
     def planned(*overrides):
         sweep = load_sweep("ridge.yaml", ["data.per_class=30", *overrides])
