@@ -1,8 +1,11 @@
 """Runs real stages and whole sweeps in the test's own process, with no Ray."""
 
+import asyncio
 import time
 from collections import Counter
 
+from ray_jobs.cluster.capacity import Capacity, GroupSpec, GroupSpecs
+from ray_jobs.execution.coordinator import Coordinator
 from sweeps.config.sweep import Sweep
 from sweeps.engine.context import WorkerCache
 from sweeps.engine.execute import execute
@@ -34,21 +37,36 @@ class InlineRunner:
         self.on_built, self.halving = on_built, halving
 
     def __call__(self, requests):
-        artifacts = [self.cache.store.find(request.key) or self._build(request) for request in requests]
-        for request, artifact in zip(requests, artifacts, strict=True):
-            if request.search_id:
-                self.halving.enter_finished(request, artifact)
-        return artifacts
+        if any(request.search_id for request in requests):
+            return asyncio.run(self._with_early_stopping(requests))
+        return [self.cache.store.find(request.key) or self._build(request) for request in requests]
 
-    def _build(self, request):
-        def judge(errors, epochs):
-            return not request.search_id or self.halving.passes(
-                request.search_id, request.key, errors, epochs
-            )
-
-        artifact = execute(request, self.cache, should_continue=judge)
+    def _build(self, request, **options):
+        artifact = execute(request, self.cache, **options)
         self.on_built(artifact)
         return artifact
+
+    async def _with_early_stopping(self, requests):
+        """The product's coordinator decides what stops. A thread takes the place of its worker."""
+        loop = asyncio.get_running_loop()
+
+        async def worker(number, spec, avoided):
+            def ask(*curve):
+                return asyncio.run_coroutine_threadsafe(
+                    coordinator.should_continue(number, *curve), loop
+                ).result()
+
+            while request := await coordinator.next_request(number):
+                await coordinator.finish(
+                    number, await asyncio.to_thread(self._build, request, should_continue=ask)
+                )
+
+        specs, capacity = GroupSpecs({"default": GroupSpec(cpus=1)}), Capacity([{"CPU": 1}])
+        coordinator = Coordinator(self.cache.store, specs, capacity, worker, self.halving)
+        try:
+            return await coordinator.build(requests)
+        finally:
+            await coordinator.close()
 
 
 def open_run(sweep, home, folders=(), tracked=False, reported=False):
