@@ -35,7 +35,7 @@ lint: .venv/installed-dev
 # Needs a GPU. WEIGHTS is a .safetensors file of timm/resnet18.a1_in1k, for a machine that cannot fetch it.
 check-gpu: .venv/installed-dev
 	$(BIN)/python benchmarks/gpu_sweeps.py $(if $(WEIGHTS),--weights '$(WEIGHTS)')
-	$(BIN)/pytest tests/sweeps/test_cuda.py
+	$(BIN)/pytest tests/sweeps/stages/test_cuda.py
 
 bench: $(BENCHES)
 

@@ -13,7 +13,7 @@ from sweeps.commands.export import export
 from tests.samples import write_files
 from tests.sweeps.deploy.digits import QUICK, error_on, write_digits
 from tests.sweeps.inline import run_inline, small
-from tests.sweeps.test_foreign import own  # noqa: F401
+from tests.sweeps.sources.test_external_backbones import own  # noqa: F401
 
 
 def test_a_users_backbone_travels_with_its_model_and_runs_only_when_trusted(own):  # noqa: F811

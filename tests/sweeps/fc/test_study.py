@@ -15,6 +15,8 @@ from sweeps.studies.fc.report import fc_report
 from tests.samples import pictures, write_parquet
 from tests.sweeps.inline import built, manifests, mlflow_runs, open_run, run_inline, small
 
+pytestmark = pytest.mark.slow
+
 
 def fc(head=None, **fields):
     model = {"backbone": "tiny", "width": 0.5} | ({} if head is None else {"head": head})

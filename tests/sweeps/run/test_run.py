@@ -19,6 +19,8 @@ from sweeps.tracking.tracker import Tracker
 from tests.samples import class_folders, pictures, write_data_set, write_files, write_parquet
 from tests.sweeps.inline import built, manifests, mlflow_runs, run_inline, searched, small, states
 
+pytestmark = pytest.mark.slow
+
 SPACE = {"hierarchy.K": [2, 3], "gating.beta": [1, None]}
 
 

@@ -6,6 +6,8 @@ from safetensors.torch import load_file
 from sweeps.stages.compress import CompressStage
 from tests.sweeps.inline import built, manifests, mlflow_runs, run_inline, small
 
+pytestmark = pytest.mark.slow
+
 CONTROLS = ["base", "double_width", "ensemble", "equal_compute", "int8"]
 SPACE = {"hierarchy.K": [2, 3]}
 

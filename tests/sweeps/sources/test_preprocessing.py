@@ -21,6 +21,8 @@ from sweeps.tracking.loader import _load_pyfunc
 from tests.samples import encode, write_files
 from tests.sweeps.inline import manifests, run_inline, small
 
+pytestmark = pytest.mark.slow
+
 
 def faint_stripes(random, k):
     stripes = (np.mgrid[:16, :16][k] + random.integers(4)) // 2 % 2

@@ -16,7 +16,7 @@ from sweeps.stages.base import BaseStage
 from sweeps.studies.hdcnn.pipeline import schedule
 from tests.nets import FLOAT32
 from tests.sweeps.inline import InlineRunner, small
-from tests.sweeps.test_reference import OPTIONS
+from tests.sweeps.stages.test_reference import OPTIONS
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 LONGER = {"data": {}, "base": {"epochs": 12, "batch_size": 64}, "hierarchy": {"K": 3, "gamma": 20}}

@@ -16,6 +16,8 @@ from sweeps.sources.backbone import prepared_backbone
 from tests.samples import OWN_BACKBONE, write_files
 from tests.sweeps.inline import built, manifests, run_inline, searched, small
 
+pytestmark = pytest.mark.slow
+
 RESNET = "timm/resnet18.a1_in1k"
 
 

@@ -6,6 +6,8 @@ from sweeps.config.sweep_file import BUILT_IN, load_sweep
 from tests.samples import pictures, write_parquet
 from tests.sweeps.inline import run_inline
 
+pytestmark = pytest.mark.slow
+
 CLASSES = 6
 STEPS = [f"{stage}.{field}" for stage in ("base", "fine") for field in ("iterations=2", "batch_size=4")]
 FINETUNE = ["finetune.iterations=2", "finetune.batch_size=4"]

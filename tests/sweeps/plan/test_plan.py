@@ -27,6 +27,8 @@ from sweeps.stages.shared.tasks import Arithmetic
 from tests.samples import write_data_set
 from tests.sweeps.inline import SMALL, InlineRunner, built, manifests, open_run, run_inline, small
 
+pytestmark = pytest.mark.slow
+
 FIELDS = {
     "hierarchy": {"groups": [list("01234"), list("56789")]},
     "finetune": {"iterations": 2, "batch_size": 16},

@@ -18,7 +18,9 @@ from sweeps.sources import backbone
 from tests.hdcnn_core.test_torchvision_nets import published
 from tests.sweeps.deploy.digits import QUICK
 from tests.sweeps.inline import built, manifests, run_inline, small, states
-from tests.sweeps.test_foreign import own  # noqa: F401
+from tests.sweeps.sources.test_external_backbones import own  # noqa: F401
+
+pytestmark = pytest.mark.slow
 
 
 def edit(folder, text):

@@ -15,6 +15,8 @@ from sweeps.stages.finetune import FinetuneStage
 from sweeps.stages.shared.scoring import PREDICTIONS
 from tests.sweeps.inline import built, manifests, run_inline, small
 
+pytestmark = pytest.mark.slow
+
 SWEEP = {"space": {"pq": [None, {"s": 2, "k": 8}]}, "search": {"objectives": ["val_error"]}}
 
 

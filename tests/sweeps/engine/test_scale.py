@@ -16,6 +16,8 @@ from sweeps.sources.data import open_subsets
 from tests.samples import pictures, write_parquet
 from tests.sweeps.inline import InlineRunner, built, manifests, run_inline, small, states
 
+pytestmark = pytest.mark.slow
+
 VARIED = {
     "augment": {"flip": True, "vertical": True, "rotate": 10, "cutout": 0.25},
     "model": {"backbone": "tiny", "width": 0.5, "dropout": 0.2, "head": [16], "zca": True},

@@ -21,6 +21,8 @@ from sweeps.sources.data import open_subsets
 from tests.nets import FLOAT32, threads
 from tests.sweeps.inline import InlineRunner, small
 
+pytestmark = pytest.mark.slow
+
 SGD = {"optimizer": "sgd", "lr": 0.05}
 # Odd batches and splits. In fine-tuning, most components get no image on either worker.
 NO_NORM = {

@@ -15,6 +15,8 @@ from tests.ray_jobs.process import eventually
 from tests.servers import postgres, team_server
 from tests.sweeps.inline import InlineRunner, mlflow_runs, open_run, run_inline, searched, small, states
 
+pytestmark = pytest.mark.slow
+
 SPACE = {"gating.beta": [1, 4]}
 LARGER = {"gating.beta": [1, 4], "pq": [None, {"s": 2, "k": 8}]}
 
