@@ -6,6 +6,7 @@ from hdcnn_core.errors import InputError
 from hdcnn_core.paths import user_path
 from sweeps.engine.files import Folder
 from sweeps.engine.home import Home
+from sweeps.report.basic import basic_report
 from sweeps.report.page import PAGE, Report
 from sweeps.results.stored import StoredSweep
 
@@ -18,9 +19,7 @@ MARK = b'<meta name="generator" content="hdsweep">'
 
 def sweep_report(stored: StoredSweep, *, rebuild: bool = False) -> Report:
     """Return the study's report. Unless `rebuild`, the stored page serves if nothing in it has changed."""
-    report = stored.sweep.study.report(stored, rebuild)
-    assert report
-    return report
+    return stored.sweep.study.report(stored, rebuild) or basic_report(stored)
 
 
 def write_report(

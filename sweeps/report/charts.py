@@ -1,11 +1,10 @@
 """A chart as plain data, which one template draws."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
+from sweeps.engine.metric import Metric
 from sweeps.report.axes import Axis
 
 COLOURS = ("blue", "teal", "purple", "rose", "olive", "brown", "cyan", "slate")
@@ -38,9 +37,9 @@ class Chart:
     note: str = ""
 
     def placed(self, series: Series) -> list[Mark]:
-        """Between 0 and 1. Those above the axis are left out."""
+        """Return the series' marks with coordinates between 0 and 1, without those beyond the axis."""
         marks = (mark._replace(x=self.x.place(mark.x), y=self.y.place(mark.y)) for mark in series.marks)
-        return [mark for mark in marks if mark.y <= 1]
+        return [mark for mark in marks if 0 <= mark.y <= 1]
 
     @property
     def crowding(self) -> dict[str, int]:
@@ -55,11 +54,11 @@ class Chart:
 
     @property
     def left_out(self) -> int:
-        return len({m for s in self.series if s.kind == "dots" for m in s.marks if self.y.place(m.y) > 1})
+        return len(
+            {m for s in self.series if s.kind == "dots" for m in s.marks if not 0 <= self.y.place(m.y) <= 1}
+        )
 
 
-def error_axis(metric: str, errors: Collection[float], kept: Iterable[float]) -> Axis:
-    """It holds all of `kept`, but not such `errors` as lie so far out that they would squash the rest."""
-    first, third = np.percentile(list(errors), [25, 75])
-    fence = third + 3 * max(third - first, 1)
-    return Axis.of_metric(metric, [*kept, *(error for error in errors if error <= fence)])
+def chart_title(metric: Metric, against: str) -> str:
+    words = metric.words.removeprefix("validation ")
+    return f"{words[0].upper()}{words[1:]} against {against}"

@@ -1,81 +1,88 @@
-"""Swept fields, as labels and as axes."""
+"""A swept field, with its labels and its axis."""
 
-import statistics
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from sweeps.config.space import Choices
 from sweeps.config.sweep import Sweep
-from sweeps.dotted import brief, short_names, within
+from sweeps.dotted import brief, short_names
 from sweeps.report.axes import Axis
 from sweeps.results.records import Trial
 
-SYMBOLS = {"gamma": "γ", "beta": "β", "finetune.lambda": "λ"}
-NULLS = {"hierarchy": "flat", "hierarchy.gamma": "disjoint", "gating.beta": "ungated"}
-"""What null means, where that is not simply none."""
-MOST_LEVELS = 12
-"""A number that takes more values than this is drawn on a scale."""
+MAX_LEVELS = 12
+"""A number that takes more values than this is drawn on a continuous axis."""
 
 
 @dataclass(frozen=True)
 class Field:
+    """A study may subclass it to give its fields other titles, labels or orders."""
+
     name: str
     sweep: Sweep
     trials: Sequence[Trial]
-    """Complete trials of the search, over which it varies."""
+    """The complete trials of the search, without variants and controls."""
+
+    @classmethod
+    def swept(cls, sweep: Sweep, trials: Sequence[Trial]) -> list[Self]:
+        searched = [t for t in trials if t.record.outcome.state == "complete" and not t.record.variant]
+        return [cls(name, sweep, searched) for name in sweep.space.dimensions]
+
+    @classmethod
+    def varied(cls, sweep: Sweep, trials: Sequence[Trial]) -> list[Self]:
+        """Return the swept fields that have more than one value among the complete trials."""
+        return [field for field in cls.swept(sweep, trials) if len(field.levels) > 1]
 
     @cached_property
     def title(self) -> str:
-        [short] = short_names([self.name])
-        return SYMBOLS.get(short, short)
+        [short] = short_names([self.name.removeprefix("params.")])
+        return short
+
+    @property
+    def long_title(self) -> str:
+        """Its name in the title of a chart."""
+        return self.title
+
+    @property
+    def none_label(self) -> str:
+        return "none"
 
     def label(self, trial: Trial) -> str:
         value, dimension = trial.point[self.name], self.sweep.space.dimensions[self.name]
         if isinstance(value, dict) and isinstance(dimension, Choices):
             # A variant has the whole section, of which only the swept fields are of interest.
-            swept = {name for choice in dimension.values for name in choice or ()}
+            swept = {name for choice in dimension.values if isinstance(choice, dict) for name in choice}
             value = {name: inner for name, inner in value.items() if name in swept and inner is not None}
-        return NULLS.get(self.name, "none") if value is None else brief(value) or "default"
+        return self.none_label if value is None else brief(value) or "default"
 
     @cached_property
-    def is_scale(self) -> bool:
+    def is_continuous(self) -> bool:
         values = [trial.point[self.name] for trial in self.trials]
-        return all(isinstance(value, int | float) for value in values) and len(set(values)) > MOST_LEVELS
+        return all(isinstance(value, int | float) for value in values) and len(set(values)) > MAX_LEVELS
 
     def value(self, trial: Trial) -> Any:
-        """As its axis takes it."""
-        return trial.point[self.name] if self.is_scale else self.label(trial)
+        """Return the trial's value as the axis takes it: a number or a label."""
+        return trial.point[self.name] if self.is_continuous else self.label(trial)
 
     @cached_property
     def levels(self) -> dict[Any, list[Trial]]:
-        """The trials at each of its values, in the order of its axis."""
+        """The trials at each value, in the order of the axis."""
         found: dict[Any, list[Trial]] = {}
         for trial in self.trials:
             found.setdefault(self.value(trial), []).append(trial)
-        return dict(sorted(found.items(), key=lambda level: self._place(level[1])))
+        return dict(sorted(found.items(), key=lambda level: self.sort_key(level[1])))
 
     @cached_property
     def axis(self) -> Axis:
-        if not self.is_scale:
+        if not self.is_continuous:
             return Axis.of_names(self.title, list(self.levels))
         log = getattr(self.sweep.space.dimensions[self.name], "log", False)
         return Axis.of_numbers(self.title, self.levels, "{:.4g}".format, log)
 
-    def _place(self, trials: Sequence[Trial]) -> tuple[float, str]:
-        value = trials[0].point[self.name]
-        if within(self.name, "pq"):  # from the least compressed to the most
-            return -statistics.median(t.record.outcome.metrics["model_bytes"] for t in trials), ""
-        if value is None:  # no gate is the limit of a large β
-            return float("inf" if within(self.name, "gating") else "-inf"), ""
-        return (value, "") if isinstance(value, int | float) else (float("inf"), self.label(trials[0]))
-
-
-def swept_fields(sweep: Sweep, trials: Sequence[Trial]) -> list[Field]:
-    searched = [t for t in trials if t.record.outcome.state == "complete" and not t.record.variant]
-    return [Field(name, sweep, searched) for name in sweep.space.dimensions]
-
-
-def varied_fields(sweep: Sweep, trials: Sequence[Trial]) -> list[Field]:
-    return [field for field in swept_fields(sweep, trials) if len(field.levels) > 1]
+    def sort_key(self, trials: Sequence[Trial]) -> tuple[float, str]:
+        """Return the position of these trials' value on the axis: None, then numbers, then text."""
+        if (value := trials[0].point[self.name]) is None:
+            return -math.inf, ""
+        return (value, "") if isinstance(value, int | float) else (math.inf, self.label(trials[0]))

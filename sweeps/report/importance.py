@@ -1,26 +1,34 @@
 """How much of a metric's variation over the trials each swept field accounts for."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sweeps.engine.metric import Metric
 from sweeps.report.fields import Field
 
 BINS = 5
 """A range is cut into this many parts, with as many trials in each."""
 
 
-def importance(fields: Sequence[Field], objectives: Sequence[str]) -> dict[str, list[float]]:
-    """By the field's title, a share for an error and each cost. Empty where there is too little to go on."""
-    if len(fields) < 2:
-        return {}
-    metrics = np.array([[t.record.outcome.metrics[name] for name in objectives] for t in fields[0].trials])
-    metrics = np.column_stack([metrics[:, 0], np.log1p(metrics[:, 1:])])  # costs multiply
-    found = shares([_codes(field) for field in fields], metrics)
-    rows = zip((field.title for field in fields), found.tolist(), strict=False)
-    return dict(sorted(rows, key=lambda row: -row[1][0]))
+class Importance(NamedTuple):
+    metrics: Sequence[Metric]
+    rows: list[tuple[str, list[float]]]
+    """Each field's title and its share of each metric's variance, from the largest share of the first."""
+
+
+def importance(fields: Sequence[Field], metrics: Sequence[Metric]) -> Importance | None:
+    """Return the importance of these fields, or None if there are too few fields or trials to tell."""
+    if len(fields) < 2 or not metrics:
+        return None
+    values = np.array([[t.record.outcome.metrics[m.name] for m in metrics] for t in fields[0].trials], float)
+    counts = np.array([metric.integer for metric in metrics]) & (values >= 0).all(axis=0)
+    values[:, counts] = np.log1p(values[:, counts])  # fields multiply a count, such as the operations
+    found = shares([_codes(field) for field in fields], values).tolist()
+    rows = sorted(zip((field.title for field in fields), found, strict=False), key=lambda row: -row[1][0])
+    return Importance(metrics, rows) if rows else None
 
 
 def shares(codes: Sequence[NDArray[Any]], metrics: NDArray[Any]) -> NDArray[Any]:
@@ -50,6 +58,6 @@ def shares(codes: Sequence[NDArray[Any]], metrics: NDArray[Any]) -> NDArray[Any]
 
 def _codes(field: Field) -> NDArray[Any]:
     values = np.array([field.value(trial) for trial in field.trials])
-    if field.is_scale:
+    if field.is_continuous:
         return np.digitize(values, np.quantile(values, np.arange(1, BINS) / BINS))
     return values

@@ -14,10 +14,11 @@ from sweeps import formats
 from sweeps.config.file_model import ReportSettings
 from sweeps.config.search_settings import SearchSettings
 from sweeps.config.settings import Head
+from sweeps.report.compute import compute_costs
 from sweeps.results.stored import StoredSweep
 
 PAGE = "report.html"
-FOLDER = Path(__file__).parent
+TEMPLATES = Path(__file__).with_name("templates")
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,13 @@ class Report:
         return self.page if settings.share_images else _without_images(self.page)
 
 
-def headline(stored: StoredSweep) -> dict[str, Any]:
-    """Return the values that `recommended.html` needs, with the sweep's kind of error."""
-    kind = stored.sweep.search.kind
-    return {"recommended": stored.leaderboard.recommendation, "kind": kind, "error": error_name(kind)}
-
-
-def error_name(kind: str) -> str:
-    return SearchSettings.metrics[f"val_{kind}"].words.removeprefix("validation ")
+def unmet_constraints(search: SearchSettings) -> str:
+    """Return what to tell a user whose trials all miss the constraints."""
+    limits = [
+        f"{name} {'≥' if search.metrics[name].maximize else '≤'} {limit:,.10g}"
+        for name, limit in search.constraints.items()
+    ]
+    return f"None has {formats.listing(limits)}. Loosen search.constraints, or widen the space."
 
 
 def _without_images(page: str) -> str:
@@ -50,22 +50,37 @@ def _without_images(page: str) -> str:
     )
 
 
-def render(template: str, **values: Any) -> str:
-    return _templates().get_template(template).render(**values)
+def render_sweep(stored: StoredSweep, template: Path, **values: Any) -> str:
+    """Like `render`, with the values that `sweep.html` and `recommended.html` need."""
+    sweep, costs = stored.sweep, compute_costs(stored)
+    return render(
+        template,
+        sweep=sweep,
+        recommended=stored.leaderboard.recommendation,
+        can_export=any(sweep.study.model_identity(trial.record.outcome) for trial in stored.trials[:1]),
+        costs=costs,
+        is_whole=stored.outputs.is_whole,
+        **values,
+    )
+
+
+def render(template: Path, **values: Any) -> str:
+    """Return a template's page. It may use the templates in its own folder, and those in `TEMPLATES`."""
+    return _environment(template.parent).get_template(template.name).render(**values)
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def _environment(folder: Path) -> jinja2.Environment:
     """Every value is escaped, and the page's own policy lets only the one script run, and nothing load."""
     pages = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(FOLDER / "templates"),
+        loader=jinja2.FileSystemLoader([folder, TEMPLATES]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    script = (FOLDER / "templates" / "page.js").read_text("utf-8")
+    script = (TEMPLATES / "page.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    pages.globals |= {"script": script, "script_digest": digest}
-    pages.filters |= formats.FILTERS | {"error_name": error_name}
+    pages.globals |= {"script": script, "script_digest": digest, "unmet_constraints": unmet_constraints}
+    pages.filters |= formats.FILTERS
     return pages

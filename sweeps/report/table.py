@@ -1,57 +1,65 @@
-"""Every trial of a sweep: as a row, and as a line across parallel axes."""
+"""Every trial of a sweep, as a row of a table and as a line in parallel coordinates."""
 
-import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
-from sweeps.config.metrics import COSTS
-from sweeps.config.sweep import Sweep
+from sweeps.engine.metric import Metric
 from sweeps.report.axes import Axis
-from sweeps.report.fields import Field, swept_fields, varied_fields
+from sweeps.report.fields import Field
 from sweeps.results.records import Trial
 
 SHADES = 5
-"""Classes of the style sheet, from the best trials to the worst."""
-CAUSES_SHOWN = 8
+"""The number of `shade` classes in the style sheet, from the best trials to the worst."""
+MAX_CAUSES = 8
 
 
-@dataclass(frozen=True)
-class Line:
+class Column(NamedTuple):
+    title: str
+    format: Callable[[float], str]
+    value: Callable[[Trial], float | None]
+
+    @classmethod
+    def of(cls, metric: Metric) -> Self:
+        return cls(metric.title, metric.format, lambda trial: trial.record.metrics.get(metric.name))
+
+
+class Line(NamedTuple):
     trial: int
     shade: int
     places: list[float]
+    """Between 0 and 1, on each axis."""
 
 
 @dataclass(frozen=True)
 class Table:
-    fields: list[Field]
-    trials: list[Trial]
-    """From the best by the first objective."""
-    axes: list[Axis]
-    lines: list[Line]
-    """From the worst, so that the best are drawn on top."""
+    trials: Sequence[Trial]
+    """From the best."""
+    fields: Sequence[Field]
+    """The swept fields, whose trials are in the same order."""
+    columns: Sequence[Column]
+    metrics: Sequence[Metric]
+    """Those that get a parallel axis. Every complete trial has them."""
 
-    @classmethod
-    def of(cls, sweep: Sweep, trials: Sequence[Trial]) -> Self:
-        objectives = (f"val_{sweep.search.kind}", *COSTS)
-        order = dict.fromkeys([sweep.search.objectives[0], *objectives])
-        ordered = sorted(
-            trials,
-            key=lambda t: ([t.record.outcome.metrics.get(m, math.inf) for m in order], t.record.trial),
-        )
-        if not (varied := varied_fields(sweep, ordered)):
-            return cls(swept_fields(sweep, ordered), ordered, [], [])
-        drawn, metrics = varied[0].trials, objectives[::-1]
+    @cached_property
+    def parallel(self) -> tuple[list[Axis], list[Line]]:
+        """The axes and the lines, with the best drawn last. Both are empty if no field varies."""
+        if not (varied := [field for field in self.fields if len(field.levels) > 1]):
+            return [], []
+        trials, metrics = varied[0].trials, self.metrics[::-1]
         axes = [field.axis for field in varied]
-        axes += [Axis.of_metric(name, [t.record.outcome.metrics[name] for t in drawn]) for name in metrics]
+        axes += [Axis.of_metric(m, [t.record.outcome.metrics[m.name] for t in trials]) for m in metrics]
         lines = []
-        for place, trial in enumerate(drawn):
-            values = [*(f.value(trial) for f in varied), *(trial.record.outcome.metrics[m] for m in metrics)]
+        for rank, trial in enumerate(trials):
+            values = [
+                *(f.value(trial) for f in varied),
+                *(trial.record.outcome.metrics[m.name] for m in metrics),
+            ]
             places = [axis.place(value) for axis, value in zip(axes, values, strict=True)]
-            lines.append(Line(trial.record.trial, int(SHADES * (place / len(drawn)) ** 0.5), places))
-        return cls(swept_fields(sweep, ordered), ordered, axes, lines[::-1])
+            lines.append(Line(trial.record.trial, int(SHADES * (rank / len(trials)) ** 0.5), places))
+        return axes, lines[::-1]
 
     @property
     def states(self) -> list[tuple[str, int]]:
@@ -59,5 +67,14 @@ class Table:
 
     @property
     def causes(self) -> list[tuple[tuple[str, str], int]]:
+        """The commonest pairs of a state and its cause, with their counts."""
         outcomes = (trial.record.outcome for trial in self.trials)
-        return Counter((str(o.state), o.cause) for o in outcomes if o.cause).most_common(CAUSES_SHOWN)
+        return Counter((str(o.state), o.cause) for o in outcomes if o.cause).most_common(MAX_CAUSES)
+
+
+def best_first(trials: Sequence[Trial], metrics: Sequence[Metric]) -> list[Trial]:
+    """Return all the trials, sorted by these metrics in turn. Those without a value come last."""
+    return sorted(
+        trials,
+        key=lambda t: ([m.loss(t.record.outcome.metrics.get(m.name)) for m in metrics], t.record.trial),
+    )

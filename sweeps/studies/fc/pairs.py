@@ -1,47 +1,18 @@
 """What a sweep found for each pair of a backbone and a data set, in the terms of the paper."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import PurePath
-from typing import Self
 
-from sweeps.config.settings import Data, Head, Settings
+from sweeps.config.settings import Head
 from sweeps.config.sweep import Sweep
 from sweeps.dotted import brief, flatten, within
-from sweeps.engine.store import Artifact
 from sweeps.results.ranking import by_search, finalists, rank
 from sweeps.results.records import Trial
 from sweeps.results.seeds import seed_values
 from sweeps.results.stored_outputs import StoredOutputs
 from sweeps.studies.fc.estimates import Estimate, Noise
 from sweeps.studies.hdcnn.candidates import Candidate
-
-DEPTH_RATIO = 1.5
-"""A deeper data set has at least this many times the images a class of a wider one."""
-
-
-@dataclass(frozen=True, order=True)
-class DataSet:
-    classes: int
-    train: int
-    """The images that the nets were trained on."""
-    validation: int
-    test: int
-    name: str
-    digest: str = ""
-
-    @classmethod
-    def of(cls, settings: Settings, data: Artifact) -> Self:
-        sizes, classes = data.result["splits"], len(data.result["classes"])
-        train = sizes["fit"] + sizes["held_out"] * settings.base.held_out
-        return cls(classes, train, sizes["validation"], sizes["test"], _data_name(settings.data), data.digest)
-
-    @property
-    def per_class(self) -> float:
-        return self.train / self.classes
-
-    def is_deeper_than(self, other: DataSet) -> bool:
-        return self.classes < other.classes and self.per_class >= DEPTH_RATIO * other.per_class
+from sweeps.studies.hdcnn.report.data_set import DataSet
 
 
 @dataclass(frozen=True)
@@ -134,21 +105,6 @@ def _by_pair(trials: Iterable[Trial]) -> dict[Hashable, list[Trial]]:
             trial
         )
     return found
-
-
-def _data_name(data: Data) -> str:
-    name, classes = PurePath(data.source).name or data.source, data.classes
-    parts = {
-        f"{classes} classes" if isinstance(classes, int) else _some(classes or ()): classes,
-        f"{data.per_class} a class": data.per_class,
-        f"{data.size} px": data.size,
-    }
-    subset = ", ".join(filter(parts.get, parts))
-    return f"{name} ({subset})" if subset else name
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
 
 
 def _labels(sweep: Sweep, trial: Trial) -> tuple[str, str]:

@@ -1,10 +1,11 @@
 """The deeper/wider report: the paper's Tables 3 to 5 and Figure 3 from a sweep's own trials, as one page."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 from sweeps.config.settings import Head
-from sweeps.report.page import Report, headline, render
+from sweeps.report.page import Report, render_sweep
 from sweeps.results.seeds import seed_metrics
 from sweeps.results.stored import StoredSweep
 from sweeps.studies.fc.pairs import Pair, pairs_of
@@ -27,11 +28,11 @@ def fc_report(stored: StoredSweep) -> Report:
         )
 
     most = max((sum(head) for pair in pairs for head in pair.errors), default=0)
-    page = render(
-        "fc.html",
-        **headline(stored),
+    page = render_sweep(
+        stored,
+        Path(__file__).with_name("templates") / "fc.html",
+        kind=sweep.search.kind,
         structure=_structure,
-        sweep=sweep,
         states=[trial.record.outcome.state for trial in trials],
         pairs=pairs,
         findings=found,

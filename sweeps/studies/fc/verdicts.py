@@ -10,8 +10,11 @@ from dataclasses import dataclass
 
 from sweeps.studies.fc.estimates import Estimate
 from sweeps.studies.fc.pairs import Pair
+from sweeps.studies.hdcnn.report.data_set import DataSet
 
 VERDICTS = {1: "supported", -1: "contradicted", 0: "within noise"}
+DEPTH_RATIO = 1.5
+"""A deeper data set has at least this many times as many images per class as a wider one."""
 UNEQUAL = 1.25
 """Data sets whose totals differ by this factor differ in more than depth."""
 
@@ -68,6 +71,11 @@ def findings(pairs: Sequence[Pair]) -> list[Finding]:
     ]
 
 
+def is_deeper(one: DataSet, other: DataSet) -> bool:
+    """True if it has fewer classes than the other, and clearly more images per class."""
+    return one.classes < other.classes and one.per_class >= DEPTH_RATIO * other.per_class
+
+
 def _shallow_and_deep(pairs: Sequence[Pair]) -> Iterator[tuple[Pair, Pair]]:
     depths = sorted({pair.layers for pair in pairs})
     for one, other in itertools.permutations(pairs, 2):
@@ -78,7 +86,7 @@ def _shallow_and_deep(pairs: Sequence[Pair]) -> Iterator[tuple[Pair, Pair]]:
 
 def _deeper_and_wider(pairs: Sequence[Pair]) -> Iterator[tuple[Pair, Pair]]:
     for one, other in itertools.permutations(pairs, 2):
-        if (one.net, one.condition) == (other.net, other.condition) and one.data.is_deeper_than(other.data):
+        if (one.net, one.condition) == (other.net, other.condition) and is_deeper(one.data, other.data):
             yield one, other
 
 

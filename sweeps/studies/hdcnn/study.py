@@ -128,12 +128,12 @@ class HDCNNStudy(Study):
         return NetLeaderboard(stored)
 
     def report(self, stored: StoredSweep, rebuild: bool) -> Report:
-        from sweeps.report.single import sweep_page
+        from sweeps.studies.hdcnn.report.page import hdcnn_report
 
-        return sweep_page(stored, rebuild)
+        return hdcnn_report(stored, rebuild)
 
     def compare(self, sweeps: Sequence[StoredSweep]) -> str | None:
-        from sweeps.report.comparison import comparison_page
+        from sweeps.studies.hdcnn.report.comparison import comparison_page
 
         return comparison_page(sweeps) if all(isinstance(s.sweep.study, HDCNNStudy) for s in sweeps) else None
 

@@ -5,9 +5,10 @@ import pytest
 from scipy import stats
 
 from sweeps.studies.fc.estimates import Noise
-from sweeps.studies.fc.pairs import DataSet, Pair
+from sweeps.studies.fc.pairs import Pair
 from sweeps.studies.fc.published import all_published
-from sweeps.studies.fc.verdicts import findings
+from sweeps.studies.fc.verdicts import findings, is_deeper
+from sweeps.studies.hdcnn.report.data_set import DataSet
 
 DEEPER, WIDER = DataSet(10, 5000, 500, 500, "deeper"), DataSet(100, 5000, 500, 500, "wider")
 HEADS = [(), (128,), (1024,), (4096, 1024)]
@@ -90,7 +91,7 @@ def test_the_papers_four_data_sets_fall_as_it_says():
         name: DataSet(known.known_by.classes, known.table5["train"], 0, 0, name)
         for name, known in all_published().items()
     }
-    deeper = {(a, b) for a in sets for b in sets if sets[a].is_deeper_than(sets[b])}
+    deeper = {(a, b) for a in sets for b in sets if is_deeper(sets[a], sets[b])}
     assert deeper == {(a, b) for a in ("cifar10", "crc") for b in ("cifar100", "tiny-imagenet")}
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from sweeps.engine.home import Home
-from sweeps.report.contests import contests_of
 from sweeps.results.stored import StoredSweep
+from sweeps.studies.hdcnn.report.contests import contests_of
 from tests.samples import pictures, write_parquet
 from tests.sweeps.inline import run_inline, small
 
@@ -50,3 +50,7 @@ def opened(home, name="small"):
 def contest_of(stored, trials=None):
     [contest] = contests_of(stored)
     return replace(contest, trials=trials) if trials else contest
+
+
+def texts(page, selector):
+    return [found.get_text(" ", strip=True) for found in page.select(selector)]

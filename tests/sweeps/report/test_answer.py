@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from sweeps.report.compute import spending
-from sweeps.report.effects import effects
-from sweeps.report.verdict import verdict
+from sweeps.report.compute import compute_costs
 from sweeps.studies.hdcnn.candidates import Candidate
+from sweeps.studies.hdcnn.report.charts import effects
+from sweeps.studies.hdcnn.report.verdict import verdict
 from tests.sweeps.inline import manifests, run_inline, small
 from tests.sweeps.report.conftest import contest_of, opened
 
@@ -50,7 +50,9 @@ def test_a_gain_counts_only_if_further_seeds_bear_it_out(stored, monkeypatch, fu
 
 def test_a_control_that_was_matched_to_a_cheaper_trial_does_not_pass_for_equal(stored, monkeypatch):
     contest = with_errors(stored, monkeypatch, 5, 40, 40)
-    contest.hdcnn.trial.record.outcome.metrics["train_flops"] *= 2  # as a fine-tuned variant's may be
+    [control] = [model for model in contest.models.values() if model.name == "equal-compute net"]
+    # as a fine-tuned variant's may be
+    contest.hdcnn.trial.record.outcome.metrics["train_flops"] = 2 * control.metric("train_flops")
     found = verdict(contest)
     assert found.tone == "mixed"
     assert "only 50% of its training" in found.detail
@@ -92,7 +94,7 @@ def test_on_a_grid_the_lines_hold_the_other_fields_at_the_best_trials(stored):
 
 
 def test_a_shared_stage_is_spent_once_and_would_have_been_by_every_trial(stored):
-    _, stages = spending(stored)
+    _, stages = compute_costs(stored)
     data = stored.trials[0].record.data_digest
     [confusion] = [m for m in manifests(stored.home.path, "confusion") if m.inputs["data"] == data]
     assert stages["confusion"].seconds == confusion.seconds

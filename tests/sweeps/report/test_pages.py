@@ -7,18 +7,14 @@ from bs4 import BeautifulSoup
 from hdcnn_core.data import shards
 from hdcnn_core.errors import InputError
 from ray_jobs import cli
-from sweeps.report import single, sweep_report, write_report
+from sweeps.report import sweep_report, write_report
 from tests.sweeps.inline import SMALL, run_inline, small
-from tests.sweeps.report.conftest import contest_of, opened
+from tests.sweeps.report.conftest import contest_of, opened, texts
 from tests.sweeps.test_upgrade import FIELDS
 
 
 def page_of(home, name="small"):
     return BeautifulSoup(sweep_report(opened(home, name), rebuild=True).page, "html.parser")
-
-
-def texts(page, selector):
-    return [found.get_text(" ", strip=True) for found in page.select(selector)]
 
 
 def test_a_grid_has_every_part_and_leads_with_the_answer(finished):
@@ -126,7 +122,7 @@ def test_a_page_replaces_an_earlier_page_and_no_other_file(finished, tmp_path, m
 
 def test_a_page_is_built_again_only_when_a_record_has_changed(home, monkeypatch):
     written = Path(write_report("small", home=home)).read_text("utf-8")
-    monkeypatch.setattr(single, "render", lambda *given, **values: "anew")
+    monkeypatch.setattr("sweeps.studies.hdcnn.report.page.render_sweep", lambda *given, **values: "anew")
     assert sweep_report(opened(home)).page == written
     (trial := (stored := opened(home)).trials[0]).record.finished += 1
     stored.records.save(trial)

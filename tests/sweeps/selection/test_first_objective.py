@@ -9,9 +9,9 @@ from ray_jobs import cli
 from ray_jobs.cli.summary import print_results
 from ray_jobs.cli.ui import _trials_view
 from sweeps.engine.home import Home
-from sweeps.report.contests import contests_of
 from sweeps.results.intervals import Difference, class_weights
 from sweeps.results.stored import StoredSweep
+from sweeps.studies.hdcnn.report.contests import contests_of
 from tests.samples import encode, write_parquet
 from tests.sweeps.inline import mlflow_runs, run_inline, small
 

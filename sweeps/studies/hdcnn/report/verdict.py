@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sweeps import formats
-from sweeps.config.search_settings import SearchSettings
 from sweeps.engine.metric import SPLIT_NAMES
-from sweeps.report.contests import Contest
+from sweeps.report.page import unmet_constraints
 from sweeps.results.intervals import Difference
 from sweeps.studies.hdcnn.candidates import CONTROLS, Candidate
+from sweeps.studies.hdcnn.report.contests import Contest
 
 EQUAL_COMPUTE = 0.9
 """The least part of an HD-CNN's training that counts as equal to it."""
@@ -53,13 +53,11 @@ def verdict(contest: Contest) -> Verdict:
     if not contest.models:
         return Verdict("bad", "No trial completed", "There is nothing to compare.")
     if not contest.by_error:
-        limits = [f"{name} ≤ {most:,.10g}" for name, most in contest.sweep.search.constraints.items()]
-        detail = f"None has {formats.listing(limits)}. Loosen search.constraints, or widen the space."
-        return Verdict("bad", "No trial meets the constraints", detail)
+        return Verdict("bad", "No trial meets the constraints", unmet_constraints(contest.sweep.search))
     model, seeds = contest.hdcnn or contest.by_error[0], contest.sweep.search.seeds
     matches = tuple(match(model, rival, seeds=seeds) for rival in contest.rivals(model))
     split: str = "val" if model.error("test") is None else "test"
-    error = SearchSettings.metrics[f"{split}_{model.kind}"].phrase(model.error(split) or 0)
+    error = contest.sweep.search.metrics[f"{split}_{model.kind}"].phrase(model.error(split) or 0)
     if model.is_flat or not matches:
         detail = "No HD-CNN completed within the constraints, so this sweep does not show whether one helps."
         if not any(trial.settings.hierarchy for trial in contest.trials):

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeps.report.cases import Case, cases, replays
-from sweeps.report.pictures import heat_map, thumbnail
 from sweeps.results.intervals import Difference
 from sweeps.studies.hdcnn.candidates import Candidate
+from sweeps.studies.hdcnn.report.cases import Case, cases, replays
+from sweeps.studies.hdcnn.report.pictures import heat_map, thumbnail
 
 SIDE, MOST_PICTURES, MOST_MISTAKES = 56, 1000, 10
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdcnn_core.data.shards import Arrays
-from sweeps.report.pictures import thumbnail
 from sweeps.stages.score import ScoreStage
 from sweeps.studies.hdcnn.candidates import Candidate
+from sweeps.studies.hdcnn.report.pictures import thumbnail
 
 CORRECTED, SPOILED = 3, 1
 TOP, COMPONENTS, SIDE = 5, 3, 128

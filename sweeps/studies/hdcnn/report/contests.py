@@ -6,15 +6,20 @@ from functools import cached_property
 from string import ascii_uppercase
 
 from sweeps.config.metrics import COSTS
+from sweeps.config.search_settings import SearchSettings
 from sweeps.config.sweep import Sweep
 from sweeps.dotted import brief, flatten, within
-from sweeps.report.fields import Field, swept_fields, varied_fields
+from sweeps.engine.metric import Metric
+from sweeps.report.fields import Field
+from sweeps.report.table import best_first
+from sweeps.report.tradeoffs import front_by
 from sweeps.results.ranking import finalists, rank
 from sweeps.results.records import Trial
 from sweeps.results.stored import StoredSweep
 from sweeps.results.stored_outputs import StoredOutputs
-from sweeps.studies.fc.pairs import DataSet
 from sweeps.studies.hdcnn.candidates import Candidate
+from sweeps.studies.hdcnn.report.data_set import DataSet
+from sweeps.studies.hdcnn.report.fields import HDCNNField
 
 SAME_COST = 0.02
 """A saving below this share is not worth any accuracy."""
@@ -33,13 +38,12 @@ class Contest:
     """The row of the sweep's recommended model."""
 
     @property
-    def error(self) -> str:
-        return f"val_{self.kind}"
+    def error(self) -> Metric:
+        return self.metrics[0]
 
-    @property
-    def objectives(self) -> tuple[str, ...]:
-        """The metrics that are drawn."""
-        return self.error, *COSTS
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        return shown_metrics(self.sweep.search, self.kind, self.trials)
 
     @cached_property
     def data(self) -> DataSet:
@@ -48,7 +52,7 @@ class Contest:
     @property
     def condition(self) -> list[str]:
         """What sets its search apart, besides the data."""
-        fields = [f for f in swept_fields(self.sweep, ()) if f.name in self.sweep.per]
+        fields = [f for f in HDCNNField.swept(self.sweep, ()) if f.name in self.sweep.per]
         return [f"{f.title} {f.label(self.trials[0])}" for f in fields if not within(f.name, "data")]
 
     @property
@@ -56,8 +60,9 @@ class Contest:
         return ", ".join([self.data.name, *self.condition])
 
     @cached_property
-    def fields(self) -> list[Field]:
-        return varied_fields(self.sweep, self.trials)
+    def fields(self) -> Sequence[Field]:
+        """Those that vary, with their trials from the most accurate."""
+        return HDCNNField.varied(self.sweep, best_first(self.trials, self.metrics))
 
     @cached_property
     def models(self) -> dict[int, Candidate]:
@@ -70,9 +75,13 @@ class Contest:
         search = self.sweep.search.model_copy(update={"objectives": objectives})
         return [self.models[trial.record.trial] for trial in rank(self.trials, search)]
 
+    def front(self, *metrics: Metric) -> list[Candidate]:
+        """Return the Pareto front by these metrics, ordered by the first."""
+        return [self.models[t.record.trial] for t in front_by(metrics, self.trials, self.sweep.search)]
+
     @cached_property
     def by_error(self) -> list[Candidate]:
-        return self.ranked(self.error)
+        return self.ranked(self.error.name)
 
     @cached_property
     def hdcnn(self) -> Candidate | None:
@@ -100,7 +109,7 @@ class Contest:
             return next(filter(within_noise, as_cheap))
 
         roles = {"most accurate": best, "fastest": cheapest("flops"), "smallest": cheapest("model_bytes")}
-        if (first := self.sweep.search.objectives[0]) != self.error:
+        if (first := self.sweep.search.objectives[0]) != self.error.name:
             roles[f"best by {first}"] = self.ranked(*self.sweep.search.objectives)[0]
         picks: dict[Candidate, list[str]] = {}
         for role, model in roles.items():
@@ -139,6 +148,13 @@ class Contest:
 
     def describe(self, model: Candidate) -> str:
         return "\n".join([model.name, *(" ".join(pair) for pair in self.settings_of(model))])
+
+
+def shown_metrics(search: SearchSettings, kind: str, trials: Sequence[Trial]) -> list[Metric]:
+    """Return this kind of error, the costs, and any other objective that every complete trial has."""
+    complete = [t.record.outcome.metrics for t in trials if t.record.outcome.state == "complete"]
+    others = [name for name in search.objectives if all(name in metrics for metrics in complete)]
+    return [search.metrics[name] for name in dict.fromkeys([f"val_{kind}", *COSTS, *others])]
 
 
 def contests_of(stored: StoredSweep, kind: str | None = None) -> list[Contest]:

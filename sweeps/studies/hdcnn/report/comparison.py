@@ -8,14 +8,17 @@ from typing import Self
 
 from sweeps.config.metrics import COSTS
 from sweeps.dotted import brief, flatten, within
+from sweeps.engine.metric import Metric
 from sweeps.report.charts import COLOURS, Chart, Series
-from sweeps.report.compute import spending
-from sweeps.report.contests import Contest, contests_of
-from sweeps.report.page import error_name, render
-from sweeps.report.tradeoffs import error_against, front, marks
-from sweeps.report.verdict import Match, Verdict, match, verdict
+from sweeps.report.compute import compute_costs
+from sweeps.report.page import render
+from sweeps.report.tradeoffs import tradeoff_chart
 from sweeps.results.stored import StoredSweep
 from sweeps.studies.hdcnn.candidates import Candidate
+from sweeps.studies.hdcnn.report.charts import marks
+from sweeps.studies.hdcnn.report.contests import Contest, contests_of
+from sweeps.studies.hdcnn.report.page import TEMPLATES
+from sweeps.studies.hdcnn.report.verdict import Match, Verdict, match, verdict
 
 
 @dataclass(frozen=True)
@@ -56,17 +59,19 @@ class Meeting:
 
     @property
     def charts(self) -> list[Chart]:
-        def series(cost: str) -> list[Series]:
+        def series(cost: Metric) -> list[Series]:
             fronts, bests = [], []
             for e in self.entries:
-                unbeaten = marks(e.contest, front(e.contest, cost, e.contest.error), cost)
+                unbeaten = marks(e.contest, e.contest.front(cost, e.contest.error), cost)
                 fronts += [Series("", e.colour, unbeaten, "steps"), Series(e.name, e.colour, unbeaten)]
                 bests += [
                     Series("", e.colour, marks(e.contest, [e.model], cost, {e.model: e.letter}), "letters")
                 ]
             return fronts + bests[::-1]
 
-        return [error_against(self.entries[0].contest.error, cost, series(cost)) for cost in COSTS]
+        first = self.entries[0].contest
+        costs = [first.sweep.search.metrics[name] for name in COSTS]
+        return [tradeoff_chart(cost, first.error, series(cost)) for cost in costs]
 
     @property
     def differences(self) -> dict[str, list[str]]:
@@ -90,6 +95,7 @@ def comparison_page(sweeps: Sequence[StoredSweep]) -> str:
         contests = [contest for contest in contests_of(stored, kind) if contest.by_error]
         for contest in contests:
             on_data.setdefault(contest.data.digest, []).append(contest)
-        rows.append((stored.sweep, len(trials), bool(contests), spending(stored)[0]))
+        rows.append((stored.sweep, len(trials), bool(contests), compute_costs(stored)[0]))
     meetings = sorted(map(Meeting.of, on_data.values()), key=lambda meeting: -len(meeting.entries))
-    return render("comparison.html", sweeps=rows, meetings=meetings, error=error_name(kind))
+    error = sweeps[0].sweep.search.metrics[f"val_{kind}"]
+    return render(TEMPLATES / "comparison.html", sweeps=rows, meetings=meetings, error=error)

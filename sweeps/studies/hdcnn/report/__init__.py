@@ -1,0 +1,1 @@
+"""The report of an HD-CNN sweep, and the comparison of several."""
