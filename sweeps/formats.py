@@ -1,4 +1,4 @@
-"""Figures as the report and the terminal write them."""
+"""Formats numbers and lists for the report and the terminal."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

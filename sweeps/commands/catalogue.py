@@ -1,4 +1,4 @@
-"""What is built in."""
+"""Lists the built-in sweeps, backbones and data sets."""
 
 from dataclasses import dataclass
 from itertools import takewhile
@@ -14,7 +14,7 @@ DATA_SETS = ("digits", *DOWNLOADS)
 @dataclass(frozen=True)
 class Catalogue:
     sweeps: dict[str, str]
-    """What each is for."""
+    """Each sweep's description, by its name."""
     folder: Path
     """Where their files are."""
     backbones: list[str]
@@ -22,7 +22,7 @@ class Catalogue:
 
 
 def catalogue() -> Catalogue:
-    """What `hdsweep list` shows."""
+    """Return what is built in, as `hdsweep list` shows it."""
     sweeps = {name: _heading(path) for name, path in sorted(BUILT_IN.items())}
     return Catalogue(sweeps, BUILT_IN["quickstart"].parent, list(BACKBONES), list(DATA_SETS))
 

@@ -13,7 +13,7 @@ from sweeps.sources.downloads import opened
 
 
 class CensusStage(Stage):
-    """The stored answer of `hdsweep data`. No trial asks for it."""
+    """The stored result of `hdsweep data`. No trial asks for it."""
 
     name, version = "census", 2
 
@@ -23,7 +23,13 @@ class CensusStage(Stage):
 def describe(
     source: str | Path, *, home: str | Path | None = None, group: str | None = None
 ) -> dict[str, Any]:
-    """What `hdsweep data --json` prints. The images are read once; the home remembers the answer."""
+    """Return a data set's statistics, as `hdsweep data --json` prints them. The home caches them.
+
+    Args:
+        source: The data set, as `data.source` takes it.
+        home: The home's folder or s3:// URI. The default is $HDSWEEP_HOME, or ~/.hdsweep.
+        group: The rule that groups related images, as `data.group` takes it.
+    """
     place = Home.open(home)
     found, store = opened(str(source), place, group), place.store()
     groups = count_groups(found.groups(group))

@@ -13,7 +13,7 @@ from sweeps.config.settings import Range
 from sweeps.config.validation import FORMS, field_names
 from sweeps.dotted import within
 
-BY_HAND: dict[str, dict[str, Any]] = {
+EXTRA_KEYWORDS: dict[str, dict[str, Any]] = {
     "model.backbone": {"examples": [*BACKBONES, "timm/resnet18.a1_in1k"]},
     "study": {"examples": list(STUDIES)},
     "data.source": {"examples": list(DATA_SETS)},
@@ -22,7 +22,7 @@ BY_HAND: dict[str, dict[str, Any]] = {
         "exclusiveMinimum": 0,
         "pattern": r"^(\d+| *(\d+(\.\d+)? *[smhdSMHD][A-Za-z]* *)+)$",
     },
-    "resources.default.gpus": {"description": "Give a worker's GPUs: 0, 1, or a part of one.", "maximum": 1},
+    "resources.default.gpus": {"description": "Give a worker's GPUs: 0, 1, or a fraction.", "maximum": 1},
 }
 """What the settings' types do not say. Every section of `resources` has the same definition."""
 DEFINITIONS = "#/definitions/"
@@ -36,7 +36,7 @@ class _AsWritten(GenerateJsonSchema):
         return {BOUNDS.get(name, name): value for name, value in super().generate_inner(schema).items()}
 
     def function_before_schema(self, schema: Any) -> JsonSchemaValue:
-        """A validator that runs first may take shorthands. What it refuses is left for a run to say."""
+        """A validator that runs first may take shorthands. What it refuses is reported only by a run."""
         plain = super().function_before_schema(schema)
         if "json_schema_input_schema" in schema:
             return plain
@@ -56,7 +56,7 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def schema() -> dict[str, Any]:
-    """What `hdsweep list --schema` prints."""
+    """Return the JSON Schema of a sweep file, as `hdsweep list --schema` prints it."""
     study = study_named("fc")  # it takes all that the HD-CNN study does
     model, swept = file_model(study), trial_fields(study)
     _, found = models_json_schema(
@@ -69,7 +69,7 @@ def schema() -> dict[str, Any]:
     fields = {name: _field(file, name, definitions) for name in field_names(model)}
     for name, form in FORMS.items():
         fields[name]["description"] = f"Give {form}."
-    for name, keywords in BY_HAND.items():
+    for name, keywords in EXTRA_KEYWORDS.items():
         fields[name] |= deepcopy(keywords)
 
     def dotted(properties: dict[str, Any]) -> dict[str, Any]:
@@ -101,7 +101,7 @@ def _field(section: dict[str, Any], name: str, definitions: dict[str, Any]) -> d
 
 
 def _swept(field: dict[str, Any]) -> dict[str, Any]:
-    """A list of its values, one value that is no list or mapping, or for a number a range."""
+    """Return a field's schema in `space`: a list of values, a single scalar, or for a number a range."""
     forms = [
         {"type": "array", "items": field, "minItems": 1},
         {"allOf": [field], "not": {"type": ["array", "object"]}},

@@ -1,4 +1,4 @@
-"""Where a sweep stands, from what it has stored. It takes no lock, so it can be asked during a run."""
+"""A sweep's status, from what it has stored. It takes no lock, so it works during a run."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -39,17 +39,17 @@ class Status:
     name: str
     state: Literal["running", "unfinished", "finished", "unknown"]
     states: dict[str, int] = field(default_factory=dict)
-    """How many trials have each."""
+    """The number of trials in each state."""
     progress: Progress | None = None
     left: int = 0
-    """Trials that the search is known to want, besides the failed ones."""
+    """The number of trials that are known to remain, besides the failed ones."""
     trials: list[dict[str, Any]] = field(default_factory=list)
     """As in `trials.parquet`, but up to date."""
     ranking: list[int] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     sweep: Sweep | None = None
-    """Null if the home does not hold its definition."""
+    """None if the home does not hold its definition."""
     recommendation: Recommendation | None = None
 
     @property
@@ -62,12 +62,22 @@ class Status:
 
 
 def status(name: str, *, home: str | Path | None = None, project: str | Path | None = None) -> Status:
-    """What `hdsweep status NAME` shows. `project` chooses among the projects that use this name."""
+    """Return a sweep's status, as `hdsweep status NAME` shows it.
+
+    Args:
+        name: The sweep's name.
+        home: The home's folder or s3:// URI. The default is $HDSWEEP_HOME, or ~/.hdsweep.
+        project: Chooses among the projects that have a sweep of this name.
+    """
     return status_in(Home.open(home), name, partial(StoredSweep.open, project=project))
 
 
 def statuses(*, home: str | Path | None = None) -> list[Status]:
-    """Of each sweep in the home. One that cannot be read hides no other."""
+    """Return the status of every sweep. One that cannot be read has the state "unknown".
+
+    Args:
+        home: The home's folder or s3:// URI. The default is $HDSWEEP_HOME, or ~/.hdsweep.
+    """
     place, found = Home.open(home), []
     for name in sweep_names(place):
         try:
@@ -118,7 +128,7 @@ def running(home: Home, name: str) -> Progress | None:
 
 
 def failures(rows: list[dict[str, Any]]) -> list[Failure]:
-    """The commonest first. Being pruned is none."""
+    """Group the trials by cause of failure, most common first. A pruned trial is not a failure."""
     found: dict[tuple[str, str], list[int]] = {}
     for row in rows:
         if row["cause"] and row["state"] != "pruned":

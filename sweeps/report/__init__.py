@@ -1,4 +1,4 @@
-"""A sweep's report, or a comparison of several, as one page that needs nothing else."""
+"""A sweep's report, or a comparison of several, as one self-contained HTML page."""
 
 from pathlib import Path
 
@@ -14,11 +14,16 @@ __all__ = ["Report", "sweep_report", "write_report"]
 
 COMPARISON = "comparison.html"
 MARK = b'<meta name="generator" content="hdsweep">'
-"""Near the start of every page."""
+"""Every page has this near its start."""
 
 
 def sweep_report(stored: StoredSweep, *, rebuild: bool = False) -> Report:
-    """Return the study's report. Unless `rebuild`, the stored page serves if nothing in it has changed."""
+    """Return the study's own report, or else the basic one.
+
+    Args:
+        stored: The sweep.
+        rebuild: Draw the page again even if the stored one is up to date.
+    """
     return stored.sweep.study.report(stored, rebuild) or basic_report(stored)
 
 
@@ -28,11 +33,15 @@ def write_report(
     out: str | Path | None = None,
     project: str | Path | None = None,
 ) -> str:
-    """Write a sweep's report, or a comparison of several, as `hdsweep report` does. Gives its location.
+    """Write a sweep's report, or a comparison of several, as `hdsweep report` does. Return its location.
 
-    Without `out`, a report goes to its sweep's folder, and a comparison to the current one. A report that is
-    written outside the home holds no images, unless the sweep sets `report.share_images`. `project` chooses
-    among the projects that use the first name.
+    A report that is written outside the home has no images, unless the sweep sets `report.share_images`.
+
+    Args:
+        names: The name of one sweep, or of several to compare.
+        home: The home's folder or s3:// URI. The default is $HDSWEEP_HOME, or ~/.hdsweep.
+        out: The file to write. By default a report goes to its sweep's folder, a comparison to the current.
+        project: Chooses among the projects that have a sweep of the first name.
     """
     if not names:
         raise InputError("report: name a sweep, or several to compare")
@@ -55,7 +64,7 @@ def write_report(
 
 
 def _free_path(out: str) -> Path:
-    """It may hold an earlier page, or an empty file."""
+    """Return the path to write, unless it holds anything but an earlier page or an empty file."""
     path = user_path(out)
     if "://" in out or (path.exists() and not path.is_file()):
         raise InputError(f"--out: {out} is no file on this machine; give one, such as {COMPARISON}")

@@ -5,7 +5,6 @@ from functools import partial
 
 from sweeps.config.search_settings import SearchSettings
 from sweeps.engine.metric import Metric
-from sweeps.engine.trial_context import named_curves
 from sweeps.report.charts import Chart, Mark, Series
 from sweeps.report.curves import curve_chart
 from sweeps.report.effects import effect_chart
@@ -49,7 +48,7 @@ def basic_report(stored: StoredSweep) -> Report:
             effect_chart(first, field, fields, describe) for first in objectives[:1] for field in fields
         ],
         importance=importance(fields, objectives),
-        curves=list(_curves(stored, complete)),
+        curves=list(_curves(complete)),
     )
     return Report(page)
 
@@ -97,15 +96,14 @@ def _tradeoff(
     return tradeoff_chart(x, y, series)
 
 
-def _curves(stored: StoredSweep, complete: Sequence[Trial]) -> Iterator[Chart]:
-    """Return a chart for each name of a curve that a stage returned."""
+def _curves(complete: Sequence[Trial]) -> Iterator[Chart]:
+    """Yield a chart for each curve that a stage returned."""
     curves: dict[str, list[tuple[str, list[float]]]] = {}
     for rank, trial in enumerate(complete):
         label = f"trial {trial.record.trial}" if rank < LABELLED_CURVES else ""
-        for artifact in stored.outputs.stages(trial.record.outcome.stages):
-            for name, curve in named_curves(artifact).items():
-                curves.setdefault(name, []).append((label, curve))
-    charts = (
-        curve_chart(name.replace(".", ": ", 1), name.partition(".")[2], curves[name]) for name in curves
-    )
-    return filter(None, charts)
+        for name, curve in trial.record.outcome.curves.items():
+            curves.setdefault(name, []).append((label, curve))
+    for name, labelled in curves.items():
+        stage, _, measure = name.partition(".")
+        if chart := curve_chart(f"{stage}: {measure}", measure, labelled):
+            yield chart

@@ -1,4 +1,4 @@
-"""A chart as plain data, which one template draws."""
+"""A chart as plain data, which `drawings.html` draws as SVG."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Mark(NamedTuple):
 @dataclass(frozen=True)
 class Series:
     label: str
-    """For the legend, if it is to be there."""
+    """Its entry in the legend. If empty, it has none."""
     colour: str
     marks: Sequence[Mark]
     kind: Literal["dots", "line", "joined", "steps", "letters", "level"] = "dots"
@@ -42,8 +42,8 @@ class Chart:
         return [mark for mark in marks if 0 <= mark.y <= 1]
 
     @property
-    def crowding(self) -> dict[str, int]:
-        """For each letter, how many earlier ones lie so near that it must step aside."""
+    def overlaps(self) -> dict[str, int]:
+        """For each letter, how many earlier ones overlap it. It is shifted right by that many."""
         marks = [mark for one in self.series if one.kind == "letters" for mark in self.placed(one)]
         return {
             a.letter: sum(

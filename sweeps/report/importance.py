@@ -10,7 +10,7 @@ from sweeps.engine.metric import Metric
 from sweeps.report.fields import Field
 
 BINS = 5
-"""A range is cut into this many parts, with as many trials in each."""
+"""A continuous field is cut into this many quantile bins."""
 
 
 class Importance(NamedTuple):
@@ -32,11 +32,15 @@ def importance(fields: Sequence[Field], metrics: Sequence[Metric]) -> Importance
 
 
 def shares(codes: Sequence[NDArray[Any]], metrics: NDArray[Any]) -> NDArray[Any]:
-    """(fields, metrics), from each field's level in each trial and the trials' metrics (trials, metrics).
+    """Return the share of each metric's variance that each field explains, with shape (fields, metrics).
 
     A share is what an additive fit loses without that field, less what any field with as many levels would
     explain by chance. On a grid it is the main effect of an analysis of variance (ε²). Where a sampler has
     moved two fields together, neither is credited with the other's effect.
+
+    Args:
+        codes: For each field, its level in each trial.
+        metrics: The trials' metrics, with shape (trials, metrics).
     """
     centred = metrics - metrics.mean(axis=0)
     columns = [levels[:, None] == np.unique(levels) for levels in codes]

@@ -1,4 +1,4 @@
-"""What every page shares: the templates, their style and their script."""
+"""Renders a page from its template, with the style sheet and the script inside it."""
 
 import base64
 import hashlib
@@ -51,7 +51,7 @@ def _without_images(page: str) -> str:
 
 
 def render_sweep(stored: StoredSweep, template: Path, **values: Any) -> str:
-    """Like `render`, with the values that `sweep.html` and `recommended.html` need."""
+    """Like `render`, and adds the values that `sweep.html` and `recommended.html` need."""
     sweep, costs = stored.sweep, compute_costs(stored)
     return render(
         template,
@@ -71,7 +71,7 @@ def render(template: Path, **values: Any) -> str:
 
 @cache
 def _environment(folder: Path) -> jinja2.Environment:
-    """Every value is escaped, and the page's own policy lets only the one script run, and nothing load."""
+    """Every value is escaped. The content-security policy allows `page.js` alone, and no requests."""
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader([folder, TEMPLATES]),
         autoescape=True,

@@ -1,4 +1,4 @@
-"""95% intervals for the difference between two errors, in points."""
+"""95% confidence intervals for the difference between two error rates, in percentage points."""
 
 import math
 import statistics
@@ -14,7 +14,7 @@ from sweeps.results.seeds import margin
 
 @dataclass(frozen=True)
 class Difference:
-    """The first model's error less the second's, so that below zero the first is the better."""
+    """The first model's error minus the second's. Below zero, the first is better."""
 
     value: float
     low: float
@@ -23,7 +23,7 @@ class Difference:
 
     @property
     def sign(self) -> int:
-        """Zero within noise: where the interval holds zero."""
+        """-1 or 1, or 0 if the interval includes zero."""
         return (self.low > 0) - (self.high < 0)
 
     @property
@@ -34,10 +34,10 @@ class Difference:
     def by_image(
         cls, first: NDArray[np.bool_], second: NDArray[np.bool_], weights: NDArray[Any] | None = None
     ) -> Self:
-        """From whether each model got each image wrong. Only images on which they differ add noise.
+        """Return the paired interval, from whether each model got each image wrong.
 
-        One imagined image on each side (Bonett and Price's adjustment) keeps it sound when those are few.
-        With `weights`, the errors are weighted means, and the two images have the largest weight.
+        Adding one disagreement each way (Bonett and Price's adjustment) keeps it valid when there are few.
+        With `weights`, the errors are weighted means, and the two added images have the largest weight.
         """
         gaps = first.astype(float) - second
         given = np.ones(len(gaps)) if weights is None else weights
@@ -49,13 +49,14 @@ class Difference:
 
     @classmethod
     def of_totals(cls, first: float, second: float, images: float) -> Self:
-        """From two errors alone (Agresti and Caffo's interval). It is wider, as models share hard images."""
+        """Return Agresti and Caffo's unpaired interval, from two error rates alone. It is wider."""
         a, b = ((error / 100 * images + 1) / (images + 2) for error in (first, second))
         variance = (a * (1 - a) + b * (1 - b)) / (images + 2)
         return cls._of_shares((first - second) / 100, a - b, variance, False)
 
     @classmethod
     def by_seed(cls, differences: Sequence[float]) -> Self:
+        """Return Student's interval, from one difference per seed."""
         mean, count = statistics.fmean(differences), len(differences)
         half = margin(statistics.variance(differences) / count, count - 1)
         return cls(mean, mean - half, mean + half)

@@ -20,7 +20,7 @@ READERS = 16
 """On S3, each manifest is a round trip."""
 
 
-class Lost(Exception):
+class MissingOutputError(Exception):
     """A stored file is gone or damaged. The reader does without what it held."""
 
 
@@ -44,7 +44,7 @@ class StoredOutputs:
 
     def stage(self, key: str) -> Artifact:
         if not (found := self._find(key)):
-            raise self.lost()
+            raise self.missing()
         return found
 
     def stages(self, keys: Iterable[str]) -> list[Artifact]:
@@ -56,7 +56,7 @@ class StoredOutputs:
         try:
             return safetensors.numpy.load(self.store.read(digest))
         except OSError as error:
-            raise self.lost() from error
+            raise self.missing() from error
 
     def shards(self, artifact: Artifact) -> Iterator[Arrays]:
         stored = self.arrays(artifact.digest)
@@ -65,9 +65,9 @@ class StoredOutputs:
     def labels(self, trial: Trial, split: str) -> NDArray[Any]:
         return self._labels(self.data(trial).digest)[split]
 
-    def lost(self) -> Lost:
+    def missing(self) -> MissingOutputError:
         self.is_whole = False
-        return Lost()
+        return MissingOutputError()
 
     def _sound(self, key: str) -> Artifact | None:
         try:

@@ -19,7 +19,7 @@ NEEDED = ("beautifulsoup4", "mlflow", "numpy", "pandas", "pillow", "pyarrow", "s
 
 
 def write_model(folder: Path, package: Package, run_id: str, model_id: str) -> None:
-    """The core goes with the model, so that serving it needs neither this distribution nor Ray."""
+    """Write the model with a copy of `hdcnn_core`, so that serving it needs neither this package nor Ray."""
     from mlflow.models import Model, ModelSignature  # only after `open_client` has stopped telemetry
     from mlflow.pyfunc import add_to_model
     from mlflow.types import ColSpec, Schema

@@ -1,4 +1,4 @@
-"""Is copied into each logged model, where MLflow imports it to load that model. So nothing is pickled."""
+"""The module that MLflow imports to load a logged model. Each model has a copy, so nothing is pickled."""
 
 import base64
 from functools import partial
@@ -15,11 +15,11 @@ from hdcnn_core.deploy import Unreadable, load
 
 class _Classifier:
     def __init__(self, folder: str) -> None:
-        # Whoever loads an MLflow model has chosen to run the code in it, as this very file shows.
+        # Whoever loads an MLflow model has chosen to run the code in it.
         self._predictor = load(folder, trust_code=True)
 
     def predict(self, rows: Any, params: object = None) -> Any:
-        """From a column `image` of files' bytes, to the columns `label` and `probability`."""
+        """Return the columns `label` and `probability` for a column `image` of files' bytes."""
         pictures = (Picture(f"row {n}", partial(_image, file)) for n, file in enumerate(rows["image"]))
         answers = list(self._predictor.classify(pictures))
         if faults := [str(answer) for answer in answers if isinstance(answer, Unreadable)]:

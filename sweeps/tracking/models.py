@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 IDENTITY, MODEL_URI = "hdsweep.identity", "hdsweep.model"
-"""Tags, of a model and of a run."""
+"""A model's tag, and a run's tag."""
 SHOWN = ("val_error", "test_error", "flops", "model_bytes")
 
 
 def log_model(client: MlflowClient, run_id: str, stored: StoredSweep, trial: Trial) -> str:
-    """Give the trial's run its model, unless it has it, and return that model's URI.
+    """Log the trial's model to its run, unless that is done, and return the model's URI.
 
-    Trials that come to the very same model share one.
+    Trials whose models are identical share one.
     """
     from mlflow.entities import LoggedModelOutput, Metric  # only after `open_client` has stopped telemetry
 
@@ -67,7 +67,7 @@ def _upload(client: MlflowClient, model: Any, package: Package, earlier: Sequenc
 
 
 def _linked(name: str, model: Any, earlier: Sequence[Any]) -> bool:
-    """Whether it is now a hard link to another model's file. Weights are named by their content.
+    """Hard-link a weights file to another model's, and return True if that worked. Names are digests.
 
     MLflow has no shared files: a model that referred to another's would break once downloaded, or once that
     one was deleted. A link does neither, but needs the artifacts on a disk.

@@ -46,7 +46,7 @@ def tracking_uri(home: Home) -> str:
 
 
 def artifact_root(home: Home) -> str | None:
-    """A server decides where artifacts go. With a bare database they would land in the current folder."""
+    """Return where artifacts go, or None if a server decides. MLflow's default is the current folder."""
     return home_artifacts(home) if DATABASE.match(tracking_uri(home)) else None
 
 
@@ -100,6 +100,6 @@ def all_pages(search: Callable[..., Any]) -> Iterator[Any]:
 
 
 def without_secrets(text: str) -> str:
-    """MLflow quotes the address in its errors, and that may hold a password."""
+    """Remove logins from the text. MLflow's errors quote the address, which may hold a password."""
     login = re.search("://(.*)@", os.environ.get("MLFLOW_TRACKING_URI", ""))
     return re.sub(r"://[^/\s]*@", "://", text.replace(f"{login[1]}@", "") if login else text)

@@ -1,4 +1,4 @@
-"""Keeps MLflow a view of the records: a parent run for the sweep and one child run a trial."""
+"""Logs the trial records to MLflow: a parent run for the sweep, and one child run per trial."""
 
 import logging
 import math
@@ -50,7 +50,7 @@ class Tracker:
         runs = list(all_pages(partial(self._client.search_runs, [self._experiment])))
         self._children = {run.data.tags[RECORD]: run for run in runs if RECORD in run.data.tags}
         self.run_ids = {record: run.info.run_id for record, run in self._children.items()}
-        """By the id of the record."""
+        """The id of each child run, by the id of its record."""
 
         settings = flatten(sweep.settings({}).model_dump(mode="json"))
         left_out = ["data", *sweep.space.dimensions]
@@ -110,7 +110,7 @@ class Tracker:
         self._client.set_terminated(self.run_ids[record.id], *end)
 
     def log_model(self, stored: StoredSweep, trial: Trial) -> None:
-        """Weights that are lost would be no less so at another try."""
+        """Log the trial's model, if its study has one. Missing weights are not retried."""
         run_id = self.run_ids[trial.record.id]
         try:
             if stored.sweep.study.model_identity(trial.record.outcome) and self._takes_artifacts(run_id):
@@ -153,7 +153,7 @@ class Tracker:
         return inside
 
     def _find_parent(self, runs: list[Any], identity: str, earlier: list[Trial]) -> str | None:
-        """The newest parent that has the same fixed settings, or holds one of this sweep's trials."""
+        """Return the newest parent that has the same fixed settings, or holds one of this sweep's trials."""
         mine = [self._children[t.record.id] for t in earlier if t.record.id in self._children]
         holders = {run.data.tags.get(PARENT) for run in mine}
         matches = (run for run in runs if run.data.tags.get(SWEEP) == identity or run.info.run_id in holders)
@@ -204,7 +204,7 @@ def _data_set(record: Record) -> Any:
 
 
 def _numbers(swept: dict[str, Any]) -> list[tuple[str, float, int]]:
-    """MLflow compares parameters as text, so a swept number is a metric too."""
+    """Return the swept numbers as metrics, since MLflow compares parameters as text."""
     leaves = flatten(swept).items()
     return [(f"swept.{name}", value, 0) for name, value in leaves if type(value) in (int, float)]
 

@@ -13,7 +13,7 @@ from pyarrow import fs
 
 from hdcnn_core.errors import InputError
 from sweeps.commands.gc import collector
-from sweeps.commands.gc.collector import find, gc, release, withdraw
+from sweeps.commands.gc.collector import find, gc, remove_manifests, remove_rest
 from sweeps.engine.home import Home
 from sweeps.engine.store import File, Request
 from sweeps.run.progress import PROGRESS, Progress
@@ -96,13 +96,13 @@ def test_a_sweep_that_starts_meanwhile_keeps_what_it_adopts(tmp_path, moment):
     with home.lock("late"):
         if moment == "before the manifests go":
             assert late.find(made.key)
-        withdrawn = withdraw(garbage)
+        manifests = remove_manifests(garbage)
         if moment == "as they go":  # it had read the manifest, and pins it now
             late.pins.save(f"{made.key}.json", made)
         if moment == "after":  # it builds the same bytes, and has yet to write its manifest
             assert not late.find(made.key)
             late.write(b"1"), late.write(b"part")
-        release(home, garbage, withdrawn)
+        remove_rest(home, garbage, manifests)
     assert (late.read(made.digest), late.read(made.parts["0"].digest)) == (b"1", b"part")
     assert not late.size(other.digest)
 

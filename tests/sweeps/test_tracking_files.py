@@ -92,7 +92,7 @@ def test_a_copied_and_then_moved_home_logs_and_loads_in_its_new_place(home, monk
     moved = shutil.move(home, home.with_name("moved"))
     if named:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{moved}/mlflow.db")
-    results = run_inline(small(**FIELDS, variants={"two": {"seed": 2}}), moved, tracked=True, reported=True)
+    results = run_inline(small(**FIELDS, variants={"two": {"seed": 2}}), moved, tracked=True)
     [parent], children = mlflow_runs(moved)
     assert (results.problems, len(children), home.exists()) == ([], len(results.trials), False)
     table = on_disk(parent.info.artifact_uri) / "trials.parquet"

@@ -1,1 +1,1 @@
-"""Frees what no sweep refers to. `collector.py` is the way in."""
+"""Frees what no sweep refers to. Start at `collector.py`."""

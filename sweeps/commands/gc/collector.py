@@ -2,7 +2,7 @@
 
 A sweep adopts a stage by reading its manifest and then pinning it. So manifests go first, after which
 nothing more can be adopted. Files go once any adoption under way has had time to pin, and the pins have
-been read anew.
+been read again.
 """
 
 import time
@@ -14,8 +14,8 @@ from pathlib import Path
 from hdcnn_core.errors import InputError
 from sweeps.commands.gc.entries import DIGEST, KEY, Entry, files
 from sweeps.commands.gc.leftovers import leftovers, running_sweeps
-from sweeps.commands.gc.needs import Needs, needs_of_sweeps, understood
-from sweeps.commands.gc.tracked import tracked
+from sweeps.commands.gc.mlflow_files import find_in_mlflow
+from sweeps.commands.gc.references import References, load_or_refuse, references_of_sweeps
 from sweeps.engine.home import Home
 from sweeps.engine.store import Artifact
 
@@ -41,30 +41,36 @@ class Garbage:
 
 
 def gc(*, home: str | Path | None = None, free: bool = False, hours: float = HOURS) -> Garbage:
-    """What `hdsweep gc` would free; or with `free`, what it has freed."""
+    """Return what no sweep refers to, as `hdsweep gc` does.
+
+    Args:
+        home: The home's folder or s3:// URI. The default is $HDSWEEP_HOME, or ~/.hdsweep.
+        free: Delete it, and return what was deleted.
+        hours: Keep whatever has changed within this many hours.
+    """
     if not hours >= 0:
         raise InputError(f"--hours: {hours} is not allowed; give 0 or more")
     found = find(place := Home.open(home), hours)
     if not free:
         return found
-    if withdrawn := withdraw(found):
+    if manifests := remove_manifests(found):
         time.sleep(ADOPTION_SECONDS)
-    return release(place, found, withdrawn)
+    return remove_rest(place, found, manifests)
 
 
-def find(home: Home, hours: float, condemned: Container[str] = ()) -> Garbage:
-    """`condemned` has the paths that were garbage before their manifests were withdrawn."""
-    in_mlflow = tracked(home)  # first, since it may be slow, and the pins must be fresh
+def find(home: Home, hours: float, found_earlier: Container[str] = ()) -> Garbage:
+    """List the garbage. `found_earlier` has the paths that were garbage before the manifests went."""
+    in_mlflow = find_in_mlflow(home)  # first, since it may be slow, and the pins must be fresh
     if running := running_sweeps(home):
         hours = max(hours, HOURS)
     store, cutoff = home.root / "store", time.time() - 3600 * hours
     # A stage is written in this order too, so whatever refers to a listed file is listed after it.
     stored = files("files", store / "files", DIGEST)
     manifests = files("stages", store / "manifests", rf"{KEY}\.json")
-    needed, recent, known = needs_of_sweeps(home), Needs(), Needs()
+    needed, recent, known = references_of_sweeps(home), References(), References()
     unneeded = []
     for entry in manifests:
-        if artifact := understood(entry.folder, entry.name, Artifact):
+        if artifact := load_or_refuse(entry.folder, entry.name, Artifact):
             known.add(artifact)
             if artifact.key in needed.keys:
                 needed.add(artifact)
@@ -76,7 +82,7 @@ def find(home: Home, hours: float, condemned: Container[str] = ()) -> Garbage:
 
     def is_spared(entry: Entry) -> bool:
         # A stage that takes days has shards of that age, and no manifest yet.
-        under_way = bool(running) and entry.name not in known.digests and entry.path not in condemned
+        under_way = bool(running) and entry.name not in known.digests and entry.path not in found_earlier
         return entry.changed > cutoff or (
             entry.kind == "files" and (under_way or entry.name in recent.digests)
         )
@@ -86,17 +92,17 @@ def find(home: Home, hours: float, condemned: Container[str] = ()) -> Garbage:
     return Garbage(free, spared, hours, running, in_mlflow.notes)
 
 
-def withdraw(garbage: Garbage) -> list[Entry]:
-    """The first step: remove the manifests."""
+def remove_manifests(garbage: Garbage) -> list[Entry]:
+    """Remove the garbage's manifests, so that no sweep can adopt their stages, and return them."""
     return _removed(entry for entry in garbage.entries if entry.kind == "stages")
 
 
-def release(home: Home, garbage: Garbage, withdrawn: list[Entry]) -> Garbage:
-    """The second: remove the rest of what was garbage then, and still is."""
+def remove_rest(home: Home, garbage: Garbage, manifests: list[Entry]) -> Garbage:
+    """Remove the rest of the garbage, unless it has since come into use."""
     before = {entry.path for entry in garbage.entries}
     now = find(home, garbage.hours, before)
     rest = _removed(entry for entry in now.entries if entry.path in before and entry.kind != "stages")
-    return replace(now, entries=withdrawn + rest)
+    return replace(now, entries=manifests + rest)
 
 
 def _removed(entries: Iterable[Entry]) -> list[Entry]:

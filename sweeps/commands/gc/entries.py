@@ -1,4 +1,4 @@
-"""The files and folders that the product itself has named, with their sizes and ages."""
+"""Lists the files and folders that have one of this package's name patterns, with their sizes and ages."""
 
 import re
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Entry:
     name: str
     size: int
     changed: float
-    """For a folder, when anything in it last did."""
+    """The time of its last change. For a folder, that of anything in it."""
     is_folder: bool
 
     @property
@@ -28,7 +28,7 @@ class Entry:
         return f"{self.folder.path}/{self.name}"
 
     def remove(self) -> bool:
-        """Not if it has changed since it was listed: a stage may have written the same content anew."""
+        """Delete it and return True, unless it changed after it was listed: a stage may have rewritten it."""
         info = self.folder.system.get_file_info(self.path)
         if info.type == fs.FileType.NotFound or _entry(self.kind, self.folder, info) != self:
             return False
@@ -48,7 +48,7 @@ def folders(kind: str, folder: Folder, pattern: str) -> list[Entry]:
 
 
 def folder_names(folder: Folder) -> list[str]:
-    """Hidden ones too."""
+    """Return the names of the subfolders, including hidden ones."""
     return [info.base_name for info in _named(folder, r"(?s).*", fs.FileType.Directory)]
 
 

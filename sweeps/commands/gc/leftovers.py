@@ -11,7 +11,7 @@ from sweeps.engine.home import Home
 
 
 def is_running(home: Home, name: str) -> bool:
-    """On any machine. The lock tells of one here that has not begun to report."""
+    """True if the sweep runs on any machine. The lock reveals a local run that has no progress file yet."""
     if running(home, name):
         return True
     try:
@@ -50,7 +50,7 @@ def leftovers(home: Home) -> Iterator[Entry]:
 
 
 def _abandoned_checkpoints(home: Home, name: str) -> list[Entry]:
-    """An unfinished sweep goes on from its checkpoints, unless their stages have since been stored."""
+    """Return the checkpoints of a finished sweep, and those of stages that have since been stored."""
     store = home.store(name)
     if not (found := files("checkpoints", store.checkpoints, KEY)):
         return []

@@ -1,1 +1,1 @@
-"""A first sweep for a user's data. `writing.py` is the way in."""
+"""Writes a first sweep for a user's data. Start at `writing.py`."""

@@ -17,17 +17,17 @@ from sweeps.stages.shared.tasks import TRAINING_PASSES
 
 PRETRAINED = "timm/resnet18.a1_in1k"
 SIZES = (224, 160, 128, 96, 64)
-"""For it. It was trained on the first, and below the last its feature maps end as one pixel."""
+"""Its image sizes. It was trained on the first, and below the last its feature maps shrink to one pixel."""
 SMALL_SIDE, FEW_IMAGES = 48, 10_000
-"""Smaller images are enlarged for it only if they are few. Many can train a net made for their size."""
+"""Smaller images are enlarged for the pretrained net only if they are too few to train one from scratch."""
 TINY_SIDE = 24
 BASE_SECONDS = 300
-"""The aim for the base net. The components and the control take a few times as long again."""
-PACE = {"cuda": 2e13, torch.bfloat16: 2e11, torch.float32: 7e10}
-"""Rough operations a second: of a GPU, and of a core in each precision."""
-LEAST_PER_CLASS = 20
+"""The target training time of the base net. The components and the control add a few times as much."""
+SPEED = {"cuda": 2e13, torch.bfloat16: 2e11, torch.float32: 7e10}
+"""Rough operations per second of a GPU, and of a core in each precision."""
+MIN_PER_CLASS = 20
 ENOUGH_STEPS = 300
-"""A small set gets more epochs, up to four times as many, to come to these."""
+"""A small set gets more epochs, up to four times as many, to reach this many training steps."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Survey:
     counts: dict[str, int]
     """Training images, for each class that has enough of them to split."""
     left_out: int
-    """How many classes have not."""
+    """The number of classes with too few."""
     side: int
     """The median side of the square that an image becomes: a crop, or for a long image one of its area."""
     photographs: bool
@@ -59,7 +59,7 @@ class Choices:
 
 
 def survey(source: Source) -> Survey:
-    """It decodes only a sample."""
+    """Count the images and measure their size. Only a sample is decoded."""
     labels = source.labels()
     found = np.bincount(labels["train"], minlength=len(source.classes)).tolist()
     counts = {
@@ -75,7 +75,7 @@ def survey(source: Source) -> Survey:
 
 
 def choose(data: Survey, operations: float) -> Choices:
-    """To fit the base net's `operations`, it gives up image size, then epochs, and last images."""
+    """Fit the base net's training into `operations`, by cutting image size, then epochs, then images."""
     batch_size = 32 if data.images < 2000 else 64 if data.images < FEW_IMAGES else 128
     few = data.side >= TINY_SIDE and data.images <= FEW_IMAGES and data.photographs
     if data.side >= SMALL_SIDE or few:
@@ -91,7 +91,7 @@ def choose(data: Survey, operations: float) -> Choices:
             return replace(option, epochs=max(option.epochs, for_enough_steps))
     if epochs >= (least := max(2, option.epochs // 3)):
         return replace(option, epochs=int(epochs))
-    per_class = max(LEAST_PER_CLASS, int(epochs / least * data.images / len(data.counts)))
+    per_class = max(MIN_PER_CLASS, int(epochs / least * data.images / len(data.counts)))
     return replace(
         option, epochs=least, per_class=per_class if per_class < max(data.counts.values()) else None
     )
@@ -100,9 +100,9 @@ def choose(data: Survey, operations: float) -> Choices:
 def affordable_operations() -> float:
     compute = Compute.best()
     cores = min(8, torch.get_num_threads())
-    return BASE_SECONDS * (PACE["cuda"] if compute.device.type == "cuda" else cores * PACE[compute.dtype])
+    return BASE_SECONDS * (SPEED["cuda"] if compute.device.type == "cuda" else cores * SPEED[compute.dtype])
 
 
 def coarse_counts(classes: int) -> list[int]:
-    """Values of K up to the root of the class count. The paper's best for 100 classes is 9."""
+    """Return values of K up to the square root of the class count. The paper's best for 100 classes is 9."""
     return sorted({max(2, round(math.sqrt(classes) / part)) for part in (2, 1)})

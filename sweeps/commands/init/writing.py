@@ -19,7 +19,13 @@ SCHEMA = "sweep.schema.json"
 
 
 def init(source: str | Path, *, out: str | Path | None = None, home: str | Path | None = None) -> Path:
-    """Write a sweep that suits the data, as `hdsweep init` does, and give its path."""
+    """Write a sweep file that suits the data, as `hdsweep init` does, and return its path.
+
+    Args:
+        source: The data set, as `data.source` takes it.
+        out: The file to write, which must not exist. The default is named after the data set.
+        home: The home's folder or s3:// URI. The default is $HDSWEEP_HOME, or ~/.hdsweep.
+    """
     source = str(source)
     if source != "digits" and user_path(source).exists():
         source = str(user_path(source).resolve())  # so that the sweep runs from any folder
@@ -68,7 +74,7 @@ def _name(stem: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    """A YAML string on one line. JSON's escapes would split a character above U+FFFF in two."""
+    """Return a one-line YAML string. JSON's escapes would split a character above U+FFFF in two."""
     return '"' + re.sub(r'["\\]|[^ -~]', lambda match: _escaped(match[0]), text) + '"'
 
 

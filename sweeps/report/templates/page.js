@@ -1,5 +1,5 @@
 "use strict";
-// The page is whole without this. Names are only ever moved as text.
+// The page is readable without this script. It inserts names only as text, never as HTML.
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
 // In a sandboxed frame, following a link to the page itself may be refused.
@@ -24,7 +24,7 @@ function cellAt(matrix, event) {
   const names = (matrix.names ??= JSON.parse(matrix.dataset.names));
   const box = matrix.getBoundingClientRect();
   const name = (share) => names[Math.min(names.length - 1, Math.max(0, Math.floor(share * names.length)))];
-  return `${name((event.clientY - box.top) / box.height)}\ntaken for ${name((event.clientX - box.left) / box.width)}`;
+  return `${name((event.clientY - box.top) / box.height)}\npredicted as ${name((event.clientX - box.left) / box.width)}`;
 }
 
 const tip = document.getElementById("tip");

@@ -1,4 +1,4 @@
-"""Errors that carry their noise."""
+"""Error rates with their variance, for the FC study's comparisons."""
 
 import math
 import statistics
@@ -17,7 +17,7 @@ class Estimate:
     """The degrees of freedom of the variance."""
 
     def __sub__(self, other: Estimate) -> Estimate:
-        """Of independent figures. The fewer degrees of freedom err on the side of noise."""
+        """Subtract an independent estimate. Taking the fewer degrees of freedom is conservative."""
         freedom = min(self.freedom, other.freedom)
         return Estimate(self.value - other.value, self.variance + other.variance, freedom)
 
@@ -33,16 +33,16 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Noise:
-    """How far one run's error on a split strays from the mean over seeds."""
+    """The standard deviation of one run's error on a split."""
 
     deviation: float
     freedom: float
 
     @classmethod
     def of(cls, nets: Iterable[Sequence[float]], images: float) -> Self:
-        """Pooled from each net's errors over its seeds. With one seed, that of drawing the images anew.
+        """Pool the variance of each net's errors over its seeds. With one seed, use the binomial variance.
 
-        It is never taken for less than one image, however well a few seeds happen to agree.
+        The deviation is at least one image's share, however well a few seeds happen to agree.
         """
         runs = [errors for errors in nets if errors]
         if freedom := sum(len(errors) - 1 for errors in runs):

@@ -22,11 +22,11 @@ class Pair:
     data: DataSet
     best: Head
     errors: Mapping[Head, Estimate]
-    """On validation, of the heads that were trained in full."""
+    """The validation error of each head that was trained in full."""
     test: Estimate | None
-    """Of the best."""
+    """The test error of the best head."""
     condition: str = ""
-    """What else divides the searches. Only pairs that agree in it are compared."""
+    """Its other values in `search.per`. Only pairs that agree in it are compared."""
     noise: Noise | None = None
     trials: Mapping[Head, Trial] = field(default_factory=dict)
     """Every head that was tried, with its best trial."""
@@ -38,7 +38,7 @@ class Pair:
         return {head: it.metrics["screened_val_error"] for head, it in found if it and it.metrics}
 
     def loss(self, head: Head) -> Estimate:
-        """How much worse than the best it is."""
+        """Return this head's error minus the best head's."""
         return Estimate(0) if head == self.best else self.errors[head] - self.errors[self.best]
 
     @property
@@ -49,7 +49,7 @@ class Pair:
         )
 
     def loss_within(self, neurons: int) -> Estimate:
-        """What it costs to allow no more neurons than this."""
+        """Return the least `loss` among the heads that have at most this many neurons."""
         if sum(self.best) <= neurons:
             return Estimate(0)
         return min(
@@ -57,8 +57,8 @@ class Pair:
         )
 
 
-def pairs_of(sweep: Sweep, trials: Collection[Trial], evidence: StoredOutputs) -> list[Pair]:
-    """One for each net and data set of each search, if it has a best trial. Better pairs come first."""
+def pairs_of(sweep: Sweep, trials: Collection[Trial], outputs: StoredOutputs) -> list[Pair]:
+    """Return a pair for each net and data set of each search that has a best trial, best first."""
     searched = [trial for trial in trials if not trial.record.variant]
     chosen, seeds = finalists(searched, sweep.search), sweep.search.seeds
     variants = by_search(trial for trial in trials if trial.record.variant)
@@ -71,13 +71,13 @@ def pairs_of(sweep: Sweep, trials: Collection[Trial], evidence: StoredOutputs) -
         alike = [trial for trial in chosen if trial.record.data_digest == best.record.data_digest]
         return Noise.of(
             (errors(trial, split) for trial in alike or [best]),
-            Candidate(best, evidence, kind).effective_images(split),
+            Candidate(best, outputs, kind).effective_images(split),
         )
 
     pairs = []
     for key, ranked in _by_pair(rank(searched, sweep.search)).items():
         best = ranked[0]
-        dataset, tested = DataSet.of(best.settings, evidence.data(best)), errors(best, "test")
+        dataset, tested = DataSet.of(best.settings, outputs.data(best)), errors(best, "test")
         on_validation = noise(best, "val")
         complete = {trial.settings.model.head: trial for trial in reversed(ranked)}
         net, condition = _labels(sweep, best)
@@ -108,13 +108,13 @@ def _by_pair(trials: Iterable[Trial]) -> dict[Hashable, list[Trial]]:
 
 
 def _labels(sweep: Sweep, trial: Trial) -> tuple[str, str]:
-    """The net's name, and what else but the data sets its search apart."""
+    """Return the net's name, and its search's other values in `search.per`, besides the data."""
     model = trial.settings.model
     values = flatten({name: trial.point[name] for name in sweep.per if not within(name, "data")})
-    said = {name: f"{name}={brief(value)}" for name, value in values.items() if name not in _IN_THE_NAME}
+    labels = {name: f"{name}={brief(value)}" for name, value in values.items() if name not in _IN_THE_NAME}
     net = [model.backbone, *[f"×{model.width:g}"] * (model.width != 1)]
-    net += [said.pop(name) for name in list(said) if within(name, "model")]
-    return " ".join(net), " ".join(said.values())
+    net += [labels.pop(name) for name in list(labels) if within(name, "model")]
+    return " ".join(net), " ".join(labels.values())
 
 
 _IN_THE_NAME = ("model.backbone", "model.width")

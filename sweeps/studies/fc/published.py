@@ -23,7 +23,7 @@ class Best(BaseModel):
 
 
 class Published(BaseModel):
-    """On one data set. The tables are by backbone."""
+    """The paper's figures for one data set. Tables 3 and 4 are keyed by backbone."""
 
     known_by: Signature
     table5: dict[str, int]
@@ -41,7 +41,7 @@ def all_published() -> dict[str, Published]:
 
 
 def published_on(data: Artifact) -> Published | None:
-    """If this is the whole of one of the paper's data sets."""
+    """Return the paper's figures if this is the whole of one of its data sets."""
     names = [name.lower() for name in data.result["classes"]]
     for published in all_published().values():
         sign = published.known_by
@@ -51,7 +51,7 @@ def published_on(data: Artifact) -> Published | None:
 
 
 def has_the_papers_setting(settings: Settings) -> bool:
-    """Whether it differs from the paper's net and training in no more than its head, data and seed."""
+    """True if it differs from the paper's net and training only in its head, data and seed."""
     if (backbone := settings.model.backbone) not in all_published()["cifar10"].table4 or settings.data.size:
         return False
     raw = {"name": "paper", "study": "fc", "recipe": "paper", "model": {"backbone": backbone}}

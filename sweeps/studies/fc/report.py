@@ -44,23 +44,23 @@ def fc_report(stored: StoredSweep) -> Report:
         over_seeds=lambda trial: seed_metrics(trial.record, sweep.search),
         bar=lambda head: 100 * math.log2(1 + sum(head)) / math.log2(2 + most),
     )
-    return Report(page, list(map(_plain, found)), smallest)
+    return Report(page, list(map(_as_json, found)), smallest)
 
 
 def _structure(head: Head, classes: int) -> str:
-    """As the paper writes it, with the output layer."""
+    """Return a head as the paper writes it, with the output layer."""
     return "×".join(map(str, (*head, classes))) if head else "output layer only"
 
 
 def _heads_of(columns: list[tuple[Pair, Published | None]]) -> list[Head]:
-    """Those of the paper too. They come in the order of its search."""
+    """Return the heads that were tried here or in the paper, in the order of the paper's search."""
     heads = {head for pair, _ in columns for head in pair.trials}
     for pair, paper in columns:
         heads.update(paper.accuracies(pair.trials[pair.best].settings.model.backbone) if paper else ())
     return sorted(heads, key=lambda head: (len(head), head[::-1]))
 
 
-def _plain(finding: Finding) -> dict[str, Any]:
+def _as_json(finding: Finding) -> dict[str, Any]:
     comparisons = [
         {
             "claim": c.claim,

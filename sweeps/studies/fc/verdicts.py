@@ -1,4 +1,4 @@
-"""Puts the paper's three conclusions (section 5) to the test.
+"""Tests the paper's three conclusions (section 5) against a sweep's results.
 
 Each is a set of comparisons between the shallowest and the deepest backbone. A comparison is a difference in
 error that the conclusion predicts to be positive.
@@ -15,7 +15,7 @@ from sweeps.studies.hdcnn.report.data_set import DataSet
 VERDICTS = {1: "supported", -1: "contradicted", 0: "within noise"}
 DEPTH_RATIO = 1.5
 """A deeper data set has at least this many times as many images per class as a wider one."""
-UNEQUAL = 1.25
+UNEQUAL_RATIO = 1.25
 """Data sets whose totals differ by this factor differ in more than depth."""
 
 
@@ -91,9 +91,10 @@ def _deeper_and_wider(pairs: Sequence[Pair]) -> Iterator[tuple[Pair, Pair]]:
 
 
 def _needs_more(one: Pair, other: Pair) -> Comparison | None:
-    """Hold both to the smaller of the sizes that suffice. The one that needs more will lose more by it.
+    """Compare what each pair loses when limited to the smaller of their sufficient head sizes.
 
-    That must be a size at which both were trained: one with 100 classes has no head of 16 neurons to show.
+    The one that needs more neurons loses more. Both must have been trained at that size: with 100 classes,
+    no head of 16 neurons is tried.
     """
     sizes = sorted({*map(sum, one.errors)} & {*map(sum, other.errors)})
     if not sizes or min(len(one.errors), len(other.errors)) < 2:
@@ -106,7 +107,7 @@ def _needs_more(one: Pair, other: Pair) -> Comparison | None:
     return Comparison(
         _claim(one, "needs more than", other),
         f"With {limit}, they lose {losses[0].value:.2f} and {losses[1].value:.2f} points on validation."
-        + " The data sets' totals are unequal." * (totals[1] > UNEQUAL * totals[0]),
+        + " The data sets' totals are unequal." * (totals[1] > UNEQUAL_RATIO * totals[0]),
         losses[0] - losses[1],
     )
 

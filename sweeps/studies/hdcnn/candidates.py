@@ -16,7 +16,7 @@ from sweeps.engine.outcome import Outcome
 from sweeps.engine.store import TrialInputs, stage_of
 from sweeps.results.intervals import Difference, class_weights
 from sweeps.results.records import Trial
-from sweeps.results.stored_outputs import Lost, StoredOutputs
+from sweeps.results.stored_outputs import MissingOutputError, StoredOutputs
 from sweeps.sources.preprocessing import scoring_views
 from sweeps.stages.shared.scoring import MISSED_TOP5, PREDICTIONS
 from sweeps.studies.hdcnn.controls import OTHER_BASE
@@ -35,7 +35,7 @@ CONTROLS = {
 @dataclass(frozen=True, eq=False)
 class Candidate:
     trial: Trial
-    evidence: StoredOutputs
+    outputs: StoredOutputs
     kind: str = "error"
     """The kind of error by which it is compared."""
     is_base: bool = False
@@ -72,7 +72,7 @@ class Candidate:
         # Of two base nets in a row, the first only builds the hierarchy.
         runs = itertools.groupby(self.trial.record.outcome.stages, stage_of)
         *_, key = next(list(keys) for stage, keys in runs if stage == "base")
-        return key, scoring_views(self.trial.settings, TrialInputs(self.evidence.data(self.trial)))
+        return key, scoring_views(self.trial.settings, TrialInputs(self.outputs.data(self.trial)))
 
     def error(self, split: str) -> float | None:
         return self.metric(f"{split}_{self.kind}")
@@ -87,9 +87,9 @@ class Candidate:
         for split, kind in itertools.product(SPLIT_NAMES, ERRORS):
             if name == f"{split}_{kind}" and self._outcome(split):
                 key = (self.base_identity, name)
-                if key not in self.evidence.base_errors:
-                    self.evidence.base_errors[key] = replace(self, kind=kind)._counted_error(split)
-                return self.evidence.base_errors[key]
+                if key not in self.outputs.base_errors:
+                    self.outputs.base_errors[key] = replace(self, kind=kind)._counted_error(split)
+                return self.outputs.base_errors[key]
         return self._base_costs().get(name)
 
     def seed_errors(self, seeds: int) -> dict[int, float]:
@@ -98,7 +98,7 @@ class Candidate:
         name = f"{'base_' * self.is_base}test_{self.kind}"
         return {n: o.metrics[name] for n, o in outcomes.items() if n < seeds and o and name in o.metrics}
 
-    def guesses(self, split: str) -> NDArray[Any] | None:
+    def predictions(self, split: str) -> NDArray[Any] | None:
         """Return the class that it gave to each image, or None if those are not stored."""
         return self._answers(split).get(self._role)
 
@@ -106,8 +106,8 @@ class Candidate:
         """Return whether each image counts as an error of its `kind`, or None if that is not stored."""
         if self.kind == "top5_error":
             return self._answers(split).get(f"{self._role}{MISSED_TOP5}")
-        guesses = self.guesses(split)
-        return None if guesses is None else guesses != self.evidence.labels(self.trial, split)
+        guesses = self.predictions(split)
+        return None if guesses is None else guesses != self.outputs.labels(self.trial, split)
 
     def against(self, other: Candidate, split: str) -> Difference | None:
         """Return its error less the other's, if both were scored on this split of the same data."""
@@ -120,10 +120,10 @@ class Candidate:
 
     def effective_images(self, split: str) -> float:
         """Return the size of an unweighted sample that has the noise of its error (Kish's)."""
-        with suppress(Lost):
+        with suppress(MissingOutputError):
             if (weights := self._weights(split)) is not None:
                 return float(weights.sum() ** 2 / np.square(weights).sum())
-        return float(self.evidence.data(self.trial).result["splits"][SPLIT_NAMES[split]])
+        return float(self.outputs.data(self.trial).result["splits"][SPLIT_NAMES[split]])
 
     @property
     def _role(self) -> str:
@@ -131,7 +131,7 @@ class Candidate:
 
     def _weights(self, split: str) -> NDArray[Any] | None:
         return (
-            class_weights(self.evidence.labels(self.trial, split)) if self.kind == "balanced_error" else None
+            class_weights(self.outputs.labels(self.trial, split)) if self.kind == "balanced_error" else None
         )
 
     def _outcome(self, split: str) -> Outcome | None:
@@ -148,41 +148,41 @@ class Candidate:
     def _answers(self, split: str) -> dict[str, NDArray[Any]]:
         if not (outcome := self._outcome(split)):
             return {}
-        with suppress(Lost):
-            stage = self.evidence.stage(self._stage(outcome, "score" if split == "val" else "test"))
+        with suppress(MissingOutputError):
+            stage = self.outputs.stage(self._stage(outcome, "score" if split == "val" else "test"))
             if part := stage.parts.get(PREDICTIONS):
-                found = self.evidence.arrays(part.digest)
+                found = self.outputs.arrays(part.digest)
                 # A lost stage may since have been rebuilt as another model than the one on record.
-                error = 100 * (found[self._role] != self.evidence.labels(self.trial, split)).mean()
+                error = 100 * (found[self._role] != self.outputs.labels(self.trial, split)).mean()
                 if math.isclose(error, outcome.metrics[f"{'base_' * self.is_base}{split}_error"]):
                     return found
         return {}
 
     def _counted_error(self, split: str) -> float | None:
         """A base net's error, from its answers. Older stages lack those, but keep its validation outputs."""
-        with suppress(Lost):
+        with suppress(MissingOutputError):
             if (wrong := self.wrong(split)) is not None:
                 return round(100 * float(np.average(wrong, weights=self._weights(split))), 10)
             if split == "val":
                 import torch  # takes seconds, and nothing else here needs it
 
-                outputs = self.evidence.stage(self._stage(self.trial.record.outcome, "outputs"))
-                coarse = np.concatenate([piece["coarse"] for piece in self.evidence.shards(outputs)])
-                labels = self.evidence.labels(self.trial, split)
+                stage = self.outputs.stage(self._stage(self.trial.record.outcome, "outputs"))
+                coarse = np.concatenate([piece["coarse"] for piece in self.outputs.shards(stage)])
+                labels = self.outputs.labels(self.trial, split)
                 function = SearchSettings.metrics[f"val_{self.kind}"].function
                 return function and function(torch.from_numpy(coarse), torch.from_numpy(labels))
         return None
 
     def _base_costs(self) -> dict[str, float]:
         outcome = self.trial.record.outcome
-        with suppress(Lost):
+        with suppress(MissingOutputError):
             key, views = self.base_identity
-            net = self.evidence.stage(key).result
+            net = self.outputs.stage(key).result
             if not isinstance(views, int):
-                views = self.evidence.stage(outcome.keys_of("outputs")[0]).result["base"]
-            for recount in map(self.evidence.stage, outcome.keys_of("flops")[:1]):
+                views = self.outputs.stage(outcome.keys_of("outputs")[0]).result["base"]
+            for recount in map(self.outputs.stage, outcome.keys_of("flops")[:1]):
                 net = net | {"flops": recount.result["base"]}
-            zca = zca_costs(next(map(self.evidence.stage, outcome.keys_of("zca")), None))
+            zca = zca_costs(next(map(self.outputs.stage, outcome.keys_of("zca")), None))
             return {
                 "params": net["params"],
                 "flops": round(views * net["flops"]) + zca["flops"],

@@ -59,9 +59,7 @@ def swept(tmp_path_factory):
         "variants": KINDS,
         "controls": ["base"],
     }
-    results = run_inline(
-        small(**QUICK, **fields, data={"source": str(source)}), folder / "home", tracked=True
-    )
+    results = run_inline(small(**QUICK, **fields, data={"source": str(source)}), folder / "home")
     return Swept(folder / "home", source / "test", {row["variant"]: row for row in results.trials})
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from sweeps.engine.home import Home
 from sweeps.results.stored import StoredSweep
-from sweeps.studies.hdcnn.report.contests import contests_of
+from sweeps.studies.hdcnn.report.search_result import search_results
 from tests.samples import pictures, write_parquet
 from tests.sweeps.inline import run_inline, small
 
@@ -23,16 +23,13 @@ def finished(tmp_path_factory):
     """A home with a grid on the digits, and a sweep on classes with hostile names."""
     folder = tmp_path_factory.mktemp("report")
     space = SPACE | {"gating.beta": [1, None]}
-    run_inline(
-        small(space=space, controls=["base", "equal_compute", "ensemble"]), folder / "home", reported=True
-    )
+    run_inline(small(space=space, controls=["base", "equal_compute", "ensemble"]), folder / "home")
     write_parquet(folder / "<b>" / "train.parquet", *pictures(20), names=HOSTILE)
     data = {"source": str(folder / "<b>")}
     space = {"hierarchy.gamma": [None, 50], "gating.beta": [1, None]}
     run_inline(
         small(name="odd", data=data, space=space, search={"per": "hierarchy.gamma"}),
         folder / "home",
-        reported=True,
     )
     return folder / "home"
 
@@ -47,9 +44,9 @@ def opened(home, name="small"):
     return StoredSweep.open(Home.open(home), name)
 
 
-def contest_of(stored, trials=None):
-    [contest] = contests_of(stored)
-    return replace(contest, trials=trials) if trials else contest
+def result_of(stored, trials=None):
+    [result] = search_results(stored)
+    return replace(result, trials=trials) if trials else result
 
 
 def texts(page, selector):

@@ -6,7 +6,7 @@ from sweeps.studies.hdcnn.candidates import Candidate
 from sweeps.studies.hdcnn.report.charts import effects
 from sweeps.studies.hdcnn.report.verdict import verdict
 from tests.sweeps.inline import manifests, run_inline, small
-from tests.sweeps.report.conftest import contest_of, opened
+from tests.sweeps.report.conftest import opened, result_of
 
 
 @pytest.fixture
@@ -15,15 +15,15 @@ def stored(finished):
 
 
 def with_errors(stored, monkeypatch, hdcnn, base, flat, more_seeds=()):
-    """The sweep's contest, had these been the test errors. Of further seeds, the HD-CNN's are given."""
-    monkeypatch.setattr(Candidate, "guesses", lambda model, split: None)
+    """The sweep's result, had these been the test errors. Of further seeds, the HD-CNN's are given."""
+    monkeypatch.setattr(Candidate, "predictions", lambda model, split: None)
     trials = [trial.model_copy(deep=True) for trial in stored.trials if flat or not trial.record.control]
     for record in (trial.record for trial in trials if trial.record.final):
         record.final.metrics |= {"test_error": flat if record.control else hdcnn, "base_test_error": base}
         for n, error in enumerate(more_seeds, 1):
             record.repeats[n] = record.final.model_copy(deep=True)
             record.repeats[n].metrics["test_error"] = flat if record.control else error
-    return contest_of(stored, trials)
+    return result_of(stored, trials)
 
 
 @pytest.mark.parametrize(
@@ -31,15 +31,17 @@ def with_errors(stored, monkeypatch, hdcnn, base, flat, more_seeds=()):
     [
         ((5, 40, 40), "HD-CNN helps"),
         ((5, 40, 6), "a flat net does as well"),
-        ((5, 40, None), "has met no other flat net"),
+        ((5, 40, None), "was compared with no other flat net"),
         ((39, 40, 40), "does not measurably help"),
         ((40, 80, 5), "does not help here: a flat net is more accurate"),
     ],
 )
 def test_the_verdict_follows_the_test_errors_and_the_picks_do_not(stored, monkeypatch, errors, headline):
-    contest = with_errors(stored, monkeypatch, *errors)
-    assert headline in verdict(contest).headline
-    assert [pick.number for pick in contest.picks] == [pick.number for pick in contest_of(stored).picks]
+    result = with_errors(stored, monkeypatch, *errors)
+    assert headline in verdict(result).headline
+    assert [highlight.number for highlight in result.highlights] == [
+        highlight.number for highlight in result_of(stored).highlights
+    ]
 
 
 @pytest.mark.parametrize(("further", "tone"), [((6, 4), "good"), ((45, 30), "bad")])
@@ -49,19 +51,19 @@ def test_a_gain_counts_only_if_further_seeds_bear_it_out(stored, monkeypatch, fu
 
 
 def test_a_control_that_was_matched_to_a_cheaper_trial_does_not_pass_for_equal(stored, monkeypatch):
-    contest = with_errors(stored, monkeypatch, 5, 40, 40)
-    [control] = [model for model in contest.models.values() if model.name == "equal-compute net"]
+    result = with_errors(stored, monkeypatch, 5, 40, 40)
+    [control] = [model for model in result.models.values() if model.name == "equal-compute net"]
     # as a fine-tuned variant's may be
-    contest.hdcnn.trial.record.outcome.metrics["train_flops"] = 2 * control.metric("train_flops")
-    found = verdict(contest)
+    result.hdcnn.trial.record.outcome.metrics["train_flops"] = 2 * control.metric("train_flops")
+    found = verdict(result)
     assert found.tone == "mixed"
     assert "only 50% of its training" in found.detail
 
 
 def test_the_picks_are_the_cheapest_that_are_within_noise(stored):
-    contest = contest_of(stored)
-    role = {name: model for model, names in contest.picks.items() for name in names}
-    best, searched = role["most accurate"], [m for m in contest.models.values() if not m.trial.record.control]
+    result = result_of(stored)
+    role = {name: model for model, names in result.highlights.items() for name in names}
+    best, searched = role["most accurate"], [m for m in result.models.values() if not m.trial.record.control]
     assert best.error("val") == min(model.error("val") for model in searched)
     near = [model for model in searched if model.against(best, "val").low <= 0]
     for name, cost in (("fastest", "flops"), ("smallest", "model_bytes")):
@@ -71,19 +73,19 @@ def test_the_picks_are_the_cheapest_that_are_within_noise(stored):
 
 def test_the_base_net_of_a_fine_tuned_average_is_paired_and_priced_as_the_base_control(home):
     fields = {"finetune": {"iterations": 3, "lr": 0.02}, "ensemble": 2, "score": {"views": 2}}
-    run_inline(small(name="tuned", controls=["base"], **fields), home, reported=True)
-    contest = contest_of(opened(home, "tuned"))
-    model, control = contest.models.values()
+    run_inline(small(name="tuned", controls=["base"], **fields), home)
+    result = result_of(opened(home, "tuned"))
+    model, control = result.models.values()
     for split in ("val", "test"):
-        assert np.array_equal(model.base.guesses(split), control.guesses(split))
+        assert np.array_equal(model.base.predictions(split), control.predictions(split))
         assert model.against(model.base, split).paired
     assert [model.base.metric(c) == control.metric(c) for c in ("flops", "model_bytes")] == [True, True]
-    assert [rival.name for rival in contest.rivals(model)] == ["base net"]
+    assert [baseline.name for baseline in result.baselines(model)] == ["base net"]
 
 
 def test_on_a_grid_the_lines_hold_the_other_fields_at_the_best_trials(stored):
-    contest = contest_of(stored)
-    charts, best = {chart.title: chart for chart in effects(contest)}, contest.hdcnn.trial.point
+    result = result_of(stored)
+    charts, best = {chart.title: chart for chart in effects(result)}, result.hdcnn.trial.point
     assert {"Error against K, for each γ", "Error against β", "Error against compression"} < set(charts)
     same = [
         t for t in stored.records.trials.values() if t.point | {"gating.beta": 0} == best | {"gating.beta": 0}

@@ -50,7 +50,7 @@ def test_hostile_names_stay_text_and_each_search_has_its_own_view(view):
     assert sorted(shown.locator(".group li").all_text_contents()) == sorted(HOSTILE)
     shown.locator("image").hover(position={"x": 3, "y": 3})
     first = shown.locator(".group li").first.text_content()
-    expect(frame.locator("#tip")).to_have_text(f"{first}\ntaken for {first}")
+    expect(frame.locator("#tip")).to_have_text(f"{first}\npredicted as {first}")
     assert frame.locator("body").evaluate("() => [window.ran, document.scripts.length]") == [None, 1]
 
 

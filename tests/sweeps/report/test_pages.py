@@ -9,7 +9,7 @@ from hdcnn_core.errors import InputError
 from ray_jobs import cli
 from sweeps.report import sweep_report, write_report
 from tests.sweeps.inline import SMALL, run_inline, small
-from tests.sweeps.report.conftest import contest_of, opened, texts
+from tests.sweeps.report.conftest import opened, result_of, texts
 from tests.sweeps.test_upgrade import FIELDS
 
 
@@ -56,7 +56,7 @@ def test_a_grid_has_every_part_and_leads_with_the_answer(finished):
     ],
 )
 def test_a_sweep_of_any_shape_has_a_page(home, fields, stop_after, headline):
-    results = run_inline(small(name="shape", **fields), home, stop_after, reported=True)
+    results = run_inline(small(name="shape", **fields), home, stop_after)
     page = page_of(home, "shape")
     assert headline in texts(page, ".verdict h2")[0]
     assert len(page.select("#trials tbody tr")) == len(results.trials)
@@ -64,7 +64,7 @@ def test_a_sweep_of_any_shape_has_a_page(home, fields, stop_after, headline):
 
 
 def test_an_fc_study_keeps_its_own_page_and_can_be_compared(home, tmp_path):
-    run_inline(small(name="heads", study="fc", space={"model.head": [[], [8]]}), home, reported=True)
+    run_inline(small(name="heads", study="fc", space={"model.head": [[], [8]]}), home)
     assert texts(page_of(home, "heads"), "h2")[1] == "The paper's conclusions"
     page = Path(write_report("heads", "small", home=home, out=tmp_path / "both.html")).read_text("utf-8")
     assert len(BeautifulSoup(page, "html.parser").select(".models > tr")) == 2
@@ -74,10 +74,8 @@ def test_shards_and_outputs_in_pieces_give_the_same_pictures(finished, tmp_path,
     monkeypatch.setattr(shards, "ONE_FILE_BYTES", 0)
     monkeypatch.setattr(shards, "SHARD_BYTES", 10_000)
     monkeypatch.setattr("sweeps.stages.outputs.SHARD_BYTES", 3000)
-    best = contest_of(opened(finished)).hdcnn.trial.settings
-    run_inline(
-        small(**best.model_dump(mode="json", include={"hierarchy", "pq", "gating"})), tmp_path, reported=True
-    )
+    best = result_of(opened(finished)).hdcnn.trial.settings
+    run_inline(small(**best.model_dump(mode="json", include={"hierarchy", "pq", "gating"})), tmp_path)
     assert next(iter(opened(tmp_path).sources.data.values())).parts
     assert page_of(tmp_path).select(".group img, image") == page_of(finished).select(".group img, image")
 
@@ -87,7 +85,7 @@ def test_shards_and_outputs_in_pieces_give_the_same_pictures(finished, tmp_path,
 )
 def test_a_home_without_guesses_says_that_its_intervals_are_unpaired(release, tmp_path):
     shutil.unpack_archive(release, tmp_path, filter="data")
-    run_inline(small(**FIELDS), tmp_path, reported=True)
+    run_inline(small(**FIELDS), tmp_path)
     page = page_of(tmp_path)
     assert "unpaired" in texts(page, ".verdict .forest")[0]
     assert "Gain by class" in texts(page, "h3")
@@ -130,7 +128,7 @@ def test_a_page_is_built_again_only_when_a_record_has_changed(home, monkeypatch)
 
 
 def test_the_command_compares_sweeps_only_on_the_same_data(home, tmp_path, monkeypatch, capsys):
-    run_inline(small(name="brief", hierarchy=None, base=SMALL["base"] | {"epochs": 0.1}), home, reported=True)
+    run_inline(small(name="brief", hierarchy=None, base=SMALL["base"] | {"epochs": 0.1}), home)
     monkeypatch.setattr(cli, "interrupt_on_signals", list)
     out = tmp_path / "new" / "both.html"
     assert cli.main(["report", "brief", "odd", "small", "--home", str(home), "--out", str(out)]) == 0

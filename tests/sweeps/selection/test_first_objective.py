@@ -11,7 +11,7 @@ from ray_jobs.cli.ui import _trials_view
 from sweeps.engine.home import Home
 from sweeps.results.intervals import Difference, class_weights
 from sweeps.results.stored import StoredSweep
-from sweeps.studies.hdcnn.report.contests import contests_of
+from sweeps.studies.hdcnn.report.search_result import search_results
 from tests.samples import encode, write_parquet
 from tests.sweeps.inline import mlflow_runs, run_inline, small
 
@@ -57,9 +57,11 @@ def test_the_balanced_error_leads_the_terminal_the_report_mlflow_and_the_export(
     assert cli.main(["status", "--home", str(tmp_path)]) == 0
     assert f"{test} test balanced error" in capsys.readouterr().out
 
-    [contest] = contests_of(StoredSweep.open(home, "small"))
-    model, labels = contest.hdcnn, contest.evidence.labels(contest.hdcnn.trial, "test")
-    ours, base = (100 - 100 * balanced_accuracy_score(labels, m.guesses("test")) for m in (model, model.base))
+    [result] = search_results(StoredSweep.open(home, "small"))
+    model, labels = result.hdcnn, result.outputs.labels(result.hdcnn.trial, "test")
+    ours, base = (
+        100 - 100 * balanced_accuracy_score(labels, m.predictions("test")) for m in (model, model.base)
+    )
     assert (model.base.error("test"), model.against(model.base, "test").value) == pytest.approx(
         (base, ours - base)
     )
@@ -80,8 +82,8 @@ def test_a_base_nets_top_5_error_is_that_of_its_own_row_and_a_cost_can_lead(tmp_
         "search": {"objectives": ["flops", "val_top5_error"]},
     }
     results = run_inline(small(**fields), tmp_path)
-    [contest] = contests_of(StoredSweep.open(Home.open(tmp_path), "small"))
-    model, row = contest.hdcnn, results.recommended
+    [result] = search_results(StoredSweep.open(Home.open(tmp_path), "small"))
+    model, row = result.hdcnn, results.recommended
     assert 0 < model.base.error("val") == row["val_top5_error"]
     assert model.against(model.base, "test").paired
     expected = (

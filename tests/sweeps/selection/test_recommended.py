@@ -121,7 +121,7 @@ ROW = st.tuples(st.booleans(), st.booleans(), *[st.integers(1, 60)] * 3)
 @given(st.lists(ROW, min_size=1, max_size=6), st.integers(1, 60), st.sampled_from(["val_error", "flops"]))
 def test_the_choice_meets_the_limits_and_no_flat_net_beats_it_all_round(tmp_path_factory, rows, most, first):
     data = Artifact(key="data-1-0", spec={}, inputs={}, result={"splits": {"validation": 200}})
-    evidence = StoredOutputs(
+    outputs = StoredOutputs(
         Home.open(tmp_path_factory.mktemp("empty")).store(), Sources({Settings().data: data}, {})
     )
 
@@ -133,7 +133,7 @@ def test_the_choice_meets_the_limits_and_no_flat_net_beats_it_all_round(tmp_path
         record = Record(
             trial=number, settings=settings, data_digest="", started=0, finished=0, outcome=outcome, **named
         )
-        return Candidate(Trial(point={}, settings=settings, record=record), evidence)
+        return Candidate(Trial(point={}, settings=settings, record=record), outputs)
 
     def figures(model):
         return np.array([model.metric(name) for name in ("val_error", "flops", "model_bytes")])

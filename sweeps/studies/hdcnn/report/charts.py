@@ -12,7 +12,7 @@ from sweeps.report.table import best_first
 from sweeps.report.tradeoffs import tradeoff_chart
 from sweeps.results.records import Trial
 from sweeps.studies.hdcnn.candidates import Candidate
-from sweeps.studies.hdcnn.report.contests import Contest
+from sweeps.studies.hdcnn.report.search_result import SearchResult
 
 SAVINGS = {"gating": "components_run", "pq": "model_bytes", "compression": "model_bytes"}
 """The cost that the fields of each section trade against error."""
@@ -24,79 +24,82 @@ CURVES = {
 }
 
 
-def tradeoffs(contest: Contest) -> list[Chart]:
+def tradeoffs(result: SearchResult) -> list[Chart]:
     """Return the error against each other metric."""
-    if len(contest.models) + len(contest.lettered) < 3:
+    if len(result.models) + len(result.lettered) < 3:
         return []
-    front = dict.fromkeys(contest.front(*contest.metrics))
-    others = [m for m in contest.models.values() if m not in front and m not in contest.lettered]
+    front = dict.fromkeys(result.front(*result.metrics))
+    others = [m for m in result.models.values() if m not in front and m not in result.lettered]
 
     def series(x: Metric) -> list[Series]:
         def lettered(flat: bool) -> list[Mark]:
-            shown = [model for model in reversed(contest.lettered) if model.is_flat == flat]
-            return marks(contest, shown, x, contest.lettered)
+            shown = [model for model in reversed(result.lettered) if model.is_flat == flat]
+            return marks(result, shown, x, result.lettered)
 
         return [
-            Series("other trials", "faint", marks(contest, others, x)),
-            Series("", "blue", marks(contest, contest.front(x, contest.error), x), "steps"),
-            Series("Pareto front", "blue", marks(contest, front, x)),
+            Series("other trials", "faint", marks(result, others, x)),
+            Series("", "blue", marks(result, result.front(x, result.error), x), "steps"),
+            Series("Pareto front", "blue", marks(result, front, x)),
             Series("flat net", "flat", lettered(True), "letters"),
             Series("", "blue", lettered(False), "letters"),
         ]
 
-    return [tradeoff_chart(x, contest.error, series(x)) for x in contest.metrics[1:]]
+    return [tradeoff_chart(x, result.error, series(x)) for x in result.metrics[1:]]
 
 
 def marks(
-    contest: Contest, models: Iterable[Candidate], x: Metric, letters: Mapping[Candidate, str] | None = None
+    result: SearchResult,
+    models: Iterable[Candidate],
+    x: Metric,
+    letters: Mapping[Candidate, str] | None = None,
 ) -> list[Mark]:
     """Return a mark for each model that has both `x` and the error."""
     found = []
     for model in models:
-        values = {m: value for m in contest.metrics if (value := model.metric(m.name)) is not None}
-        if x in values and contest.error in values:
-            tip = f"{contest.describe(model)}\n{', '.join(m.format(value) for m, value in values.items())}"
-            found.append(Mark(values[x], values[contest.error], tip, letters[model] if letters else ""))
+        values = {m: value for m in result.metrics if (value := model.metric(m.name)) is not None}
+        if x in values and result.error in values:
+            tip = f"{result.describe(model)}\n{', '.join(m.format(value) for m, value in values.items())}"
+            found.append(Mark(values[x], values[result.error], tip, letters[model] if letters else ""))
     return found
 
 
-def effects(contest: Contest) -> Iterator[Chart]:
+def effects(result: SearchResult) -> Iterator[Chart]:
     """Yield each field's effect on the error, on the first objective, and on the cost that it cuts."""
-    table = contest.sweep.search.metrics
+    table = result.sweep.search.metrics
 
     def describe(trial: Trial) -> str:
-        return contest.describe(contest.models[trial.record.trial])
+        return result.describe(result.models[trial.record.trial])
 
     def baseline(field: Field) -> Series | None:
         best = field.trials[0]
         if (
             not best.settings.hierarchy
-            or (error := contest.models[best.record.trial].base.error("val")) is None
+            or (error := result.models[best.record.trial].base.error("val")) is None
         ):
             return None
         return Series("base net", "flat", [Mark(field.value(best), error)], "level")
 
-    fields = {field.name: field for field in contest.fields}
+    fields = {field.name: field for field in result.fields}
     pairs: list[tuple[Field, Field | None]] = []
     gamma = fields.get("hierarchy.gamma")
     if gamma and "hierarchy.K" in fields and len(gamma.levels) <= len(COLOURS):
         pairs.append((fields.pop("hierarchy.K"), fields.pop(gamma.name)))
-    first = [m for m in contest.metrics[1:] if m.split and m.name == contest.sweep.search.objectives[0]]
+    first = [m for m in result.metrics[1:] if m.split and m.name == result.sweep.search.objectives[0]]
     for field, by in [*pairs, *((field, None) for field in fields.values())]:
-        yield effect_chart(contest.error, field, contest.fields, describe, by, baseline(field))
+        yield effect_chart(result.error, field, result.fields, describe, by, baseline(field))
         for metric in first:
             ordered = replace(field, trials=best_first(field.trials, [metric]))
-            yield effect_chart(metric, ordered, contest.fields, describe, by)
+            yield effect_chart(metric, ordered, result.fields, describe, by)
         if cost := SAVINGS.get(field.name.partition(".")[0]):
-            yield effect_chart(table[cost], field, contest.fields, describe)
+            yield effect_chart(table[cost], field, result.fields, describe)
 
 
-def curves(contest: Contest) -> Iterator[Chart]:
+def curves(result: SearchResult) -> Iterator[Chart]:
     """Yield the curves of the lettered models, and faint ones of the next most accurate."""
     for name, (title, y_title) in CURVES.items():
         found = (
-            (contest.lettered.get(model, ""), model.trial.record.outcome.curves.get(name, ()))
-            for model in (*contest.lettered, *contest.by_error)
+            (result.lettered.get(model, ""), model.trial.record.outcome.curves.get(name, ()))
+            for model in (*result.lettered, *result.by_error)
             if name.startswith("base") or not model.is_flat
         )
         if chart := curve_chart(

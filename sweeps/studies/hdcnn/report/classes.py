@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from sweeps.results.intervals import Difference
 from sweeps.studies.hdcnn.candidates import Candidate
 from sweeps.studies.hdcnn.report.cases import Case, cases, replays
-from sweeps.studies.hdcnn.report.pictures import heat_map, thumbnail
+from sweeps.studies.hdcnn.report.images import heat_map, thumbnail
 
-SIDE, MOST_PICTURES, MOST_MISTAKES = 56, 1000, 10
+SIDE, MAX_THUMBNAILS, MAX_MISTAKES = 56, 1000, 10
 
 
 @dataclass(frozen=True)
 class Group:
     own: list[tuple[str, str]]
-    """Each class's name and picture."""
+    """Each class's name and thumbnail."""
     borrowed: list[str]
     """The classes that overlap added."""
 
@@ -28,9 +28,9 @@ class Group:
 class Confusion:
     names: list[str]
     """In the order of their groups."""
-    picture: str
+    image_uri: str
     commonest: list[tuple[str, str, int, int]]
-    """The true class, the guess, how often, and of how many images."""
+    """The true class, the predicted class, how often, and of how many images."""
     within_groups: float | None
     """The percentage of mistakes that stay in the true class's group."""
 
@@ -54,20 +54,20 @@ class Classes:
     """From the class that gained most."""
     cases: list[Case]
     replayed: bool = False
-    """With no stored guesses, the first member and its coarse component stand for the model and its base."""
+    """True if no predictions are stored, so that the first member and its coarse component stand in."""
 
     @classmethod
     def of(cls, model: Candidate) -> Self:
-        """All on the validation split."""
-        evidence, trial = model.evidence, model.trial
-        names, labels = evidence.data(trial).result["classes"], evidence.labels(trial, "val")
-        base, final = model.base.guesses("val"), model.guesses("val")
+        """Analyse the model on the validation split."""
+        outputs, trial = model.outputs, model.trial
+        names, labels = outputs.data(trial).result["classes"], outputs.labels(trial, "val")
+        base, final = model.base.predictions("val"), model.predictions("val")
         replayed = base is None or final is None
         if base is None or final is None:
             base, final = _replayed(model)
         if model.is_flat:
             return cls(model, _confusion(names, [range(len(names))], labels, final), [], {}, [], [])
-        found = evidence.stage(trial.record.outcome.keys_of("hierarchy")[0]).result
+        found = outputs.stage(trial.record.outcome.keys_of("hierarchy")[0]).result
         counts = Counter(Counter(c for group in found["groups"] for c in group).values())
         return cls(
             model,
@@ -88,17 +88,17 @@ def _replayed(model: Candidate) -> tuple[NDArray[Any], NDArray[Any]]:
 def _groups(
     model: Candidate, own: list[list[int]], grown: list[list[int]], labels: NDArray[Any], final: NDArray[Any]
 ) -> list[Group]:
-    data = model.evidence.data(model.trial)
+    data = model.outputs.data(model.trial)
     names, right_last = data.result["classes"], np.argsort(final == labels, kind="stable")
     samples = dict(zip(labels[right_last].tolist(), right_last.tolist(), strict=True))
-    a_group = MOST_PICTURES // len(own) if len(names) > MOST_PICTURES else len(names)
+    per_group = MAX_THUMBNAILS // len(own) if len(names) > MAX_THUMBNAILS else len(names)
 
-    def picture(c: int, place: int) -> str:
-        return thumbnail(model.evidence, data, samples[c], SIDE) if c in samples and place < a_group else ""
+    def sample_image(c: int, place: int) -> str:
+        return thumbnail(model.outputs, data, samples[c], SIDE) if c in samples and place < per_group else ""
 
     return [
         Group(
-            [(names[c], picture(c, place)) for place, c in enumerate(group)],
+            [(names[c], sample_image(c, place)) for place, c in enumerate(group)],
             [names[c] for c in sorted(set(whole) - set(group))],
         )
         for group, whole in zip(own, grown, strict=True)
@@ -106,17 +106,17 @@ def _groups(
 
 
 def _confusion(
-    names: list[str], groups: Sequence[Sequence[int]], labels: NDArray[Any], guesses: NDArray[Any]
+    names: list[str], groups: Sequence[Sequence[int]], labels: NDArray[Any], predictions: NDArray[Any]
 ) -> Confusion:
     order = [c for group in groups for c in group]
     place, ordered = np.argsort(order), [names[c] for c in order]
     counts = np.zeros((len(order), len(order)), np.float32)
-    np.add.at(counts, (place[labels], place[guesses]), 1)
+    np.add.at(counts, (place[labels], place[predictions]), 1)
     images = counts.sum(axis=1)
-    wrong = labels != guesses
-    mistakes = Counter(zip(place[labels[wrong]].tolist(), place[guesses[wrong]].tolist(), strict=True))
+    wrong = labels != predictions
+    mistakes = Counter(zip(place[labels[wrong]].tolist(), place[predictions[wrong]].tolist(), strict=True))
     commonest = [
-        (ordered[a], ordered[b], n, int(images[a])) for (a, b), n in mistakes.most_common(MOST_MISTAKES)
+        (ordered[a], ordered[b], n, int(images[a])) for (a, b), n in mistakes.most_common(MAX_MISTAKES)
     ]
     group_of = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     inside = sum(n for (a, b), n in mistakes.items() if group_of[a] == group_of[b])

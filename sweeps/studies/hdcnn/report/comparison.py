@@ -1,4 +1,4 @@
-"""Several sweeps on one page. Only those with the same data are set against each other."""
+"""Several sweeps on one page. Only those with the same data are compared."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,66 +16,66 @@ from sweeps.report.tradeoffs import tradeoff_chart
 from sweeps.results.stored import StoredSweep
 from sweeps.studies.hdcnn.candidates import Candidate
 from sweeps.studies.hdcnn.report.charts import marks
-from sweeps.studies.hdcnn.report.contests import Contest, contests_of
 from sweeps.studies.hdcnn.report.page import TEMPLATES
-from sweeps.studies.hdcnn.report.verdict import Match, Verdict, match, verdict
+from sweeps.studies.hdcnn.report.search_result import SearchResult, search_results
+from sweeps.studies.hdcnn.report.verdict import Comparison, Verdict, compare, verdict
 
 
 @dataclass(frozen=True)
 class Entry:
     """A search's most accurate model."""
 
-    contest: Contest
+    result: SearchResult
     letter: str
     colour: str
 
     @property
     def model(self) -> Candidate:
-        return self.contest.by_error[0]
+        return self.result.by_error[0]
 
     @property
     def name(self) -> str:
-        return ", ".join([self.contest.sweep.name, *self.contest.condition])
+        return ", ".join([self.result.sweep.name, *self.result.condition])
 
     @property
     def verdict(self) -> Verdict | None:
-        return verdict(self.contest) if self.contest.hdcnn else None
+        return verdict(self.result) if self.result.hdcnn else None
 
 
 @dataclass(frozen=True)
-class Meeting:
+class DataSetSection:
     """The searches on one data set, from the most accurate on validation."""
 
     entries: list[Entry]
-    matches: list[Match]
+    comparisons: list[Comparison]
     """The first against each of the others."""
 
     @classmethod
-    def of(cls, contests: Sequence[Contest]) -> Self:
-        ordered = sorted(contests, key=lambda contest: contest.by_error[0].error("val") or 0)
+    def of(cls, results: Sequence[SearchResult]) -> Self:
+        ordered = sorted(results, key=lambda result: result.by_error[0].error("val") or 0)
         entries = list(map(Entry, ordered, cycle(ascii_uppercase), cycle(COLOURS)))
-        seeds = min(contest.sweep.search.seeds for contest in contests)
-        return cls(entries, [match(entries[0].model, entry.model, seeds=seeds) for entry in entries[1:]])
+        seeds = min(result.sweep.search.seeds for result in results)
+        return cls(entries, [compare(entries[0].model, entry.model, seeds=seeds) for entry in entries[1:]])
 
     @property
     def charts(self) -> list[Chart]:
         def series(cost: Metric) -> list[Series]:
             fronts, bests = [], []
             for e in self.entries:
-                unbeaten = marks(e.contest, e.contest.front(cost, e.contest.error), cost)
-                fronts += [Series("", e.colour, unbeaten, "steps"), Series(e.name, e.colour, unbeaten)]
+                front = marks(e.result, e.result.front(cost, e.result.error), cost)
+                fronts += [Series("", e.colour, front, "steps"), Series(e.name, e.colour, front)]
                 bests += [
-                    Series("", e.colour, marks(e.contest, [e.model], cost, {e.model: e.letter}), "letters")
+                    Series("", e.colour, marks(e.result, [e.model], cost, {e.model: e.letter}), "letters")
                 ]
             return fronts + bests[::-1]
 
-        first = self.entries[0].contest
+        first = self.entries[0].result
         costs = [first.sweep.search.metrics[name] for name in COSTS]
         return [tradeoff_chart(cost, first.error, series(cost)) for cost in costs]
 
     @property
     def differences(self) -> dict[str, list[str]]:
-        """The settings in which the models differ. What is null, or in a null section, is blank."""
+        """The settings in which the models differ. A setting that is None is blank."""
         trees = [flatten(entry.model.trial.settings.model_dump(mode="json")) for entry in self.entries]
         names = [
             name for name in dict.fromkeys(n for tree in trees for n in tree) if not within(name, "data")
@@ -88,14 +88,14 @@ class Meeting:
 
 def comparison_page(sweeps: Sequence[StoredSweep]) -> str:
     """Return the page. It shows the first sweep's kind of error."""
-    on_data: dict[str, list[Contest]] = {}
+    on_data: dict[str, list[SearchResult]] = {}
     rows, kind = [], sweeps[0].sweep.search.kind
     for stored in sweeps:
         trials = stored.trials
-        contests = [contest for contest in contests_of(stored, kind) if contest.by_error]
-        for contest in contests:
-            on_data.setdefault(contest.data.digest, []).append(contest)
-        rows.append((stored.sweep, len(trials), bool(contests), compute_costs(stored)[0]))
-    meetings = sorted(map(Meeting.of, on_data.values()), key=lambda meeting: -len(meeting.entries))
+        results = [result for result in search_results(stored, kind) if result.by_error]
+        for result in results:
+            on_data.setdefault(result.data.digest, []).append(result)
+        rows.append((stored.sweep, len(trials), bool(results), compute_costs(stored)[0]))
+    sections = sorted(map(DataSetSection.of, on_data.values()), key=lambda section: -len(section.entries))
     error = sweeps[0].sweep.search.metrics[f"val_{kind}"]
-    return render(TEMPLATES / "comparison.html", sweeps=rows, meetings=meetings, error=error)
+    return render(TEMPLATES / "comparison.html", sweeps=rows, sections=sections, error=error)

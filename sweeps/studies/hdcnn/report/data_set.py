@@ -13,7 +13,7 @@ from sweeps.engine.store import Artifact
 class DataSet:
     classes: int
     train: int
-    """The images that the nets were trained on."""
+    """The number of images that the nets were trained on."""
     validation: int
     test: int
     name: str
@@ -34,7 +34,7 @@ def _data_name(data: Data) -> str:
     name, classes = PurePath(data.source).name or data.source, data.classes
     parts = {
         f"{classes} classes" if isinstance(classes, int) else _some(classes or ()): classes,
-        f"{data.per_class} a class": data.per_class,
+        f"{data.per_class} per class": data.per_class,
         f"{data.size} px": data.size,
     }
     subset = ", ".join(filter(parts.get, parts))

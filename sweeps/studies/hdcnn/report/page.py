@@ -15,13 +15,13 @@ from sweeps.report.table import Column, Table, best_first
 from sweeps.results.records import Trial
 from sweeps.results.seeds import seed_metrics
 from sweeps.results.stored import StoredSweep
-from sweeps.results.stored_outputs import Lost
+from sweeps.results.stored_outputs import MissingOutputError
 from sweeps.studies.hdcnn.candidates import Candidate
 from sweeps.studies.hdcnn.report.charts import curves, effects, tradeoffs
 from sweeps.studies.hdcnn.report.classes import Classes
-from sweeps.studies.hdcnn.report.contests import Contest, contests_of, shown_metrics
 from sweeps.studies.hdcnn.report.fields import HDCNNField
-from sweeps.studies.hdcnn.report.verdict import Match, Verdict, match, verdict
+from sweeps.studies.hdcnn.report.search_result import SearchResult, search_results, shown_metrics
+from sweeps.studies.hdcnn.report.verdict import Comparison, Verdict, compare, verdict
 
 TEMPLATES = Path(__file__).with_name("templates")
 DRAWING_CODE = (
@@ -37,9 +37,9 @@ MAX_IN_FULL = 8
 class View:
     """All that the page shows of one search."""
 
-    contest: Contest
+    result: SearchResult
     verdict: Verdict
-    picks: dict[Candidate, list[Match]]
+    highlights: dict[Candidate, list[Comparison]]
     tradeoffs: list[Chart] = field(default_factory=list)
     effects: list[Chart] = field(default_factory=list)
     importance: Importance | None = None
@@ -47,16 +47,17 @@ class View:
     classes: Classes | None = None
 
     @classmethod
-    def of(cls, contest: Contest, in_full: bool) -> Self:
-        picks = {
-            pick: [match(pick, rival, "val") for rival in contest.rivals(pick)] for pick in contest.picks
+    def of(cls, result: SearchResult, in_full: bool) -> Self:
+        highlights = {
+            highlight: [compare(highlight, baseline, "val") for baseline in result.baselines(highlight)]
+            for highlight in result.highlights
         }
-        view = cls(contest, verdict(contest), picks)
+        view = cls(result, verdict(result), highlights)
         if in_full:
-            view.tradeoffs, view.effects = tradeoffs(contest), list(effects(contest))
-            view.importance, view.curves = importance(contest.fields, contest.metrics), list(curves(contest))
-            with suppress(Lost):
-                view.classes = Classes.of(contest.hdcnn or contest.by_error[0]) if contest.by_error else None
+            view.tradeoffs, view.effects = tradeoffs(result), list(effects(result))
+            view.importance, view.curves = importance(result.fields, result.metrics), list(curves(result))
+            with suppress(MissingOutputError):
+                view.classes = Classes.of(result.hdcnn or result.by_error[0]) if result.by_error else None
         return view
 
 
@@ -66,13 +67,13 @@ def hdcnn_report(stored: StoredSweep, rebuild: bool) -> Report:
     with suppress(FileNotFoundError):
         if not rebuild and stamp.encode() in (earlier := stored.home.kept(sweep.name).read(PAGE)):
             return Report(earlier.decode())
-    contests = contests_of(stored)
+    results = search_results(stored)
     page = render_sweep(
         stored,
         TEMPLATES / "hdcnn.html",
-        views=[View.of(contest, number < MAX_IN_FULL) for number, contest in enumerate(contests)],
+        views=[View.of(result, number < MAX_IN_FULL) for number, result in enumerate(results)],
         max_in_full=MAX_IN_FULL,
-        table=_table(stored, {number: model for c in contests for number, model in c.models.items()}),
+        table=_table(stored, {number: model for c in results for number, model in c.models.items()}),
         over_seeds=lambda model: {} if model.is_base else seed_metrics(model.trial.record, sweep.search),
         stamp=stamp,
     )

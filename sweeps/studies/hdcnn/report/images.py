@@ -1,4 +1,4 @@
-"""Images inside the page."""
+"""Thumbnails and heat maps, as data URIs."""
 
 import base64
 import io
@@ -14,20 +14,20 @@ from sweeps.engine.store import Artifact
 from sweeps.results.stored_outputs import StoredOutputs
 
 INK = (23, 62, 140)
-MOST_CELLS = 250
-"""Along a side of a heat map. Smaller cells would fade from sight, so neighbours are then merged."""
+MAX_CELLS = 250
+"""Per side of a heat map. Smaller cells would be invisible, so neighbours are then merged."""
 
 
-def thumbnail(evidence: StoredOutputs, data: Artifact, index: int, side: int) -> str:
-    """Of an image of the validation split, by its place there."""
-    image = Image.fromarray(_pixels(evidence, data, index))
+def thumbnail(outputs: StoredOutputs, data: Artifact, index: int, side: int) -> str:
+    """Return a thumbnail of the image with this index in the validation split."""
+    image = Image.fromarray(_pixels(outputs, data, index))
     image.thumbnail((side, side))
     return _uri(image, "webp", quality=80, lossless=max(image.size) < 32)
 
 
 def heat_map(shares: NDArray[Any]) -> str:
-    """Of rows that sum to 1. The square root lets rare mistakes show beside the diagonal."""
-    side = min(len(shares), MOST_CELLS)
+    """Return an image of a matrix whose rows sum to 1. A square root keeps rare mistakes visible."""
+    side = min(len(shares), MAX_CELLS)
     merged = (
         np.asarray(Image.fromarray(shares).resize((side, side), Image.Resampling.BOX)) * len(shares) / side
     )
@@ -36,19 +36,19 @@ def heat_map(shares: NDArray[Any]) -> str:
     return _uri(image, "png")
 
 
-def _pixels(evidence: StoredOutputs, data: Artifact, index: int) -> NDArray[np.uint8]:
-    arrays = evidence.data_arrays(data.digest)
+def _pixels(outputs: StoredOutputs, data: Artifact, index: int) -> NDArray[np.uint8]:
+    arrays = outputs.data_arrays(data.digest)
     row = int(arrays["validation"][index])
     if "images" in arrays:
         return np.asarray(arrays["images"][row])
     shape, (shard, place) = arrays["shape"][1:], divmod(row, int(arrays["a_shard"][0]))
     [digest], size = shard_digests(arrays[SHARDS][shard : shard + 1]), int(shape.prod())
     try:
-        content = evidence.store.read_part(
+        content = outputs.store.read_part(
             digest, place * size, size, lambda read: zlib.crc32(read) == arrays["checks"][row]
         )
     except OSError as error:
-        raise evidence.lost() from error
+        raise outputs.missing() from error
     return np.frombuffer(content, np.uint8).reshape(shape)
 
 

@@ -1,4 +1,4 @@
-"""Trials that can be compared image by image, and which of them stand out."""
+"""The trials of one search on one data set, and the models among them that the page highlights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,15 +22,15 @@ from sweeps.studies.hdcnn.report.data_set import DataSet
 from sweeps.studies.hdcnn.report.fields import HDCNNField
 
 SAME_COST = 0.02
-"""A saving below this share is not worth any accuracy."""
+"""Costs that differ by less than this share count as equal."""
 
 
 @dataclass(frozen=True)
-class Contest:
-    """The trials of one search on one data set."""
+class SearchResult:
+    """Its models can be compared image by image."""
 
     sweep: Sweep
-    evidence: StoredOutputs
+    outputs: StoredOutputs
     trials: Sequence[Trial]
     kind: str
     """The kind of error that the page shows."""
@@ -47,11 +47,11 @@ class Contest:
 
     @cached_property
     def data(self) -> DataSet:
-        return DataSet.of(self.trials[0].settings, self.evidence.data(self.trials[0]))
+        return DataSet.of(self.trials[0].settings, self.outputs.data(self.trials[0]))
 
     @property
     def condition(self) -> list[str]:
-        """What sets its search apart, besides the data."""
+        """Its values in the fields of `search.per`, besides the data."""
         fields = [f for f in HDCNNField.swept(self.sweep, ()) if f.name in self.sweep.per]
         return [f"{f.title} {f.label(self.trials[0])}" for f in fields if not within(f.name, "data")]
 
@@ -66,12 +66,12 @@ class Contest:
 
     @cached_property
     def models(self) -> dict[int, Candidate]:
-        """Of the complete trials, by number."""
+        """The model of each complete trial, by the trial's number."""
         complete = (trial for trial in self.trials if trial.record.outcome.state == "complete")
-        return {trial.record.trial: Candidate(trial, self.evidence, self.kind) for trial in complete}
+        return {trial.record.trial: Candidate(trial, self.outputs, self.kind) for trial in complete}
 
     def ranked(self, *objectives: str) -> list[Candidate]:
-        """Those within the constraints that are no control."""
+        """Return the models within the constraints, best first, without controls."""
         search = self.sweep.search.model_copy(update={"objectives": objectives})
         return [self.models[trial.record.trial] for trial in rank(self.trials, search)]
 
@@ -85,7 +85,7 @@ class Contest:
 
     @cached_property
     def hdcnn(self) -> Candidate | None:
-        """The most accurate."""
+        """The most accurate HD-CNN."""
         return next((model for model in self.by_error if not model.is_flat), None)
 
     @cached_property
@@ -94,8 +94,8 @@ class Contest:
         return self.models.get(self.chosen.record.trial) if self.chosen else None
 
     @cached_property
-    def picks(self) -> dict[Candidate, list[str]]:
-        """The trials that stand out, each with its roles. Only the validation split has a say."""
+    def highlights(self) -> dict[Candidate, list[str]]:
+        """The most accurate, fastest and smallest models on validation, each with those roles."""
         if not self.by_error:
             return {}
         best = self.by_error[0]
@@ -111,13 +111,13 @@ class Contest:
         roles = {"most accurate": best, "fastest": cheapest("flops"), "smallest": cheapest("model_bytes")}
         if (first := self.sweep.search.objectives[0]) != self.error.name:
             roles[f"best by {first}"] = self.ranked(*self.sweep.search.objectives)[0]
-        picks: dict[Candidate, list[str]] = {}
+        highlights: dict[Candidate, list[str]] = {}
         for role, model in roles.items():
-            picks.setdefault(model, []).append(role)
-        return picks
+            highlights.setdefault(model, []).append(role)
+        return highlights
 
-    def rivals(self, model: Candidate) -> list[Candidate]:
-        """Its base net, the flat controls and variants, and the search's most accurate flat net."""
+    def baselines(self, model: Candidate) -> list[Candidate]:
+        """Return its base net, the flat controls and variants, and the search's most accurate flat net."""
         has_base = not model.is_one_net and model.base.error("val") is not None
         searched = [m for m in self.by_error if m.is_flat and not m.trial.record.variant][:1]
         named = [m for m in self.models.values() if m.is_flat and m.trial.record.variant]
@@ -127,19 +127,19 @@ class Contest:
     def lettered(self) -> dict[Candidate, str]:
         """The models that are listed and marked in the charts."""
         tested = [self.models[t.record.trial] for t in finalists(self.trials, self.sweep.search)]
-        rivals = self.rivals(self.hdcnn) if self.hdcnn else []
+        baselines = self.baselines(self.hdcnn) if self.hdcnn else []
         shown = dict.fromkeys(
             [
                 *filter(None, [self.recommended]),
-                *self.picks,
+                *self.highlights,
                 *filter(None, [self.hdcnn]),
-                *_distinct([*tested, *rivals]),
+                *_distinct([*tested, *baselines]),
             ]
         )
         return dict(zip(shown, ascii_uppercase, strict=False))
 
     def settings_of(self, model: Candidate) -> list[tuple[str, str]]:
-        """Its values in the fields that vary, and what a variant changes. A control's name says it all."""
+        """Return its values in the fields that vary, and what a variant changes. A control has none."""
         if model.is_base or model.trial.record.control:
             return []
         changes = flatten(self.sweep.variants.get(model.trial.record.variant or "", {}))
@@ -157,21 +157,21 @@ def shown_metrics(search: SearchSettings, kind: str, trials: Sequence[Trial]) ->
     return [search.metrics[name] for name in dict.fromkeys([f"val_{kind}", *COSTS, *others])]
 
 
-def contests_of(stored: StoredSweep, kind: str | None = None) -> list[Contest]:
-    """Return them by data set, and on each from the most accurate, by this kind of error or the sweep's."""
+def search_results(stored: StoredSweep, kind: str | None = None) -> list[SearchResult]:
+    """Return the searches by data set, from the most accurate by this kind of error (or the sweep's)."""
     sweep, leaderboard = stored.sweep, stored.leaderboard
     found: dict[tuple[str, str], list[Trial]] = {}
     for trial in sorted(leaderboard.trials, key=lambda trial: trial.record.trial):
         found.setdefault((trial.record.data_digest, trial.search), []).append(trial)
-    contests = [
-        Contest(sweep, stored.outputs, rivals, kind or sweep.search.kind, leaderboard.recommended)
-        for rivals in found.values()
+    results = [
+        SearchResult(sweep, stored.outputs, trials, kind or sweep.search.kind, leaderboard.recommended)
+        for trials in found.values()
     ]
-    return sorted(contests, key=lambda c: (not c.by_error, c.data, [m.error("val") for m in c.by_error[:1]]))
+    return sorted(results, key=lambda c: (not c.by_error, c.data, [m.error("val") for m in c.by_error[:1]]))
 
 
 def _distinct(models: Sequence[Candidate]) -> list[Candidate]:
-    """The `base` control is some trial's base net over again, and a flat trial may be too."""
+    """Return the models without repeats. The `base` control or a flat trial may be another's base net."""
     first: dict[object, Candidate] = {}
     for model in models:
         first.setdefault(model.base_identity if model.is_one_net else model, model)

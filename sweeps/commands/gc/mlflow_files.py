@@ -40,7 +40,7 @@ KIND = "mlflow"
 
 
 @dataclass(frozen=True)
-class Tracked(Entry):
+class MLflowEntry(Entry):
     """One deleted sweep's reports and models, with their files in `mlartifacts/NAME`."""
 
     home: Home
@@ -75,7 +75,7 @@ class Findings:
     """The ids of the runs and models that a database knows."""
 
 
-def tracked(home: Home) -> Findings:
+def find_in_mlflow(home: Home) -> Findings:
     """Look in the home's own database, and in the store that MLFLOW_TRACKING_URI names."""
     found, root = Findings(), home.root / ARTIFACTS
     deleted = [name for name in folder_names(root) if _is_deleted(home, name)]
@@ -83,7 +83,7 @@ def tracked(home: Home) -> Findings:
     for uri in dict.fromkeys([*uris, *filter(None, [configured_uri(home)])]):
         try:
             probe(client := open_client(home, uri))
-            experiments = list(all_pages(partial(client.search_experiments, _any_stage())))
+            experiments = list(all_pages(partial(client.search_experiments, _active_and_deleted())))
             inside = {e.experiment_id: name for e in experiments if (name := _folder_name(home, e))}
             outside = [e for e in experiments if e.experiment_id not in inside]
             found.notes += _stored_elsewhere(home, client, outside)
@@ -124,7 +124,7 @@ def _add(found: Findings, home: Home, client: MlflowClient, experiment: str, nam
         uris = {models[model_id].model_uri for model_id in free.intersection(models)}
         live = (run for run in runs.values() if run.info.lifecycle_stage == "active")
         found.entries.append(
-            Tracked(
+            MLflowEntry(
                 kind=KIND,
                 folder=home.root / ARTIFACTS,
                 name=name,
@@ -175,7 +175,7 @@ def _parts(home: Home, name: str) -> list[tuple[str, Entry]]:
 
 
 def _freed_bytes(parts: list[Entry]) -> int:
-    """A file with several hard links counts once, and only if all of them go."""
+    """Return the bytes that deleting these frees. A hard-linked file counts once, if all its links go."""
     if not (parts and parts[0].folder.is_local):
         return sum(part.size for part in parts)
     paths = (path for part in parts for path in (Path(part.path), *Path(part.path).rglob("*")))
@@ -200,23 +200,23 @@ def _models_used(run: Any) -> set[str]:
 
 
 def _runs(client: MlflowClient, experiment: str) -> list[Any]:
-    return list(all_pages(partial(client.search_runs, [experiment], run_view_type=_any_stage())))
+    return list(all_pages(partial(client.search_runs, [experiment], run_view_type=_active_and_deleted())))
 
 
 def _models(client: MlflowClient, experiment: str) -> list[Any]:
-    """With those that are marked as deleted, whose files are still there."""
+    """Return the experiment's models, including those marked as deleted, whose files still exist."""
     store = client._tracking_client.store
     marked = (store.get_logged_model(model, allow_deleted=True) for model in _deleted_models(client))
     active = all_pages(partial(client.search_logged_models, [experiment]))
     return [*active, *(model for model in marked if model.experiment_id == experiment)]
 
 
-def _any_stage() -> int:
+def _active_and_deleted() -> int:
     from mlflow.entities import ViewType  # only after `open_client` has stopped telemetry
 
     return int(ViewType.ALL)
 
 
 def _deleted_models(client: MlflowClient) -> list[str]:
-    """The client cannot list them. `mlflow gc` calls this same method of the store."""
+    """Return the ids of deleted models. The client cannot list them, so this does as `mlflow gc` does."""
     return list(client._tracking_client.store._get_deleted_logged_models())

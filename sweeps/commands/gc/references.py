@@ -14,7 +14,7 @@ from sweeps.results.records import Record
 
 
 @dataclass
-class Needs:
+class References:
     keys: set[str] = field(default_factory=set)
     digests: set[str] = field(default_factory=set)
 
@@ -24,23 +24,24 @@ class Needs:
         self.digests |= {part.digest for part in artifact.parts.values()}
 
 
-def needs_of_sweeps(home: Home) -> Needs:
-    """Every pin and every record counts, whether or not it is part of its sweep as that now stands."""
-    needs, sweeps = Needs(), home.root / "sweeps"
+def references_of_sweeps(home: Home) -> References:
+    """Return what every pin and trial record refers to, even one that its sweep no longer includes."""
+    found, sweeps = References(), home.root / "sweeps"
     for link in Path(sweeps.path).glob("*") if sweeps.is_local else ():
         if not link.exists():
             raise InputError(f"{link}: links to nothing, so what it needs is unknown; restore or remove it")
     for name in folder_names(sweeps):
         for pin in files("", sweeps / name / "pins", rf"{KEY}\.json"):
-            if artifact := understood(pin.folder, pin.name, Artifact):
-                needs.add(artifact)
+            if artifact := load_or_refuse(pin.folder, pin.name, Artifact):
+                found.add(artifact)
         for trial in files("", sweeps / name / "trials", r"\d+\.json"):
-            if record := understood(trial.folder, trial.name, Record):
-                needs.keys |= record.stages
-    return needs
+            if record := load_or_refuse(trial.folder, trial.name, Record):
+                found.keys |= record.stages
+    return found
 
 
-def understood[M: BaseModel](folder: Folder, name: str, model: type[M]) -> M | None:
+def load_or_refuse[M: BaseModel](folder: Folder, name: str, model: type[M]) -> M | None:
+    """Load a file, or return None if it is gone. An unreadable one stops `gc`."""
     try:
         return folder.load(name, model)
     except InputError:
