@@ -1,4 +1,4 @@
-"""Axes, which place a value between 0 and 1."""
+"""An axis: its ticks, and a function that places a value between 0 and 1."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -9,9 +9,9 @@ import numpy as np
 
 from sweeps.engine.metric import Metric
 
-TICKS, NAMED_TICKS = 5, 12
+TICKS, NAMED_TICKS = 6, 12
 MARGIN = 0.06
-"""Of the values' span, at each end."""
+"""The empty share of an axis at each end."""
 LOG_RATIO = 20
 """A cost whose values differ by more than this factor gets a log scale."""
 
@@ -35,9 +35,8 @@ class Axis:
         values: Collection[float],
         show: Callable[[float], str] = "{:g}".format,
         log: bool = False,
-        min_step: float = 0,
+        integer: bool = False,
     ) -> Self:
-        """Ticks are at least `min_step` apart."""
         scale: Callable[[float], float] = math.log10 if log else float
         low, high = scale(min(values)), scale(max(values))
         spare = MARGIN * (high - low if high - low > 1e-9 * abs(high) else abs(high) or 1)
@@ -46,17 +45,17 @@ class Axis:
         def place(value: float) -> float:
             return (scale(value) - low) / (high - low)
 
-        ticks = _powers(low, high) if log else _steps(low, high, min_step)
-        return cls(title, place, [(place(tick), show(tick)) for tick in ticks if tick >= min(0, *values)])
+        ticks = _ticks(10**low, 10**high, log, integer) if log else _ticks(low, high, log, integer)
+        # A format with few digits gives close ticks the same label.
+        labels = {show(tick): place(tick) for tick in ticks if tick >= min(0, *values)}
+        return cls(title, place, [(at, label) for label, at in labels.items()])
 
     @classmethod
     def of_metric(cls, metric: Metric, values: Collection[float]) -> Self:
         if metric.limits == (0, 100):
             return cls.of_numbers(metric.title, values, "{:g}%".format)
         log = not metric.split and max(values) > LOG_RATIO * min(values) > 0
-        # Costs are shown with few digits, so closer ticks would have equal labels.
-        min_step = max(metric.integer, 0 if metric.split else max(values) / 100)
-        return cls.of_numbers(metric.title, values, metric.format, log, min_step)
+        return cls.of_numbers(metric.title, values, metric.format, log, metric.integer)
 
     @classmethod
     def without_outliers(cls, metric: Metric, values: Collection[float], kept: Iterable[float]) -> Self:
@@ -69,18 +68,16 @@ class Axis:
         return cls.of_metric(metric, [*kept, *(value for value in values if metric.loss(value) <= fence)])
 
 
-def _steps(low: float, high: float, min_step: float = 0) -> list[float]:
-    """Multiples of 1, 2 or 5 times a power of ten."""
-    rough = max((high - low) / (TICKS + 1), min_step)
-    power = 10.0 ** math.floor(math.log10(rough))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-    return [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+def _ticks(low: float, high: float, log: bool, integer: bool) -> list[float]:
+    from matplotlib.ticker import LogLocator, MaxNLocator  # every command imports this module
 
-
-def _powers(low: float, high: float) -> list[float]:
-    """Ticks between two logarithms."""
-    if high - low < 1:
-        return _steps(10**low, 10**high)
-    factors = (1, 3) if high - low < 3 else (1,)
-    exponents = range(math.floor(low), math.ceil(high), math.ceil((high - low) / (TICKS + 1)))
-    return [f * 10.0**e for e in exponents for f in factors if low <= e + math.log10(f) <= high]
+    locator = (
+        LogLocator(subs=(1, 3) if high < 1000 * low else (1,), numticks=TICKS)
+        if log and high > 10 * low
+        else MaxNLocator(TICKS, steps=[1, 2, 5, 10], integer=integer, min_n_ticks=1)
+    )
+    return [
+        round(tick) if integer else float(tick)
+        for tick in locator.tick_values(low, high)
+        if low <= tick <= high
+    ]

@@ -37,5 +37,5 @@ def curve_chart(
         colour = next(colours, "slate") if label else "faint"
         series.append(Series(label, colour, marks, "joined" if len(marks) < 5 else "line"))
     series.sort(key=lambda one: bool(one.label))
-    x = Axis.of_numbers("Epoch", [1, max(map(len, labels))], min_step=1)
+    x = Axis.of_numbers("Epoch", [1, max(map(len, labels))], integer=True)
     return Chart(title, x, Axis.of_numbers(y_title, finite, show), series)

@@ -16,6 +16,7 @@ def effect_chart(
     describe: Callable[[Trial], str],
     by: Field | None = None,
     baseline: Series | None = None,
+    from_zero: bool = False,
 ) -> Chart:
     """Return a chart with one dot per trial, and lines through the best trials.
 
@@ -28,6 +29,7 @@ def effect_chart(
         describe: Returns a trial's tooltip.
         by: A field that gets one line per value.
         baseline: A level to draw across the chart.
+        from_zero: Start the vertical axis at zero.
     """
     best, others = field.trials[0], [f.name for f in fields if f.name not in (field.name, by and by.name)]
 
@@ -60,6 +62,7 @@ def effect_chart(
     ]
     dots = Series("", "faint" if lines else "blue", [mark(trial) for trial in field.trials])
     lines = [baseline, *lines] if baseline else lines
-    y = Axis.without_outliers(metric, [m.y for m in dots.marks], [m.y for line in lines for m in line.marks])
+    kept = [mark.y for line in lines for mark in line.marks] + [0] * from_zero
+    y = Axis.without_outliers(metric, [mark.y for mark in dots.marks], kept)
     title = chart_title(metric, field.long_title) + (f", for each {by.title}" if by else "")
     return Chart(title, field.axis, y, [dots, *lines], "" if scattered else note)

@@ -37,7 +37,8 @@ class Field:
 
     @cached_property
     def title(self) -> str:
-        [short] = short_names([self.name.removeprefix("params.")])
+        name = self.name.removeprefix("params.")
+        [short] = short_names([self.name if name in self.sweep.space.dimensions else name])
         return short
 
     @property

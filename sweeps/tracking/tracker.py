@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import time
 from functools import partial
 from pathlib import PurePosixPath
@@ -30,6 +31,8 @@ PARENT = "mlflow.parentRunId"
 SWEEP, RECORD, REVISION = "hdsweep.sweep", "hdsweep.record", "hdsweep.revision"
 VERSION = "source.version"
 STATUS = {"complete": "FINISHED", "pruned": "KILLED"}
+SUMMARY = ("val_error", "base_val_error", "test_error", "base_test_error", "flops", "model_bytes")
+"""The parent run shows these besides the objectives, if the study has them."""
 
 
 class Tracker:
@@ -120,11 +123,13 @@ class Tracker:
 
     def finish(self, results: Results, status: str) -> None:
         rows = {"recommended": results.recommended or {}, "best": results.best or {}}
+        search, logged = self._sweep.search, self._client.get_run(self.parent).data.metrics
         metrics = [
             (f"{role}.{name}", math.nan if row.get(name) is None else row[name], 0)
             for role, row in rows.items()
-            for name in dict.fromkeys([*self._sweep.search.leading_metrics, *_BEST])
-            if name in self._sweep.search.metrics
+            for name in dict.fromkeys([*search.leading_metrics, *search.objectives, *SUMMARY])
+            # MLflow cannot delete a metric, so NaN replaces one that no longer applies.
+            if row.get(name) is not None or f"{role}.{name}" in logged
         ]
         tags = {f"{role}_trial": text(row.get("trial")) for role, row in rows.items()}
         tags["trials"] = text(results.states)
@@ -176,13 +181,15 @@ class Tracker:
 
         self._client.log_batch(
             run_id,
-            [Metric(name, value, int(at * 1000), step) for name, value, step in metrics or ()],
+            [Metric(_metric_name(name), value, int(at * 1000), step) for name, value, step in metrics or ()],
             [Param(name, text(value)[:6000]) for name, value in (params or {}).items()],
             [RunTag(name, value) for name, value in (tags or {}).items()],
         )
 
 
-_BEST = ("val_error", "base_val_error", "test_error", "base_test_error", "flops", "model_bytes")
+def _metric_name(name: str) -> str:
+    """Replace the characters that MLflow refuses. A user's stage may call its curves anything."""
+    return re.sub(r"[^\w\-. :/]", "_", name)[:250]
 
 
 def _name(trial: Trial) -> str:

@@ -177,6 +177,7 @@ def test_a_home_of_an_earlier_release_loses_nothing(tmp_path, archive):
     assert names(tmp_path / "store") == before
 
 
+@pytest.mark.slow
 def test_trials_kept_apart_return_whole_and_a_dropped_sweep_is_freed(tmp_path):
     run_inline(small(**FIELDS), tmp_path)
     run_inline(small(hierarchy=None, base={"epochs": 1}), tmp_path)
@@ -188,6 +189,7 @@ def test_trials_kept_apart_return_whole_and_a_dropped_sweep_is_freed(tmp_path):
     assert not names(tmp_path / "store")
 
 
+@pytest.mark.slow
 def test_on_s3(s3, monkeypatch, tmp_path):
     for name, value in (s3 | {"XDG_CACHE_HOME": str(tmp_path)}).items():
         monkeypatch.setenv(name, value)

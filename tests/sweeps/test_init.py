@@ -23,6 +23,7 @@ def folder_of(path, names, per_class, shape=(8, 8)):
     return write_files(path, {f"{names[label]}/{n}.png": image for n, (image, label) in enumerate(images)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3, 6])
 def test_what_it_writes_for_a_tiny_set_runs_in_full(tmp_path, monkeypatch, classes):
     monkeypatch.chdir(tmp_path)

@@ -27,6 +27,8 @@ from tests.sweeps.deploy.digits import QUICK
 from tests.sweeps.deploy.test_export import contents
 from tests.sweeps.inline import mlflow_runs, run_inline, small
 
+pytestmark = pytest.mark.slow
+
 FIELDS = QUICK | {"controls": ["base"]}
 
 

@@ -9,9 +9,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeps.config.metrics import ERRORS
-from sweeps.config.search_settings import SearchSettings
-from sweeps.engine.metric import SPLIT_NAMES
+from sweeps.config.metrics import ERRORS, METRICS
+from sweeps.engine.metric import SPLIT_NAMES, metric_table
 from sweeps.engine.outcome import Outcome
 from sweeps.engine.store import TrialInputs, stage_of
 from sweeps.results.intervals import Difference, class_weights
@@ -169,7 +168,7 @@ class Candidate:
                 stage = self.outputs.stage(self._stage(self.trial.record.outcome, "outputs"))
                 coarse = np.concatenate([piece["coarse"] for piece in self.outputs.shards(stage)])
                 labels = self.outputs.labels(self.trial, split)
-                function = SearchSettings.metrics[f"val_{self.kind}"].function
+                function = metric_table(METRICS)[f"val_{self.kind}"].function
                 return function and function(torch.from_numpy(coarse), torch.from_numpy(labels))
         return None
 

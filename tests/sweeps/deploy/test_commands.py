@@ -9,8 +9,12 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from hdcnn_core.deploy.package import Package
 from tests.ray_jobs.process import Command
+
+pytestmark = pytest.mark.slow
 
 PREDICT = [sys.executable, "-m", "ray_jobs", "predict"]
 

@@ -14,6 +14,8 @@ from hdcnn_core.errors import InputError
 from tests.samples import write_files
 from tests.sweeps.deploy.test_export import contents
 
+pytestmark = pytest.mark.slow
+
 DAMAGE = {
     "missing": lambda path: path.unlink(),
     "empty": lambda path: path.write_bytes(b""),

@@ -14,6 +14,8 @@ from tests.sweeps.deploy.conftest import KINDS
 from tests.sweeps.deploy.digits import QUICK, error_on, write_digits
 from tests.sweeps.inline import manifests, run_inline, small
 
+pytestmark = pytest.mark.slow
+
 
 def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -18,6 +18,8 @@ from tests.servers import free_ports, listening
 from tests.sweeps.deploy.digits import QUICK
 from tests.sweeps.inline import mlflow_runs, run_inline, small
 
+pytestmark = pytest.mark.slow
+
 
 class Logged:
     """An experiment of its own, so that it holds only what a test logs."""

@@ -8,6 +8,8 @@ from hdcnn_core.deploy import load
 from hdcnn_core.deploy.onnx_file import NO_TELEMETRY
 from tests.sweeps.deploy.test_export import stored_test_split
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("kind", ["sure", "zca-ensemble", "dense"])
 def test_onnx_runtime_agrees_with_torch_at_any_batch_size(swept, kind, tmp_path, monkeypatch):

@@ -15,6 +15,8 @@ from tests.sweeps.deploy.digits import QUICK, error_on, write_digits
 from tests.sweeps.inline import run_inline, small
 from tests.sweeps.sources.test_external_backbones import own  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_users_backbone_travels_with_its_model_and_runs_only_when_trusted(own):  # noqa: F811
     source, home, model = write_digits(own / "digits", sizes=[(8, 8)]), own / "home", own / "model"

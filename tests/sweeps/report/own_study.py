@@ -25,7 +25,9 @@ class Fit(Stage):
         for _ in range(8):
             losses.append(loss := functional.cross_entropy(x @ weights, y))
             weights = weights - self.lr * torch.autograd.grad(loss, weights)[0]
-        return StageOutput({"weights": weights.detach()}, curves={"loss": [loss.item() for loss in losses]})
+        return StageOutput(
+            {"weights": weights.detach()}, curves={"loss (nats)": [loss.item() for loss in losses]}
+        )
 
 
 class Accuracy(Stage):
@@ -44,7 +46,7 @@ class Untested(Study):
     stages = (Fit, Accuracy)
     metrics = (
         Metric("val_accuracy", format="{:.1%}".format, maximize=True),
-        Metric("inputs", f"inputs {HOSTILE}", integer=True),
+        Metric("inputs", f"inputs {HOSTILE}", "{:d}".format, integer=True),
     )
 
     class Params(FrozenModel):

@@ -8,6 +8,8 @@ from sweeps.studies.hdcnn.report.verdict import verdict
 from tests.sweeps.inline import manifests, run_inline, small
 from tests.sweeps.report.conftest import opened, result_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def stored(finished):

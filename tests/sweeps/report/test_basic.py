@@ -6,16 +6,16 @@ from bs4 import BeautifulSoup
 from hdcnn_core.errors import InputError
 from sweeps.config.sweep import Sweep
 from sweeps.report import write_report
-from tests.sweeps.inline import SMALL, run_inline
+from tests.sweeps.inline import SMALL, mlflow_runs, run_inline, small
 from tests.sweeps.report.conftest import texts
 from tests.sweeps.report.own_study import HOSTILE
 
 GRID = {"params.size": [2, 4, 8], "params.lr": [0.1, 1, -1], "params.remark": ["", HOSTILE]}
 
 
-def run(home, study="Linear", stop_after=None, **fields):
+def run(home, study="Linear", stop_after=None, tracked=False, **fields):
     own = {"name": "own", "study": f"tests.sweeps.report.own_study:{study}", "data": SMALL["data"]}
-    results = run_inline(Sweep.parse(own | fields), home, stop_after, reported=True)
+    results = run_inline(Sweep.parse(own | fields), home, stop_after, tracked=tracked, reported=True)
     assert results.problems == []
     return results, BeautifulSoup((results.folder / "report.html").read_text("utf-8"), "html.parser")
 
@@ -34,7 +34,7 @@ def test_the_page_has_every_part_under_the_studys_own_names(grid):
     ]
     assert texts(page, "figcaption") == [
         *(f"Accuracy against {x}" for x in (f"inputs {HOSTILE}", "size", "lr", "remark")),
-        "fit: loss",
+        "fit: loss (nats)",
     ]
     assert texts(page, ".importance > tr > th") == ["size", "lr", "remark"]
     assert texts(page, "#compute > tr > th") == ["data", "fit", "accuracy"]
@@ -96,8 +96,21 @@ def test_a_sweep_of_any_shape_has_a_page(tmp_path, fields, shown):
     assert len(page.select("#trials tbody tr")) == len(results.trials)
 
 
-def test_the_command_writes_the_page_and_refuses_a_comparison(home):
-    results, _ = run(home)
+@pytest.mark.slow
+def test_mlflow_gets_every_objective_and_curve_and_no_empty_metric(tmp_path):
+    results, _ = run(tmp_path, "Untested", tracked=True, search={"objectives": ["val_accuracy", "inputs"]})
+    [parent], [child] = mlflow_runs(tmp_path, "own")
+    assert parent.data.metrics == {
+        f"{role}.{name}": results.best[name]
+        for role in ("best", "recommended")
+        for name in ("val_accuracy", "inputs")
+    }
+    assert set(child.data.metrics) == {"val_accuracy", "inputs", "fit.loss _nats_"}
+
+
+def test_the_command_writes_the_page_and_refuses_a_comparison(tmp_path):
+    results, _ = run(home := tmp_path)
+    run_inline(small(hierarchy=None, base={"epochs": 0.1}), home)
     assert write_report("own", home=home) == str(results.folder / "report.html")
     for names in (("own", "small"), ("small", "own")):
         with pytest.raises(InputError, match="built-in studies"):

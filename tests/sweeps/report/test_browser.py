@@ -6,7 +6,10 @@ from playwright.sync_api import expect, sync_playwright
 from sweeps.report import sweep_report
 from tests.sweeps.report.conftest import HOSTILE, opened
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH"),
+]
 
 FRAME = '<iframe sandbox="allow-scripts" style="width: 98vw; height: 95vh"></iframe>'
 SHOW = "(frame, page) => frame.src = URL.createObjectURL(new Blob([page], {type: 'text/html'}))"

@@ -12,6 +12,8 @@ from tests.sweeps.inline import SMALL, run_inline, small
 from tests.sweeps.report.conftest import opened, result_of, texts
 from tests.sweeps.test_upgrade import FIELDS
 
+pytestmark = pytest.mark.slow
+
 
 def page_of(home, name="small"):
     return BeautifulSoup(sweep_report(opened(home, name), rebuild=True).page, "html.parser")
@@ -61,6 +63,26 @@ def test_a_sweep_of_any_shape_has_a_page(home, fields, stop_after, headline):
     assert headline in texts(page, ".verdict h2")[0]
     assert len(page.select("#trials tbody tr")) == len(results.trials)
     assert len(page.select("[data-view]")) == len({row.get("data.classes") for row in results.trials})
+
+
+def test_a_further_maximised_objective_leads_the_table_and_has_its_charts(home, tmp_path):
+    name, space = "val_true_probability", {"hierarchy.K": [2, 3], "gating.beta": [1, None]}
+    study = {"name": "sure", "study": "tests.sweeps.report.confident:Confident", "space": space}
+    results = run_inline(small(**study, search={"objectives": [name]}), home)
+    page = page_of(home, "sure")
+    values = sorted((row[name] for row in results.trials), reverse=True)
+    assert texts(page, "#trials th")[-1] == "Validation true probability"
+    assert texts(page, "#trials td:last-child") == [f"{value:.4g}" for value in values]
+    assert f"{values[0]:.4g} validation true probability" in texts(page, "h2")[0]
+    [card] = (card for card in page.select(".card") if "by validation true probability" in card.h3.text)
+    assert texts(card, "dd")[-1] == f"{values[0]:.4g}"
+    charts = {"Error against validation true probability", "True probability against K", "Error against K"}
+    assert charts < set(texts(page, "figcaption"))
+    both = Path(write_report("small", "sure", home=home, out=tmp_path / "both.html")).read_text("utf-8")
+    assert texts(BeautifulSoup(both, "html.parser").figure, ".letters text") == ["B", "A"]
+
+    run_inline(small(**study, search={"constraints": {name: 2}}), home)
+    assert f"None has {name} ≥ 2" in page_of(home, "sure").text
 
 
 def test_an_fc_study_keeps_its_own_page_and_can_be_compared(home, tmp_path):

@@ -11,6 +11,8 @@ from sweeps.tracking.store import open_client
 from tests.servers import postgres, team_server
 from tests.sweeps.inline import run_inline, small
 
+pytestmark = pytest.mark.slow
+
 PICTURE = "data:image/webp"
 
 

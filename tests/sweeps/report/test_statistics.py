@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import ttest_1samp
 
+from sweeps.engine.metric import Metric
 from sweeps.report.axes import Axis
 from sweeps.report.importance import shares
 from sweeps.results.intervals import Difference
@@ -62,3 +63,10 @@ def test_an_axis_holds_its_values_and_a_few_ticks(values, log):
     assert all(0 < axis.place(value) < 1 for value in values)
     assert 1 <= len(axis.ticks) <= 8
     assert all(-1e-6 <= place <= 1 + 1e-6 for place, _ in axis.ticks)
+
+
+@pytest.mark.parametrize(("maximize", "left_out"), [(True, -50), (False, 50)])
+def test_an_axis_leaves_out_only_the_outliers_on_the_bad_side(maximize, left_out):
+    values = [-50, 0.7, 0.8, 0.85, 0.9, 1, 50]
+    axis = Axis.without_outliers(Metric("val_score", maximize=maximize), values, [])
+    assert [value for value in values if not 0 <= axis.place(value) <= 1] == [left_out]

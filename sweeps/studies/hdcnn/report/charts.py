@@ -56,10 +56,11 @@ def marks(
     """Return a mark for each model that has both `x` and the error."""
     found = []
     for model in models:
-        values = {m: value for m in result.metrics if (value := model.metric(m.name)) is not None}
-        if x in values and result.error in values:
-            tip = f"{result.describe(model)}\n{', '.join(m.format(value) for m, value in values.items())}"
-            found.append(Mark(values[x], values[result.error], tip, letters[model] if letters else ""))
+        values = {m.name: model.metric(m.name) for m in result.metrics}
+        if (across := values[x.name]) is not None and (error := values[result.error.name]) is not None:
+            shown = (m.format(value) for m in result.metrics if (value := values[m.name]) is not None)
+            tip = f"{result.describe(model)}\n{', '.join(shown)}"
+            found.append(Mark(across, error, tip, letters[model] if letters else ""))
     return found
 
 
@@ -91,7 +92,9 @@ def effects(result: SearchResult) -> Iterator[Chart]:
             ordered = replace(field, trials=best_first(field.trials, [metric]))
             yield effect_chart(metric, ordered, result.fields, describe, by)
         if cost := SAVINGS.get(field.name.partition(".")[0]):
-            yield effect_chart(table[cost], field, result.fields, describe)
+            yield effect_chart(
+                table[cost], field, result.fields, describe, from_zero=cost == "components_run"
+            )
 
 
 def curves(result: SearchResult) -> Iterator[Chart]:

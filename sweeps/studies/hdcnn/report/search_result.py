@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from string import ascii_uppercase
 
 from sweeps.config.metrics import COSTS
@@ -100,6 +100,7 @@ class SearchResult:
             return {}
         best = self.by_error[0]
 
+        @cache
         def within_noise(model: Candidate) -> bool:
             return (gap := model.against(best, "val")) is not None and gap.sign <= 0
 
@@ -110,7 +111,9 @@ class SearchResult:
 
         roles = {"most accurate": best, "fastest": cheapest("flops"), "smallest": cheapest("model_bytes")}
         if (first := self.sweep.search.objectives[0]) != self.error.name:
-            roles[f"best by {first}"] = self.ranked(*self.sweep.search.objectives)[0]
+            roles[f"best by {self.sweep.search.metrics[first].words}"] = self.ranked(
+                *self.sweep.search.objectives
+            )[0]
         highlights: dict[Candidate, list[str]] = {}
         for role, model in roles.items():
             highlights.setdefault(model, []).append(role)
