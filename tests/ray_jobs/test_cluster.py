@@ -24,6 +24,7 @@ from tests.ray_jobs.nodes import ROOT, cluster
 from tests.ray_jobs.process import eventually, searched
 from tests.samples import OWN_BACKBONE, prepare, write_files
 from tests.servers import postgres, team_server
+from tests.sweeps.extending import examples
 from tests.sweeps.inline import manifests, mlflow_runs, run_inline
 
 pytestmark = pytest.mark.slow
@@ -157,6 +158,18 @@ def test_the_manuals_line_runs_on_cifar_100_and_its_recommended_model_is_exporte
     data = prepare(open_source(str(source), cache=None), range(6), per_class=150)
     answers = load(tmp_path / "model").probabilities(data["images"][data["test"]]).numpy().argmax(axis=1)
     assert 100 * (answers != data["labels"][data["test"]]).mean() == pytest.approx(row["test_error"], abs=0.5)
+
+
+def test_the_manuals_line_runs_a_users_own_study(nodes, checkout):
+    write_files(checkout, {name: examples.FILES[name] for name in ("ridge.py", "ridge.yaml")})
+    job = submit(nodes, checkout, sweep="ridge.yaml")
+    assert job.wait() == 0, job.out + job.err
+    rows = table("ridge")
+    assert [row["state"] for row in rows] == ["complete"] * 6
+    assert [row["test_accuracy"] > 0.9 for row in rows if row["recommended"]] == [True]
+    assert sum(stage.key.startswith("features-") for stage in pinned("ridge")) == 5
+    assert len(mlflow_runs(HOME, "ridge")[1]) == 6
+    assert b"Validation accuracy" in Home.open(HOME).kept("ridge").read("report.html")
 
 
 def test_every_file_of_the_packages_is_uploaded(checkout):
