@@ -60,7 +60,7 @@ def package_recommended(stored: StoredSweep) -> Package:
 def _package(
     stored: StoredSweep, settings: Settings, models: list[ModelArtifacts], figures: dict[str, Any]
 ) -> Package:
-    origin, files = stored.sources.of(settings), dict[str, str]()
+    inputs, files = stored.sources.of(settings), dict[str, str]()
 
     def read(name: str) -> bytes:
         try:
@@ -80,15 +80,15 @@ def _package(
 
     backbone, zca = settings.model.backbone, models[0].images.get("zca")
     code, libraries = (
-        collect_source(backbone, expected_digest(origin.backbone_code, stored.store))
-        if origin.backbone_code
+        collect_source(backbone, expected_digest(inputs.backbone_code, stored.store))
+        if inputs.backbone_code
         else ({}, set())
     )
     libraries |= {"torch", *(prefix[:-1] for prefix in LIBRARIES if backbone.startswith(prefix))}
     description = Description(
-        classes=tuple(origin.data.result["classes"]),
+        classes=tuple(inputs.data.result["classes"]),
         preprocessing=exported_preprocessing(
-            settings, origin, stored.store, named("zca", zca) if zca else None
+            settings, inputs, stored.store, named("zca", zca) if zca else None
         ),
         architecture=models[0].net["model"],
         members=tuple(map(member, models)),
@@ -98,7 +98,7 @@ def _package(
             "sweep": stored.sweep.name,
             **figures,
             "search": stored.sweep.search.model_dump(mode="json", include={"objectives", "constraints"}),
-            "data_digest": origin.data.digest,
+            "data_digest": inputs.data.digest,
             # A model is handed on, and the paths of the machine that trained it should not be.
             "settings": settings.model_dump(
                 mode="json", exclude={"data": {"source"}, "model": {"pretrained"}}
