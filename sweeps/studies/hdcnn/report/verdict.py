@@ -90,7 +90,7 @@ def verdict(result: SearchResult) -> Verdict:
             f" The equal-compute net was matched to another trial, and had only {share:.0%} of its training."
         )
         return Verdict(
-            "mixed", "HD-CNN beats every other flat net, but was trained for longer", detail, comparisons
+            "mixed", "HD-CNN beats every flat net, but was trained for longer", detail, comparisons
         )
     return Verdict(
         "good", "HD-CNN helps: it beats its base net and every other flat net", detail, comparisons
