@@ -113,15 +113,17 @@ def _take_over(connection):
 
 
 def _run(arguments):
-    """Run a module or a script as `python` would, and return its exit code."""
-    is_module = arguments[0] == "-m"
-    sys.argv = arguments[is_module:]
-    sys.path.insert(0, str(Path.cwd() if is_module else Path(sys.argv[0]).parent))
+    """Run a module, a string or a script as `python` would, and return its exit code."""
+    option = arguments[0] if arguments[0] in ("-m", "-c") else None
+    sys.argv = arguments[bool(option) :]
+    sys.path.insert(0, str(Path.cwd() if option else Path(sys.argv[0]).parent))
     if PathFinder.find_spec("sweeps").origin != sys.modules["sweeps"].__file__:  # a wheel, or a job's upload
         for name in [name for name in sys.modules if name.partition(".")[0] in PACKAGES]:
             del sys.modules[name]
     try:
-        if is_module:
+        if option == "-c":
+            exec(sys.argv[0], {"__name__": "__main__"})
+        elif option:
             runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
         else:
             runpy.run_path(sys.argv[0], run_name="__main__")

@@ -14,7 +14,8 @@ FORKED_SCRIPTS = (
     "ray/_private/log_monitor.py",
     "ray/_private/runtime_env/agent/main.py",
     "ray/dashboard/agent.py",
-    "example.py",
+    "ray/autoscaler/_private/monitor.py",
+    "ray/autoscaler/v2/monitor.py",
 )
 
 
@@ -52,7 +53,15 @@ def run_in_a_fork(server, arguments):
         os._exit(int(answers.read() or 1))
 
 
+def is_forked(arguments):
+    if arguments[0] == "-c":
+        return "multiprocessing" not in arguments[1]  # its helpers inherit more than the three streams
+    if any(argument.startswith("--autoscaling-config") for argument in arguments):
+        return False  # the autoscaler reads its variables on import
+    return " ".join(arguments[:2]) in FORKED_MODULES or arguments[0].endswith(FORKED_SCRIPTS)
+
+
 if "FORK_SERVER" in os.environ:
-    arguments = sys.orig_argv[2 if sys.orig_argv[1:2] == ["-u"] else 1 :]
-    if " ".join(arguments[:2]) in FORKED_MODULES or sys.argv[0].endswith(FORKED_SCRIPTS):
+    arguments = sys.orig_argv[2 if sys.orig_argv[1] in ("-u", "-P") else 1 :]
+    if is_forked(arguments):
         run_in_a_fork(os.environ["FORK_SERVER"], arguments)

@@ -37,7 +37,7 @@ def test_it_describes_a_folder_without_torch_or_ray_and_reads_it_once(tmp_path):
     assert len(list((tmp_path / "home" / "store" / "manifests").iterdir())) == 1
 
 
-def test_each_format_on_s3_is_the_data_set_that_it_is_on_a_disk(s3, tmp_path, monkeypatch):
+def test_each_format_on_s3_is_the_data_set_that_it_is_on_a_disk(s3, forks, tmp_path, monkeypatch):
     for name, value in s3.items():
         monkeypatch.setenv(name, value)
     from pyarrow import fs
@@ -61,8 +61,8 @@ def test_each_format_on_s3_is_the_data_set_that_it_is_on_a_disk(s3, tmp_path, mo
         info for info in bucket.get_file_info(fs.FileSelector("data", recursive=True)) if info.is_file
     ]
     assert len(uploaded) == sum(path.is_file() for path in local.rglob("*"))
-    expected = data(tmp_path, "local/my photos", "--json")
+    expected = data(tmp_path, "local/my photos", "--json", **forks)
     for name in ("my photos/", "a.zip", "a.tar", "a.tgz", "a.csv", "parquet"):
-        assert data(tmp_path, f"s3://data/{name}", "--json", **s3) == expected
+        assert data(tmp_path, f"s3://data/{name}", "--json", **s3, **forks) == expected
     refused = Command(tmp_path, "data", "s3://tester:not-a-secret@data/a.zip", **s3)
     assert (refused.wait(), "not-a-secret" in refused.err) == (2, False)

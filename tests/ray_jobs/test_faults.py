@@ -5,6 +5,8 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +17,7 @@ from tests.sweeps.inline import manifests, mlflow_runs
 pytestmark = pytest.mark.slow
 
 SMALL = ["quickstart", "data.per_class=40", "base={epochs: 3, batch_size: 32}", "fine.epochs=1", "pq=null"]
+SCRIPT = Path(sys.executable).with_name("hdsweep")
 FRAGILE = """
 import os, signal, sys
 import torch
@@ -42,7 +45,7 @@ def assert_tracked_once(folder, name):
     assert [run.info.status for run in parents + children] == ["FINISHED"] * (1 + len(children))
 
 
-def test_a_driver_that_is_signalled_leaves_no_process_and_the_same_command_finishes(hdsweep, tmp_path):
+def test_a_driver_that_is_signalled_leaves_no_process_and_the_same_command_finishes(hdsweep, forks, tmp_path):
     sweep = tmp_path / "home" / "sweeps" / "quickstart"
 
     def stages():
@@ -55,7 +58,9 @@ def test_a_driver_that_is_signalled_leaves_no_process_and_the_same_command_finis
     }
     finished = {}
     for number, moment in moments.items():
-        command = Command(tmp_path, "run", *SMALL, **ONE_CORE).watched()
+        # The installed script is never forked. After SIGKILL, Ray's own processes must end by themselves.
+        variables = ONE_CORE | ({} if number == signal.SIGKILL else forks)
+        command = Command(tmp_path, "run", *SMALL, program=[SCRIPT], **variables).watched()
         command.until(moment)
         # A terminal and `timeout` signal the whole group, and the system's killer the one process.
         (os.kill if number == signal.SIGKILL else os.killpg)(command.process.pid, number)

@@ -13,9 +13,15 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory, wheel, forks):
-    """`hdsweep run quickstart-fc`, finished. It runs from the wheel, which must hold the report's files."""
+    """`hdsweep run quickstart-fc` with narrower nets, from the wheel, which must hold the report's files."""
     command = Command(
-        tmp_path_factory.mktemp("fc"), "run", "quickstart-fc", path=[wheel], **forks, **ONE_CORE
+        tmp_path_factory.mktemp("fc"),
+        "run",
+        "quickstart-fc",
+        "model.width=0.0625",
+        path=[wheel],
+        **forks,
+        **ONE_CORE,
     )
     assert command.wait() == 0, command.err
     return command

@@ -53,8 +53,7 @@ def succeeded(command):
 
 
 def run_python(folder, code, forks):
-    write_files(folder, {"example.py": code})
-    return succeeded(Command(folder, program=["example.py"], **forks, **ONE_CORE)).out
+    return succeeded(Command(folder, program=["-c", code], **forks, **ONE_CORE)).out
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +103,7 @@ def test_every_other_command_works_in_the_order_of_reading(tutorial, quickstart,
     shutil.copytree(quickstart.folder / "home", folder / "home", ignore=ignored, dirs_exist_ok=True)
     for words in commands(*PAGES):
         if words not in printed:
-            succeeded(Command(folder, *words, **forks))
+            succeeded(Command(folder, *words, **forks, **ONE_CORE))
     for code in (block for page in PAGES for block in blocks(page, "python")):
         pixels = "import torch; pixels = torch.zeros(2, 8, 8, 3, dtype=torch.uint8)\n" * ("pixels" in code)
         run_python(folder, pixels + code, forks)
