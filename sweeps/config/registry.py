@@ -1,18 +1,19 @@
 """The studies and samplers that a sweep file can name. They are imported when they are first used."""
 
-import importlib
+import importlib.util
 import re
 import sys
-from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, cast
 
 from hdcnn_core.errors import InputError, suggestion
 from hdcnn_core.user_code import imported, is_installed, source_digest, source_files
 from sweeps.config.settings import IMPORT_PATH
-from sweeps.engine.stage import Stage
+from sweeps.config.study_checks import study_fault
 from sweeps.engine.study import Study
 
 STUDIES = {
@@ -25,7 +26,6 @@ SAMPLERS = {
     "tpe": "sweeps.search.optuna_samplers:TPESampler",
     "nsga2": "sweeps.search.optuna_samplers:NSGA2Sampler",
 }
-RESERVED_STAGES = ("data", "backbone", "census", "default")
 
 _imported_digests: dict[str, str] = {}
 """For each of the user's studies, the digest of its source when this process imported it."""
@@ -47,14 +47,12 @@ def load_study(name: Any) -> Study:
         raise InputError(f"study: {name!r} is not allowed; {remedy} (or module:object, for your own)")
     if name in STUDIES:
         return study_named(name)
+    if name.startswith("__main__:"):
+        raise InputError(f"study: workers cannot import {name}; save the study in a .py file of its own")
     if _imported_digests.get(name) != (digest := source_digest(name, "study")):
-        # A notebook's process outlives an edit, and its old code must not run under the new digest.
-        for module, file in source_files(name).items():
-            if not is_installed(file):
-                sys.modules.pop(module, None)
-        importlib.invalidate_caches()
+        _forget_modules(name)
     study = study_named(name)
-    if fault := _fault(study):
+    if fault := study_fault(study):
         raise InputError(f"study: {name} {fault}")
     _imported_digests[name] = digest
     return study
@@ -62,26 +60,21 @@ def load_study(name: Any) -> Study:
 
 @cache
 def _instance(study: Callable[[], Study]) -> Study:
-    return study()
+    try:
+        return study()
+    except TypeError as error:
+        raise InputError(f"study: {error}; name an instance of the study, in place of its class") from error
 
 
-def _fault(study: Study) -> str | None:
-    for stage in study.stages:
-        if not (isinstance(stage, type) and issubclass(stage, Stage)):
-            return f"has {stage!r} among its stages; list subclasses of Stage"
-        if not re.fullmatch("[a-z][a-z_]*", name := getattr(stage, "name", "")) or name in RESERVED_STAGES:
-            return (
-                f"has the stage {stage.__name__}, which needs a name of lower-case letters and '_', "
-                f"other than {', '.join(RESERVED_STAGES)}"
-            )
-    for name, count in Counter(stage.name for stage in study.stages).items():
-        if count > 1:
-            return f"has {count} stages named {name}; give each a name of its own"
-    if not any(metric.objective and metric.split == "val" for metric in study.metrics):
-        return "has no validation metric; give it metrics such as (Metric('val_accuracy', maximize=True),)"
-    if any(metric.objective and metric.split == "test" for metric in study.metrics):
-        return "lists a test metric, which must not guide a search; list val_NAME, which brings test_NAME"
-    for metric in study.metrics:
-        if metric.function and (metric.split != "val" or "<" in str(metric.import_path)):
-            return f"has the metric {metric.name}; name it val_NAME, and give it a top-level function"
-    return None
+def _forget_modules(name: str) -> None:
+    """Make the next import read the user's files. A notebook's process outlives an edit of them."""
+    _imported_digests.clear()  # other studies may share these modules
+    for module, file in source_files(name).items():
+        if is_installed(file):
+            continue
+        while module:  # a parent package keeps its children as attributes
+            sys.modules.pop(module, None)
+            module = module.rpartition(".")[0]
+        with suppress(OSError):  # cached bytecode misses an edit of the same length in the same second
+            Path(importlib.util.cache_from_source(str(file))).unlink()
+    importlib.invalidate_caches()

@@ -8,6 +8,8 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import Any, Self
 
+from pydantic import ValidationError
+
 from hdcnn_core.errors import InputError
 from sweeps.config.dimensions import dimension, first_value, swept_fields
 from sweeps.config.file_model import ReportSettings, Resources, Workers, file_model, trial_fields
@@ -76,6 +78,8 @@ class Sweep:
         if sweep._within("data").size > MAX_DATA_SETS:
             raise InputError(f"space: the data fields give over {MAX_DATA_SETS} data sets; list fewer values")
         sweep.settings({})
+        for name in space.dimensions.keys() & search.metrics.keys():
+            raise InputError(f"space.{name}: a metric has this name too; sweep its fields one by one")
         study.check_sweep(sweep)
         sweep._check_variants()
         return sweep
@@ -179,7 +183,7 @@ def _study_name(raw: dict[str, Any]) -> Any:
 
 
 def _resolved(study: Study, written: Tree, recipes: Recipes, prefix: str = "") -> Settings:
-    params = validate(study.Params, written.get("params", {}), f"{prefix}params.").model_dump(mode="json")
+    params = _params(study, written.get("params", {}), prefix)
     tree = with_defaults(written, validate(Settings, written, prefix), recipes, study)
     settings = Settings.model_validate(tree | {"params": params})
     try:
@@ -187,6 +191,16 @@ def _resolved(study: Study, written: Tree, recipes: Recipes, prefix: str = "") -
     except InputError as error:
         raise InputError(f"{prefix}{error}") from None
     return settings
+
+
+def _params(study: Study, written: Tree, prefix: str) -> Tree:
+    """Values that break only a rule across fields are kept as they are. Their trial will be infeasible."""
+    try:
+        return study.Params.model_validate(written).model_dump(mode="json")
+    except ValidationError as error:
+        if isinstance(written, dict) and not any(finding["loc"] for finding in error.errors()):
+            return written
+    return validate(study.Params, written, f"{prefix}params.").model_dump(mode="json")
 
 
 def _check_name(field: str, name: str) -> None:

@@ -71,6 +71,11 @@ def _field(finding: ErrorDetails, known: Sequence[str]) -> str:
     return ".".join(parts)
 
 
+def _is_own_rule(kind: str, name: str) -> bool:
+    """True if a validator of a user's study gave the message."""
+    return kind in ("value_error", "assertion_error") and name.startswith("params")
+
+
 def _remedy(finding: ErrorDetails, name: str, known: Sequence[str]) -> str:
     kind, given = finding["type"], finding["input"]
     if kind in ("extra_forbidden", "invalid_key"):
@@ -87,7 +92,7 @@ def _remedy(finding: ErrorDetails, name: str, known: Sequence[str]) -> str:
         remedy = "give fields with values, as in {field: value}, or leave it out"
     elif kind.endswith("_parsing") and "," in str(given):
         remedy = f"write a decimal with a point, or sweep several values as space.{name}: [a, b]"
-    elif isinstance(given, list | dict) and not name.startswith(UNSWEPT):
+    elif isinstance(given, list | dict) and not name.startswith(UNSWEPT) and not _is_own_rule(kind, name):
         remedy = f"give one value, or sweep it as space.{name} with [a, b] or {{low: a, high: b}}"
     else:
         remedy = finding["msg"].removeprefix("Value error, ").replace("Input should be", "it must be")

@@ -37,10 +37,10 @@ class Checkpoints:
         content = self._folder.read(self._key)
         if hashlib.sha256(content[:-32]).digest() != content[-32:]:
             return None
-        state: dict[str, Any] = torch.load(io.BytesIO(content[:-32]), map_location="cpu", weights_only=True)
-        self._started -= state["seconds"]
-        self.curves.update(state["curves"])
-        return state
+        saved: dict[str, Any] = torch.load(io.BytesIO(content[:-32]), map_location="cpu", weights_only=True)
+        self._started -= saved["seconds"]
+        self.curves.update(saved["curves"])
+        return dict(saved.get("stage_state", saved))  # up to release 0.6, the state was not nested
 
     def due(self) -> bool:
         """True if it is time to save."""
@@ -49,7 +49,7 @@ class Checkpoints:
     def save(self, state: dict[str, Any]) -> None:
         """Save a dictionary of tensors and plain values, such as a `state_dict`."""
         begun, stream = time.perf_counter(), io.BytesIO()
-        torch.save(state | {"seconds": self.seconds, "curves": self.curves}, stream)
+        torch.save({"stage_state": state, "seconds": self.seconds, "curves": self.curves}, stream)
         stream.write(hashlib.sha256(stream.getbuffer()).digest())
         self._folder.write(self._key, stream.getvalue())
         self._saved = time.perf_counter()

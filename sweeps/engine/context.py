@@ -22,8 +22,13 @@ ShouldContinue = Callable[[list[float], int], bool]
 
 def as_file(tensors: Tensors) -> bytes:
     """Return the tensors in the safetensors format, or no bytes if there are none."""
-    on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    return safetensors.torch.save(on_cpu) if tensors else b""
+    own, storages = {}, set()
+    for name, tensor in tensors.items():
+        tensor = tensor.detach().cpu().contiguous()
+        storage = tensor.untyped_storage().data_ptr()
+        own[name] = tensor.clone() if storage in storages else tensor  # safetensors refuses tied weights
+        storages.add(storage)
+    return safetensors.torch.save(own) if tensors else b""
 
 
 class WorkerCache:

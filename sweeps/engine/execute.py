@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -35,7 +36,7 @@ def execute(
         return request.artifact()
     try:
         for import_path, digest in request.code.items():
-            import_unchanged(import_path, digest)
+            import_unchanged(import_path, digest, "your code")
         checkpoints, shards = Checkpoints(cache.store.checkpoints, request.key), ShardWriter(cache.store)
         context = StageContext(cache, compute, request.inputs, progress, should_continue, checkpoints, shards)
         artifact, output = _build(request, context)
@@ -54,13 +55,16 @@ def execute(
 def _build(request: Request, context: StageContext) -> tuple[Artifact, StageOutput]:
     artifact, output = request.artifact(hardware=context.compute.describe()), StageOutput()
 
-    def count_images(done: int, total: int) -> None:
-        artifact.images = done
-        context.progress(done, total)
+    def count_images(done: float, total: float) -> None:
+        artifact.images = int(done)
+        context.progress(int(done), math.ceil(total))
 
     try:
         output = request.stage.build(replace(context, progress=count_images))
-        artifact.result, artifact.curves = _as_stored(output.result), _as_stored(output.curves)
+        if not isinstance(output, StageOutput):
+            raise TypeError(f"build returned {type(output).__name__}; return a StageOutput")
+        stored = request.artifact(result=_as_stored(output.result), curves=_as_stored(output.curves))
+        artifact.result, artifact.curves = stored.result, stored.curves  # now known to be readable
     except (DivergedError, InfeasibleError) as error:
         artifact.state = "diverged" if isinstance(error, DivergedError) else "infeasible"
         artifact.cause, output = str(error), StageOutput()

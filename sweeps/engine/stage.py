@@ -1,8 +1,12 @@
 """A stage: one step of a pipeline, computed once for each distinct set of fields and inputs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from sweeps.dotted import canonical
 from sweeps.engine.estimate import Estimate, EstimateContext
 from sweeps.engine.frozen import FrozenModel
 
@@ -40,7 +44,6 @@ class Stage(FrozenModel):
     """Subclass this, declare what the result depends on as fields, and implement `build`.
 
     The key of a stored result is a hash of the name, the version, the fields and the content of the inputs.
-    A field at its default is left out of the key, so adding an option keeps stored results valid.
     No path, device or worker count belongs in a field.
     """
 
@@ -81,6 +84,31 @@ class Stage(FrozenModel):
         """Return `module:class` for a stage that a user wrote, and None for a built-in one."""
         return None if is_built_in(path := f"{cls.__module__}:{cls.__qualname__}") else path
 
+    def key_fields(self) -> Any:
+        """Return the fields as they enter the key.
+
+        A built-in stage leaves out those at their default, so that a new option keeps stored results valid.
+        """
+        return (
+            _with_types(self) if self.import_path() else self.model_dump(mode="json", exclude_defaults=True)
+        )
+
     def user_code(self) -> list[str]:
         """Return the import paths of the user's code that it runs. Their source enters the key."""
         return [path] if (path := self.import_path()) else []
+
+
+def _with_types(value: Any) -> Any:
+    """Return JSON values that also name each model's class, which pydantic's dump leaves out."""
+    if isinstance(value, BaseModel) or is_dataclass(value):
+        named = (
+            dict(value)
+            if isinstance(value, BaseModel)
+            else {f.name: getattr(value, f.name) for f in fields(value)}
+        )
+        return [type(value).__qualname__, _with_types(named)]
+    if isinstance(value, dict):
+        return {str(name): _with_types(inner) for name, inner in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(_with_types, value), key=canonical)
+    return list(map(_with_types, value)) if isinstance(value, list | tuple) else to_jsonable_python(value)

@@ -98,8 +98,7 @@ class Request:
     @cached_property
     def key(self) -> str:
         name, version = self.stage.name, self.stage.version
-        fields = self.stage.model_dump(mode="json", exclude_defaults=True)
-        identity = [name, version, fields, self.inputs, *filter(None, [self.code])]
+        identity = [name, version, self.stage.key_fields(), self.inputs, *filter(None, [self.code])]
         return f"{name}-{version}-{fingerprint(identity)}"
 
     def artifact(self, **fields: Any) -> Artifact:

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pydantic import ValidationError
+
 from hdcnn_core.errors import DivergedError, InfeasibleError
 from hdcnn_core.user_code import source_digest
 from sweeps.engine.outcome import Outcome
@@ -49,7 +51,12 @@ class TrialContext:
     @cached_property
     def params(self) -> Any:
         """The sweep file's `params` at this trial's point, as an instance of the study's `Params`."""
-        return self.study.Params.model_validate(self.settings.params)
+        try:
+            return self.study.Params.model_validate(self.settings.params)
+        except ValidationError as error:
+            raise InfeasibleError(
+                f"params: {error.errors()[0]['msg'].removeprefix('Value error, ')}"
+            ) from None
 
     def run(self, stage: Stage, /, **inputs: Artifact) -> Artifact:
         """Return a stage's stored result, and build it first if no trial has.

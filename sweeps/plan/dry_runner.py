@@ -121,8 +121,12 @@ class DryRunner:
     def _estimate(self, request: Request) -> tuple[Artifact, Estimate | None]:
         try:
             estimate = request.stage.estimate(self.context(request.inputs))
+            if not isinstance(estimate, Estimate | None):
+                raise TypeError(f"estimate returned {type(estimate).__name__}; return an Estimate")
         except InfeasibleError as error:
             return request.artifact(state="infeasible", cause=str(error)), Estimate()
+        except Exception as error:
+            return request.artifact(state="failed", cause=f"{type(error).__name__}: {error}"), None
         if not estimate and (seconds := self._typical_seconds(request.stage.name)) is not None:
             assumption = f"each {request.stage.name} stage takes as long as the stored ones did"
             estimate = Estimate(seconds=seconds, assumption=assumption)
@@ -134,7 +138,7 @@ class DryRunner:
             digest=fingerprint(request.key), size=known.size, parts=parts, images=known.images
         )
         # Whatever else the trial reads gets a stand-in value.
-        artifact.result, artifact.curves = defaultdict(lambda: 1.0, known.result), defaultdict(list)
+        artifact.result, artifact.curves = defaultdict(lambda: 1.0, known.result), defaultdict(lambda: [1.0])
         return artifact, estimate
 
     def _read_typical_seconds(self, stage: str) -> float | None:

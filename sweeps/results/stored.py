@@ -47,7 +47,14 @@ class StoredSweep:
 
     @classmethod
     def _of(cls, home: Home, found: Definition) -> Self:
-        sweep = replace(Sweep.parse(found.written), recipes=found.recipes)
+        try:
+            sweep = replace(Sweep.parse(found.written), recipes=found.recipes)
+        except InputError as error:
+            if not (found.code and found.folders):
+                raise
+            raise InputError(
+                f"{error}; this sweep needs its study, and was run in {found.folders[-1]}"
+            ) from None
         return cls(
             home,
             sweep,

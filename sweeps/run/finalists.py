@@ -24,6 +24,8 @@ class Finalizer:
     save: Callable[[Trial], None]
     broken: set[str] = field(default_factory=set)
     """The record ids of the complete trials whose stages must be rebuilt."""
+    _rerun: set[str] = field(default_factory=set, init=False)
+    """The record ids whose outcome this run has replaced. Once is enough, even if a trial never repeats."""
 
     @property
     def has_work(self) -> bool:
@@ -124,11 +126,14 @@ class Finalizer:
 
     def _confirm(self, trial: Trial, runner: Runner) -> bool:
         """Rerun the trial, and return True if its outcome holds. A lost stage may be rebuilt differently."""
-        return not self._replace_outcome(trial, self._job(trial).run(runner))
+        return trial.record.id in self._rerun or not self._replace_outcome(
+            trial, self._job(trial).run(runner)
+        )
 
     def _replace_outcome(self, trial: Trial, outcome: Outcome) -> bool:
         """Record the outcome if it differs from the trial's, and return whether it does."""
         if changed := outcome != trial.record.outcome:
+            self._rerun.add(trial.record.id)
             self._amend(trial, outcome=outcome, final=None, finished=time.time())
         return changed
 

@@ -1,6 +1,6 @@
 """The digests by which a user's study, loss and augmentation enter keys and records."""
 
-from hdcnn_core.user_code import imported, source_digest
+from hdcnn_core.user_code import import_unchanged, imported, source_digest
 from sweeps.config.registry import STUDIES
 from sweeps.config.settings import Settings
 from sweeps.config.sweep import Sweep
@@ -13,7 +13,10 @@ def study_code(sweep: Sweep) -> dict[str, str]:
         return {}
     study = sweep.study
     paths = [name, *(stage.import_path() for stage in study.stages), *(m.import_path for m in study.metrics)]
-    return {path: source_digest(path, "study") for path in paths if path and not is_built_in(path)}
+    code = {path: source_digest(path, "study") for path in paths if path and not is_built_in(path)}
+    if name in code:  # from here on, this process keeps its code, whatever happens to the file
+        import_unchanged(name, code[name], "study")
+    return code
 
 
 def user_functions(settings: Settings) -> dict[str, str]:
