@@ -7,6 +7,8 @@ import os
 import sys
 from pathlib import Path
 
+import ray
+
 from ray_jobs.cli import main
 from ray_jobs.cluster.preflight import NodeCheck
 from ray_jobs.execution import driver
@@ -20,6 +22,7 @@ class TrustingNodeCheck(NodeCheck):
         """Run the real check only on a node with TRY_THE_GPU set, which names a file to create afterwards.
 
         A node with AFTER_THE_TRY set waits for that file, so that it cannot finish all the work first.
+        For the same reason, one with AFTER_NODES set waits until the cluster has that many nodes.
         """
         if tried := os.environ.get("TRY_THE_GPU"):
             fault = super().gpu_fault()
@@ -27,6 +30,8 @@ class TrustingNodeCheck(NodeCheck):
             return fault
         if tried := os.environ.get("AFTER_THE_TRY"):
             assert eventually(Path(tried).exists, 200)
+        if nodes := os.environ.get("AFTER_NODES"):
+            assert eventually(lambda: len(ray.nodes()) >= int(nodes), 200)
         return None
 
 

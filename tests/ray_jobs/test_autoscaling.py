@@ -13,7 +13,9 @@ NODE = {"resources": {"CPU": 1, "GPU": 1, "object_store_memory": 2**27}, "max_wo
 
 @pytest.fixture(scope="module")
 def nodes(tmp_path_factory, forks):
-    with cluster(tmp_path_factory.mktemp("elastic"), {"gpu": NODE}, jobs=False, **forks) as nodes:
+    with cluster(
+        tmp_path_factory.mktemp("elastic"), {"gpu": NODE}, jobs=False, AFTER_NODES="3", **forks
+    ) as nodes:
         yield nodes
 
 
