@@ -75,7 +75,7 @@ def is_worker(process):
 def run(home, trials, *overrides, watch=None):
     """Run the sweep, and yield each fault in its results."""
     seconds = hdsweep("run", SWEEP, *overrides, "--home", home, watch=watch).seconds
-    rows = pq.read_table(home.sweep(SWEEP) / "trials.parquet").to_pylist()
+    rows = pq.read_table(home.local_folder(SWEEP) / "trials.parquet").to_pylist()
     if (states := [row["state"] for row in rows if not row["variant"]]) != ["complete"] * trials:
         yield f"{trials} trials should be complete, but the states are {states}"
         return

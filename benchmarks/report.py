@@ -172,12 +172,12 @@ def main() -> None:
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         home = Home.open(given.keep or folder)
-        if not home.sweep(NAME).exists():
+        if not home.local_folder(NAME).exists():
             make_up(home, given.trials, given.classes, given.images)
         command = [sys.executable, "-m", "ray_jobs", "report", NAME, "--home", str(home)]
         timed("hdsweep report", lambda: subprocess.run(command, check=True, capture_output=True))
         stored = StoredSweep.open(home, NAME)
-        path = home.sweep(NAME) / "report.html"
+        path = home.local_folder(NAME) / "report.html"
         print(f"{len(stored.trials):,} rows, in a page of {path.stat().st_size / 1e6:.1f} MB")
         timed("with nothing changed", lambda: sweep_report(stored))
         if shutil.which("chromium"):

@@ -18,7 +18,7 @@ def logged(home: Home, sweep: str) -> Iterator[TextIO]:
 
     S3 has no append, so a home on S3 gets the log at the end.
     """
-    path = home.sweep(sweep) / "ray.log"
+    path = home.local_folder(sweep) / "ray.log"
     try:
         with _output_to(path) as screen:
             try:
@@ -28,7 +28,7 @@ def logged(home: Home, sweep: str) -> Iterator[TextIO]:
                 raise
     finally:
         if not home.root.is_local:
-            home.kept(sweep).write(path.name, path.read_bytes())
+            home.sweep_folder(sweep).write(path.name, path.read_bytes())
 
 
 @contextmanager

@@ -63,7 +63,7 @@ class ProgressDisplay:
         more = " at first" if run.wanted and run.sweep.sampler_class.in_rounds else ""
         self.say(f"{run.wanted} trials to run{more} ({run.sweep.sampler}), {done} already done")
         if named := [*run.sweep.variants, *run.sweep.controls]:
-            self.say(f"after them, from the best: {', '.join(named)}")
+            self.say(f"then these variants and controls of the best trial: {', '.join(named)}")
         if run.sweep.recipes != RECIPES:
             self.say("this sweep keeps the recipe defaults that it began with; another name gets today's")
         if run.records.set_aside:

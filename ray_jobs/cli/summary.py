@@ -39,7 +39,7 @@ def print_results(results: Results, sweep: Sweep, home: Home) -> None:
         say(f"Run it again: {problem}")
     used = {stage: count for stage, count in results.stages.items() if count.built or count.reused}
     say("Stages built (reused): " + ", ".join(f"{stage} {n.built} ({n.reused})" for stage, n in used.items()))
-    say(f"Results: {home.kept(results.name)} ({', '.join(results.files)}, ray.log)")
+    say(f"Results: {home.sweep_folder(results.name)} ({', '.join(results.files)}, ray.log)")
     if results.report:
         say(f"Report:  {(results.folder / 'report.html').as_uri()}")
     at_home = f"--home {shlex.quote(str(home))}"

@@ -40,7 +40,9 @@ class Driver:
     def on_ray(cls, sweep: Sweep, home: Home, display: ProgressDisplay) -> Iterator[Self]:
         """Connect to Ray and yield a driver. On a cluster, first check the nodes and the MLflow server."""
         on_cluster = has_cluster()
-        scratch = home.kept(sweep.name) / "scratch"  # Tune and Train want a folder that every node sees
+        scratch = (
+            home.sweep_folder(sweep.name) / "scratch"
+        )  # Tune and Train want a folder that every node sees
         with ExitStack() as stack:
             stack.enter_context(connected())
             if on_cluster:

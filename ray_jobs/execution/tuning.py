@@ -109,5 +109,5 @@ def run_trials(run: SweepRun, pool: Pool, groups: int, scratch: Folder) -> None:
     ).fit()
     if run.is_searching:  # `fit` also returns normally when it has given up
         raise ChildProcessError(
-            f"Ray gave up after {run.finished} of {run.wanted} trials; see ray.log in {run.kept}"
+            f"Ray gave up after {run.finished} of {run.wanted} trials; see ray.log in {run.sweep_folder}"
         )

@@ -81,7 +81,7 @@ def stage_tensors(
 
 def _numbered(stored: StoredSweep, number: int) -> Trial:
     name, trials = stored.sweep.name, stored.trials
-    remedy = f"choose a complete one from {stored.home.kept(name)}/trials.parquet"
+    remedy = f"choose a complete one from {stored.home.sweep_folder(name)}/trials.parquet"
     if not (trial := next((trial for trial in trials if trial.record.trial == number), None)):
         raise InputError(f"--trial: {name} has no trial {number}; {remedy}")
     if (state := trial.record.outcome.state) != "complete":

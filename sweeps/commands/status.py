@@ -81,7 +81,7 @@ def statuses(*, home: str | Path | None = None) -> list[Status]:
     place, found = Home.open(home), []
     for name in sweep_names(place):
         try:
-            if place.kept(name).names():
+            if place.sweep_folder(name).names():
                 found.append(status_in(place, name))
         except NotADirectoryError:
             continue
@@ -93,9 +93,9 @@ def statuses(*, home: str | Path | None = None) -> list[Status]:
 def status_in(
     home: Home, name: str, open_sweep: Callable[[Home, str], StoredSweep] = StoredSweep.latest
 ) -> Status:
-    kept = home.kept(name)
-    if name in sweep_names(home) and NAME.fullmatch(name) and kept.size(DEFINITION) is None:
-        states = (kept.load("summary.json", _Summary) or _Summary()).trials
+    sweep_folder = home.sweep_folder(name)
+    if name in sweep_names(home) and NAME.fullmatch(name) and sweep_folder.size(DEFINITION) is None:
+        states = (sweep_folder.load("summary.json", _Summary) or _Summary()).trials
         if progress := running(home, name):
             return Status(name, "running", states, progress)
         why = "it has not got past reading its data, or is from an earlier release; a run will show more"
@@ -123,7 +123,7 @@ def status_in(
 
 
 def running(home: Home, name: str) -> Progress | None:
-    progress = home.kept(name).load(PROGRESS, Progress)
+    progress = home.sweep_folder(name).load(PROGRESS, Progress)
     return progress if progress and progress.is_recent else None
 
 

@@ -54,25 +54,25 @@ class Home:
         path = Path(folder.path).resolve() if folder.is_local else Path(folder.path)
         return folder.is_local == self.root.is_local and path.is_relative_to(self.root.path)
 
-    def sweep(self, name: str) -> Path:
+    def local_folder(self, name: str) -> Path:
         """Return the sweep's folder on this machine."""
         return self.path / "sweeps" / name
 
-    def kept(self, name: str) -> Folder:
+    def sweep_folder(self, name: str) -> Folder:
         """Return the sweep's folder in the home."""
         return self.root / "sweeps" / name
 
     def store(self, sweep: str | None = None) -> Store:
         """Return the store as this sweep sees it. Without a sweep, nothing is pinned."""
         root = self.root / "store"
-        own = self.kept(sweep) if sweep else root
+        own = self.sweep_folder(sweep) if sweep else root
         return Store(root, own / ("pins" if sweep else "manifests"), own / "checkpoints")
 
     @contextmanager
     def lock(self, sweep: str) -> Iterator[None]:
         """Allow one driver per sweep. The system frees the lock however the process ends."""
         try:
-            held = FileLock(self.sweep(sweep) / ".lock").acquire(blocking=False)
+            held = FileLock(self.local_folder(sweep) / ".lock").acquire(blocking=False)
         except Timeout:
             raise already_running(sweep) from None
         with held:

@@ -52,7 +52,7 @@ class Simulator:
     def __init__(self, sweep: Sweep, subsets: Sequence[Subset], home: Home, device: str) -> None:
         self._home = dry_home(home)
         store = self._home.store(sweep.name)
-        self._sweep = replace(sweep, recipes=pinned_recipes(self._home.kept(sweep.name)))
+        self._sweep = replace(sweep, recipes=pinned_recipes(self._home.sweep_folder(sweep.name)))
         prepared = Sources.prepare(self._sweep, [], store)
         summaries = [(subset, *summarize_data(subset, store)) for subset in subsets]
         self._sources = replace(prepared, data={s.data: found.artifact for s, found, _ in summaries})

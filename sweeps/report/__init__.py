@@ -49,7 +49,7 @@ def write_report(
     first, *others = sweeps = [
         StoredSweep.open(place, name, project if name == names[0] else None) for name in dict.fromkeys(names)
     ]
-    folder, file = place.kept(names[0]), PAGE
+    folder, file = place.sweep_folder(names[0]), PAGE
     if out or others:
         path = _free_path(str(out or COMPARISON))
         folder, file = Folder.local(path.parent), path.name

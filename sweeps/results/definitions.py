@@ -69,23 +69,23 @@ def project_folders(file: SweepSource, sweep: Sweep) -> list[str]:
     return [str(folder) for folder in dict.fromkeys(folders) if JOB_FOLDER not in folder.as_posix()]
 
 
-def save_definition(kept: Folder, definition: Definition) -> None:
+def save_definition(sweep_folder: Folder, definition: Definition) -> None:
     """Save the definition as the latest. One that cannot be read is overwritten."""
     earlier: list[Definition] = []
-    for folder, name in _files(kept):
+    for folder, name in _files(sweep_folder):
         with suppress(InputError):
             earlier += filter(None, [folder.load(name, Definition)])
     definition = definition.model_copy(update={"run": 1 + max((old.run for old in earlier), default=0)})
     # Release 0.5 kept only the latest, which may be another project's.
     unlisted = [old for old in earlier if not old.run and old.digests != definition.digests]
     for one in (*unlisted, definition):
-        (kept / PROJECTS).save(f"{fingerprint(one.project)[:16]}.json", one)
-    kept.save(DEFINITION, definition)
+        (sweep_folder / PROJECTS).save(f"{fingerprint(one.project)[:16]}.json", one)
+    sweep_folder.save(DEFINITION, definition)
 
 
-def definitions(kept: Folder) -> list[Definition]:
+def definitions(sweep_folder: Folder) -> list[Definition]:
     """Return each project's definition, from the latest run to the earliest."""
-    latest, *others = (folder.load(name, Definition) for folder, name in _files(kept))
+    latest, *others = (folder.load(name, Definition) for folder, name in _files(sweep_folder))
     ordered = [latest, *sorted(filter(None, others), key=lambda definition: -definition.run)]
     found: dict[str, Definition] = {}
     for definition in filter(None, ordered):
@@ -125,8 +125,11 @@ def _nearest(known: Sequence[Definition], here: Path) -> list[Definition]:
     return [definition for definition in known if not near.isdisjoint(map(Path, definition.folders))]
 
 
-def _files(kept: Folder) -> list[tuple[Folder, str]]:
-    return [(kept, DEFINITION), *((kept / PROJECTS, name) for name in (kept / PROJECTS).names())]
+def _files(sweep_folder: Folder) -> list[tuple[Folder, str]]:
+    return [
+        (sweep_folder, DEFINITION),
+        *((sweep_folder / PROJECTS, name) for name in (sweep_folder / PROJECTS).names()),
+    ]
 
 
 def _refusal(cause: str, known: Sequence[Definition]) -> InputError:

@@ -63,7 +63,7 @@ class StoredSweep:
         )
 
     def save(self) -> None:
-        save_definition(self.home.kept(self.sweep.name), self._definition)
+        save_definition(self.home.sweep_folder(self.sweep.name), self._definition)
 
     @property
     def store(self) -> Store:
@@ -71,7 +71,9 @@ class StoredSweep:
 
     @cached_property
     def records(self) -> TrialRecords:
-        return TrialRecords(self.home.kept(self.sweep.name) / "trials", self.sweep, self.sources, self.store)
+        return TrialRecords(
+            self.home.sweep_folder(self.sweep.name) / "trials", self.sweep, self.sources, self.store
+        )
 
     @cached_property
     def outputs(self) -> StoredOutputs:
@@ -97,7 +99,7 @@ class StoredSweep:
     @property
     def export_command(self) -> str:
         """The command that exports its recommended model, from any folder."""
-        shared = len((self.home.kept(self.sweep.name) / PROJECTS).names()) > 1
+        shared = len((self.home.sweep_folder(self.sweep.name) / PROJECTS).names()) > 1
         project = ["--project", self._definition.project] * shared
         return shlex.join(["hdsweep", "export", self.sweep.name, "--out", "model", *project])
 
@@ -119,8 +121,8 @@ def sweep_names(home: Home) -> list[str]:
 
 
 def _definitions(home: Home, name: str) -> list[Definition]:
-    if NAME.fullmatch(name) and home.kept(name).size(DEFINITION) is not None:
-        return definitions(home.kept(name))
+    if NAME.fullmatch(name) and home.sweep_folder(name).size(DEFINITION) is not None:
+        return definitions(home.sweep_folder(name))
     if name in (names := sweep_names(home)):
         raise InputError(f"{name}: run it once more, which rebuilds nothing that is stored")
     remedy = suggestion(name, names) if names else "run one first, or give another --home"

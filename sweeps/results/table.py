@@ -78,7 +78,7 @@ class Results:
         has_models = any(sweep.study.model_identity(trial.record.outcome) for trial in trials[:1])
         return cls(
             name=sweep.name,
-            folder=stored.home.sweep(sweep.name),
+            folder=stored.home.local_folder(sweep.name),
             trials=rows(sweep, leaderboard, run_ids),
             ranking=[trial.record.trial for trial in rank(trials, sweep.search)],
             swept=list(sweep.space.dimensions),

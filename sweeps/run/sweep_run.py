@@ -57,9 +57,9 @@ class SweepRun:
             tracking: Opens the experiment tracker. By default nothing is tracked.
             report: Builds the report at the end. By default there is none.
         """
-        self.folder, self.kept = home.sweep(sweep.name), home.kept(sweep.name)
+        self.folder, self.sweep_folder = home.local_folder(sweep.name), home.sweep_folder(sweep.name)
         self.store, self.subsets = home.store(sweep.name), subsets
-        self.sweep = sweep = replace(sweep, recipes=pinned_recipes(self.kept))
+        self.sweep = sweep = replace(sweep, recipes=pinned_recipes(self.sweep_folder))
         self.sources = Sources.prepare(sweep, subsets, self.store)
         self.built = list(self.sources.built)
         """The stages that this run has built."""
@@ -128,7 +128,7 @@ class SweepRun:
             self._progress_saved = now.at
             self._tracking.poll()
             with contextlib.suppress(OSError):  # the stages and records will say what is wrong with the home
-                self.kept.save(progress.PROGRESS, now)
+                self.sweep_folder.save(progress.PROGRESS, now)
         return now
 
     def announce_end(self, error: BaseException | None) -> None:
@@ -139,7 +139,7 @@ class SweepRun:
     def close(self, started: float, error: BaseException | None = None) -> Results:
         """Write the table, the summary and the report, also if an `error` has ended the run."""
         self.announce_end(error)
-        self.kept.delete(progress.PROGRESS)
+        self.sweep_folder.delete(progress.PROGRESS)
         problems, report = self.finalizer.problems, None
         for trial in () if error else self.stored.leaderboard.finalists:
             self._tracking.log_model(trial)
@@ -151,7 +151,7 @@ class SweepRun:
         written = None
         while written != (run_ids := self._tracking.run_ids()):  # MLflow may come back meanwhile
             results = Results.of(self.stored, self.built, time.time() - started, *run_ids, problems, report)
-            for folder in {str(f): f for f in (self.kept, Folder.local(self.folder))}.values():
+            for folder in {str(f): f for f in (self.sweep_folder, Folder.local(self.folder))}.values():
                 results.write(folder)
             self._tracking.finish(results, error)
             written = run_ids

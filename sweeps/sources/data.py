@@ -138,9 +138,9 @@ class Subset:
 
 def open_subsets(sweep: Sweep, home: Home) -> list[Subset]:
     """Open and check each of the sweep's data sets, without reading its images."""
-    kept = home.kept(sweep.name)
-    sweep = replace(sweep, recipes=stored_recipes(kept) or sweep.recipes)
-    last_used = tuple(artifact for _, artifact in last.data) if (last := last_run(kept)) else ()
+    sweep_folder = home.sweep_folder(sweep.name)
+    sweep = replace(sweep, recipes=stored_recipes(sweep_folder) or sweep.recipes)
+    last_used = tuple(artifact for _, artifact in last.data) if (last := last_run(sweep_folder)) else ()
     sections = sweep.data_sets()
     sources = {
         key: opened(key[0], home, key[1]) for key in dict.fromkeys((d.source, d.group) for d in sections)

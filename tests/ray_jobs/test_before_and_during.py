@@ -121,21 +121,21 @@ def test_status_tells_a_running_sweep_from_one_that_was_killed(homes, said, tmp_
     home = Home.open(shutil.copytree(homes[0], tmp_path / "home"))
     stages = [Running("fine-1-a", 25, 100, 10)]
     progress = Progress(started=time.time(), finished=1, wanted=4, running=stages, seconds_left=90)
-    home.kept("small").save(PROGRESS, progress)
+    home.sweep_folder("small").save(PROGRESS, progress)
     with home.lock("small"):
         out = said(status, home.path, name="small", json=False)
     assert all(
         words in out for words in ("small: running", "3 trials, about 1 min 30 s", "fine: 25%, 30 s left")
     )
-    home.kept("small").save(PROGRESS, progress.model_copy(update={"at": 0}))
+    home.sweep_folder("small").save(PROGRESS, progress.model_copy(update={"at": 0}))
     assert said(status, home.path, name="small", json=False).startswith("small: unfinished; 1 trials")
 
 
 def test_the_list_of_sweeps_outlives_one_that_cannot_be_read(homes, said, tmp_path):
     home = Home.open(shutil.copytree(homes[1], tmp_path / "home"))
-    home.kept("broken").write("sweep.json", b"{")
-    home.kept("old").write("summary.json", b'{"trials": {"complete": 3}}')
-    home.kept("[red]\x1b").write("ray.log", b"")
+    home.sweep_folder("broken").write("sweep.json", b"{")
+    home.sweep_folder("old").write("summary.json", b'{"trials": {"complete": 3}}')
+    home.sweep_folder("[red]\x1b").write("ray.log", b"")
     (home.root / "sweeps").write("README", b"")
     found = json.loads(said(status, home.path, name=None, json=True))
     assert {one["name"]: one["state"] for one in found} == {

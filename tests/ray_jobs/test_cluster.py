@@ -118,7 +118,7 @@ def submit(nodes, checkout, *arguments, sweep="animals.yaml", home=HOME, **varia
 
 
 def table(name):
-    return pq.read_table(io.BytesIO(Home.open(HOME).kept(name).read("trials.parquet"))).to_pylist()
+    return pq.read_table(io.BytesIO(Home.open(HOME).sweep_folder(name).read("trials.parquet"))).to_pylist()
 
 
 def pinned(name):
@@ -134,7 +134,7 @@ def test_the_manuals_line_runs_a_sweep_with_a_base_net_on_two_nodes(nodes, check
     assert [a.key[:4] for a in pinned("animals") if a.hardware.startswith("2 × ")] == ["base"]
     [parent], children = mlflow_runs(HOME, "animals")
     assert [run.info.status for run in (parent, *children)] == ["FINISHED"] * (1 + len(table("animals")))
-    kept = Home.open(HOME).kept("animals")
+    kept = Home.open(HOME).sweep_folder("animals")
     left = kept.system.get_file_info(fs.FileSelector(kept.path, recursive=True))
     assert [file.path for file in left if file.is_file and "/scratch/" in file.path] == []
     seen = [job.out, job.err, str(parent), str(children)]
@@ -169,7 +169,7 @@ def test_the_manuals_line_runs_a_users_own_study(nodes, checkout):
     assert [row["test_accuracy"] > 0.9 for row in rows if row["recommended"]] == [True]
     assert sum(stage.key.startswith("features-") for stage in pinned("ridge")) == 5
     assert len(mlflow_runs(HOME, "ridge")[1]) == 6
-    assert b"Validation accuracy" in Home.open(HOME).kept("ridge").read("report.html")
+    assert b"Validation accuracy" in Home.open(HOME).sweep_folder("ridge").read("report.html")
 
 
 def test_every_file_of_the_packages_is_uploaded(checkout):
@@ -206,7 +206,7 @@ def test_what_the_sweep_needs_is_checked_before_its_first_trial(nodes, override,
     command = nodes.hdsweep("run", "quickstart", override, "--home", HOME, **variables)
     assert command.wait() == 2, command.err
     assert re.search(message, command.err)
-    assert "mistaken" not in command.err + Home.open(HOME).kept("quickstart").read("ray.log").decode()
+    assert "mistaken" not in command.err + Home.open(HOME).sweep_folder("quickstart").read("ray.log").decode()
 
 
 def test_a_node_that_cannot_see_the_home_is_named(nodes):
@@ -226,7 +226,7 @@ def test_a_stopped_job_a_dead_node_and_a_tracking_outage_change_no_bit(nodes, ch
 
     (pause := Path(nodes.variables["PAUSE_FILE"])).touch()
     job = submit(nodes, checkout, sweep="long.yaml")
-    job.until(lambda: home.kept("long").size("sweep.json"))
+    job.until(lambda: home.sweep_folder("long").size("sweep.json"))
     rival = nodes.hdsweep("run", "long.yaml", "--home", HOME, cwd=checkout, XDG_CACHE_HOME=str(tmp_path))
     assert (rival.wait(), "already running" in rival.err) == (2, True), rival.err
     job.until(checkpoint)
@@ -244,7 +244,7 @@ def test_a_stopped_job_a_dead_node_and_a_tracking_outage_change_no_bit(nodes, ch
     [raylet] = working(nodes)
     nodes.kill(raylet)
     pause.unlink()
-    job.until(lambda: (home.kept("long") / "trials").names())
+    job.until(lambda: (home.sweep_folder("long") / "trials").names())
     tracking.start()
     assert job.wait() == 0 or submit(nodes, checkout, sweep="long.yaml").wait() == 0, job.out
 

@@ -35,7 +35,7 @@ SMALL = ("data.per_class=40", "base={epochs: 2, batch_size: 32}", "fine.epochs=1
 
 
 def pool_on(home, spec=GroupSpec(gpus=1)):  # noqa: B008
-    node_check = TrustingNodeCheck.create(small(), home.kept("small") / "scratch")
+    node_check = TrustingNodeCheck.create(small(), home.sweep_folder("small") / "scratch")
     return worker_pool(
         home.store("small"), GroupSpecs({"default": spec}), node_check, SuccessiveHalving(EarlyStopping())
     )

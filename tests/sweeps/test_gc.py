@@ -55,7 +55,7 @@ def test_it_frees_exactly_what_no_sweep_refers_to(stages):
     with tempfile.TemporaryDirectory() as folder:
         home = Home.open(folder)
         made = [(row[0], stage(home, *row)) for row in stages]
-        shutil.rmtree(home.sweep("dropped"), ignore_errors=True)
+        shutil.rmtree(home.local_folder("dropped"), ignore_errors=True)
         age(home.path)
         before = names(home.path)
         shown = gc(home=folder)
@@ -160,7 +160,7 @@ def test_leftovers_go_unless_a_sweep_runs_and_what_is_not_ours_stays(tmp_path, r
     (tmp_path / "sweeps" / "t" / "scratch").symlink_to(tmp_path / "mine" / "scratch")
     age(tmp_path)
     if running == "elsewhere":
-        home.kept("s").save(PROGRESS, Progress(started=0, finished=0, wanted=1))
+        home.sweep_folder("s").save(PROGRESS, Progress(started=0, finished=0, wanted=1))
     if running == "here":
         with home.lock("s"):
             gc(home=tmp_path, free=True, hours=0)
@@ -198,8 +198,8 @@ def test_on_s3(s3, monkeypatch, tmp_path):
     )
     home = Home.open(location := f"s3://{bucket}/home")
     kept, dropped = stage(home, "kept", 1), stage(home, "dropped", 2)
-    (home.kept("kept") / "scratch").write("token", b"x")
-    home.kept("dropped").remove()
+    (home.sweep_folder("kept") / "scratch").write("token", b"x")
+    home.sweep_folder("dropped").remove()
     assert gc(home=location, free=True).entries == []
     freed = {entry.name for entry in gc(home=location, free=True, hours=0).entries}
     assert freed == {dropped.digest, f"{dropped.key}.json", "scratch"}

@@ -201,7 +201,7 @@ def test_gc_frees_mlflows_files_on_s3(s3, monkeypatch, tmp_path):
         experiment = client.create_experiment(name, f"{home_artifacts(home)}/{name}")
         runs[name] = client.create_run(experiment, tags={HOME: fingerprint(str(home))}).info.run_id
         client.log_artifact(runs[name], str(tmp_path / "report.html"))
-    home.kept("kept").write("sweep.json", b"{}")
+    home.sweep_folder("kept").write("sweep.json", b"{}")
     assert gc(home=location, free=True, hours=0).bytes == len("images")
     left = system.get_file_info(fs.FileSelector(f"{bucket}/home/mlartifacts", recursive=True))
     assert [runs["kept"] in info.path for info in left if info.is_file] == [True]

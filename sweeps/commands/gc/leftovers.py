@@ -15,7 +15,7 @@ def is_running(home: Home, name: str) -> bool:
     if running(home, name):
         return True
     try:
-        if (home.sweep(name) / ".lock").exists():
+        if (home.local_folder(name) / ".lock").exists():
             with home.lock(name):
                 return False
     except InputError:
@@ -33,8 +33,13 @@ def leftovers(home: Home) -> Iterator[Entry]:
     for name in ("files", "manifests"):
         yield from files("drafts", home.root / "store" / name, DRAFT)
     for name in set(folder_names(home.root / "sweeps")).difference(busy):
-        kept = home.kept(name)
-        for folder in (kept, kept / "pins", kept / "trials", kept / "checkpoints"):
+        sweep_folder = home.sweep_folder(name)
+        for folder in (
+            sweep_folder,
+            sweep_folder / "pins",
+            sweep_folder / "trials",
+            sweep_folder / "checkpoints",
+        ):
             yield from files("drafts", folder, DRAFT)
         yield from _abandoned_checkpoints(home, name)
     loose = [

@@ -161,7 +161,7 @@ def _folder_name(home: Home, experiment: Any) -> str | None:
 
 
 def _is_deleted(home: Home, name: str) -> bool:
-    gone = home.root.system.get_file_info(home.kept(name).path).type == fs.FileType.NotFound
+    gone = home.root.system.get_file_info(home.sweep_folder(name).path).type == fs.FileType.NotFound
     return gone and not is_running(home, name)
 
 

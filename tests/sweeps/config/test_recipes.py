@@ -19,7 +19,7 @@ def after_losing(home, names):
     folder = home / "sweeps" / "small"
     for path in (folder / name for name in ["recipes.json", *names]):
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-    return pinned_recipes(Home.open(home).kept("small"))
+    return pinned_recipes(Home.open(home).sweep_folder("small"))
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def test_it_builds_nothing_even_if_the_defaults_have_changed_since(finished, tmp
 @pytest.mark.parametrize("archive", sorted(HOMES.iterdir()), ids=lambda path: path.name)
 def test_an_earlier_releases_sweep_gets_that_releases(tmp_path, archive, lost):
     shutil.unpack_archive(archive, tmp_path, filter="data")
-    kept = Home.open(tmp_path).kept("small")
+    kept = Home.open(tmp_path).sweep_folder("small")
     record = kept.load("trials/00000.json", Record)
     sweep = replace(small(**FIELDS), recipes=after_losing(tmp_path, lost))
     assert list(sweep.points_of(record.settings))

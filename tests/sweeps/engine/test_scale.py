@@ -123,7 +123,7 @@ def test_training_that_is_cut_off_after_every_step_ends_bit_for_bit_the_same(
                     return execute(request, self.cache, die)
                 except Killed:
                     if damage and len(steps) == 3:
-                        [file] = (home.sweep("small") / "checkpoints").iterdir()
+                        [file] = (home.local_folder("small") / "checkpoints").iterdir()
                         file.write_bytes(file.read_bytes()[:-100])
 
     data, _ = open_subsets(sweep, home)[0].prepared(store)

@@ -49,7 +49,7 @@ def test_damaged_files_are_never_taken_for_results(home):
     with pytest.raises(OSError, match="damaged"):
         store.read(digest)
     assert store.find(REQUEST.key) is None
-    (home.sweep("a") / "pins" / f"{REQUEST.key}.json").write_text('{"format": 2}')
+    (home.local_folder("a") / "pins" / f"{REQUEST.key}.json").write_text('{"format": 2}')
     with pytest.raises(InputError, match="newer release"):
         store.find(REQUEST.key)
 

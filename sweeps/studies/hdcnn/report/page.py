@@ -65,7 +65,7 @@ def hdcnn_report(stored: StoredSweep, rebuild: bool) -> Report:
     """Return the report. Unless `rebuild`, the stored page serves if it has the current stamp."""
     sweep, stamp = stored.sweep, _stamp(stored)
     with suppress(FileNotFoundError):
-        if not rebuild and stamp.encode() in (earlier := stored.home.kept(sweep.name).read(PAGE)):
+        if not rebuild and stamp.encode() in (earlier := stored.home.sweep_folder(sweep.name).read(PAGE)):
             return Report(earlier.decode())
     results = search_results(stored)
     page = render_sweep(
