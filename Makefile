@@ -10,6 +10,9 @@ absent = $(if $(shell command -v $1)$(wildcard $(SERVERS)/bin/$1 /usr/lib/postgr
 FROM_DEBIAN = $(strip $(call absent,initdb,postgresql) $(call absent,chromium,chromium))
 FROM_CONDA = $(strip $(call absent,weed,seaweedfs) $(foreach p,docker-compose shellcheck,$(call absent,$p,$p)))
 
+TEST_WORKERS ?= 2
+PYTEST = $(BIN)/pytest -n $(TEST_WORKERS) --dist loadgroup --no-loadscope-reorder
+
 CIFAR100 ?= cifar100
 BENCH_HOME ?= $(CACHE)/bench
 BENCHES := bench-grid bench-training_loop bench-trials bench-commands bench-model
@@ -21,10 +24,10 @@ quickstart: .venv/installed
 	$(BIN)/hdsweep run quickstart
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-fast: .venv/installed-dev
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
