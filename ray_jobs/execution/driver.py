@@ -20,7 +20,7 @@ from ray_jobs.execution.pool import Pool, worker_pool
 from ray_jobs.ray_internals import has_autoscaler
 from sweeps.config.sweep import Sweep
 from sweeps.engine.home import Home
-from sweeps.plan.time_left import TimeEstimator
+from sweeps.plan.time_left_process import TimeLeft
 from sweeps.run.sweep_run import SweepRun
 from sweeps.tracking.store import check_tracking
 
@@ -69,9 +69,9 @@ class Driver:
         with ExitStack() as stack:
             stack.enter_context(self.display.live())
             pool = stack.enter_context(worker_pool(run.store, specs, self.node_check, run.halving))
-            estimator = TimeEstimator(run, "cuda" if specs.default.gpus else "cpu")
-            stack.enter_context(estimator.in_background())
-            gpu_faults = stack.enter_context(self._monitoring(run, pool, estimator))
+            time_left = TimeLeft(run, "cuda" if specs.default.gpus else "cpu")
+            stack.enter_context(time_left.updating())
+            gpu_faults = stack.enter_context(self._monitoring(run, pool, time_left))
             stack.push(lambda kind, error, trace: run.announce_end(error))  # `ray job stop` leaves 3 seconds
             if run.is_searching:
                 from ray_jobs.execution.tuning import run_trials  # slow, so the first group starts first
@@ -82,7 +82,7 @@ class Driver:
             raise OSError(f"{'; '.join(gpu_faults)}; fix or remove the node, then run the same command again")
 
     @contextmanager
-    def _monitoring(self, run: SweepRun, pool: Pool, estimator: TimeEstimator) -> Iterator[list[str]]:
+    def _monitoring(self, run: SweepRun, pool: Pool, time_left: TimeLeft) -> Iterator[list[str]]:
         """Show the progress until the block ends. Yield the list to which refused GPUs are added."""
         over, gpu_faults = threading.Event(), list[str]()
 
@@ -98,7 +98,7 @@ class Driver:
                     self.display.say(cause)
                 demand.set(status.unplaced if self.elastic and not last else [])
                 self.display.announce_waiting({s for s in set(status.unplaced) if not capacity.count(s)})
-                left = estimator.seconds_left(status.running)
+                left = time_left.seconds(status.running)
                 self.display.show(run, run.progress(status.running, status.queued, left))
 
         thread = threading.Thread(target=monitor, daemon=True)

@@ -1,11 +1,9 @@
 """A runner that finds the stages that are stored, and takes each other stage's own estimate."""
 
 import statistics
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -50,7 +48,6 @@ class DryRunner:
         """By key, each after those that it reads."""
         self.phase: Phase = "preparation"
         self.trials = 0
-        self.cancelled = threading.Event()
         self._store, self._device = store, device
         self._data_sets = {summary.artifact.digest: summary for summary in data_sets}
         self._manifests: dict[str, Artifact] = {}
@@ -62,8 +59,6 @@ class DryRunner:
         self._typical_seconds = cache(self._read_typical_seconds)
 
     def __call__(self, requests: Sequence[Request]) -> list[Artifact]:
-        if self.cancelled.is_set():
-            raise CancelledError
         return [self._answer(request) for request in requests]
 
     def restart(self) -> None:

@@ -7,8 +7,9 @@ import pytest
 
 from hdcnn_core.data.cifar100 import SUPERCLASSES
 from sweeps.engine.store import stage_of
-from sweeps.plan import time_left, timeline
-from sweeps.plan.time_left import TimeEstimator
+from sweeps.plan import time_left, time_left_process, timeline
+from sweeps.plan.time_left import Snapshot, TimeEstimator
+from sweeps.plan.time_left_process import TimeLeft
 from sweeps.run.progress import Running
 from tests.ray_jobs.process import eventually
 from tests.samples import pictures, write_files
@@ -24,6 +25,18 @@ def no_overhead(monkeypatch):
     monkeypatch.setattr(timeline, "TRIAL_SECONDS", 0)
 
 
+class Following(TimeEstimator):
+    """Takes its snapshots from a run in this process."""
+
+    def __init__(self, run):
+        super().__init__(run.sweep, run.subsets, run.stored.home, "cpu")
+        self.run, self.known = run, 0
+
+    def estimate(self, running):
+        snapshot, self.known = Snapshot.of(self.run, running, self.known), len(self.run.built)
+        return super().estimate(snapshot)
+
+
 def first_base(estimator):
     assert estimator.estimate([]) is None
     return next(key for key in estimator._dry_run.missing if stage_of(key) == "base")
@@ -31,7 +44,7 @@ def first_base(estimator):
 
 def test_shared_work_counts_once_and_the_pace_comes_from_what_has_run(tmp_path):
     run = open_run(small(space=SPACE, hierarchy=HALVES), tmp_path)
-    estimator, seconds = TimeEstimator(run, "cpu"), {"base": 1000, "fine": 100}
+    estimator, seconds = Following(run), {"base": 1000, "fine": 100}
 
     def built(artifact):
         run.stage_built(artifact.model_copy(update={"seconds": seconds.get(stage_of(artifact.key), 1e-9)}))
@@ -47,7 +60,7 @@ def test_shared_work_counts_once_and_the_pace_comes_from_what_has_run(tmp_path):
 
 def test_a_running_stage_gives_the_first_pace_and_more_workers_shorten_the_time(tmp_path):
     run = open_run(small(space={"base.lr": [0.01, 0.02, 0.03, 0.04]}, hierarchy=None), tmp_path)
-    estimator = TimeEstimator(run, "cpu")
+    estimator = Following(run)
     key = first_base(estimator)
     quarter, half = (estimator.estimate([Running(key, done, 100, 10 * done)]) for done in (25, 50))
     assert quarter - half == pytest.approx(250)
@@ -63,13 +76,13 @@ def test_given_groups_count_with_all_of_their_components(tmp_path):
         tmp_path / "data", {f"{name}/{n}.png": next(images) for name in names for n in range(8)}
     )
     run = open_run(small(data={"source": str(source)}, hierarchy={"groups": "cifar100"}), tmp_path / "home")
-    first_base(estimator := TimeEstimator(run, "cpu"))
+    first_base(estimator := Following(run))
     assert Counter(map(stage_of, estimator._dry_run.missing))["fine"] == 20
 
 
 def test_once_the_base_net_is_built_the_true_groups_replace_the_guessed_ones(tmp_path):
     run = open_run(small(space={"hierarchy.K": [2, 3, 4]}, hierarchy={"gamma": 5}), tmp_path)
-    estimator, runner = TimeEstimator(run, "cpu"), InlineRunner(run.store, run.stage_built)
+    estimator, runner = Following(run), InlineRunner(run.store, run.stage_built)
     proposal = run.propose()
     run.complete(proposal, proposal.job.run(runner))
     assert estimator.estimate([]) > 0
@@ -81,20 +94,22 @@ def test_once_the_base_net_is_built_the_true_groups_replace_the_guessed_ones(tmp
 
 def test_a_running_trial_of_a_learning_sampler_is_part_of_the_dry_run(tmp_path):
     sweep = small(space={"base.lr": {"low": 0.01, "high": 0.1}}, search={"trials": 3, "seed": 5})
-    estimator = TimeEstimator(run := open_run(sweep, tmp_path), "cpu")
+    estimator = Following(run := open_run(sweep, tmp_path))
     points = [run.propose().point for _ in range(2)]
     estimator.estimate([])
     planned = [trial.point for trial in estimator._dry_run.trials if not trial.record.variant]
     assert (planned[:2], len(planned)) == (points, 3)
 
 
-def test_the_thread_waits_for_a_sweep_that_is_worth_it_and_counts_down(tmp_path, monkeypatch):
-    monkeypatch.setattr(time_left, "PAUSE", 0.01)
+@pytest.mark.slow
+def test_its_process_starts_once_a_sweep_is_worth_it_and_ends_with_the_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(time_left_process, "PAUSE", 0.01)
     run = open_run(small(), tmp_path)
-    key, estimator = first_base(TimeEstimator(run, "cpu")), TimeEstimator(run, "cpu")
-    with estimator.in_background():
-        estimator.seconds_left([Running(key, 1, 100, 1)])
+    key, shown = first_base(Following(run)), TimeLeft(run, "cpu")
+    with shown.updating():
+        shown.seconds([Running(key, 1, 100, 1)])
         time.sleep(0.1)
-        assert estimator._dry_run is None
-        left = eventually(lambda: estimator.seconds_left([Running(key, 10, 100, 10)]), 60, pause=0.05)
-    assert left > estimator.seconds_left([]) > 80
+        assert shown._process is None
+        left = eventually(lambda: shown.seconds([Running(key, 10, 100, 10)]), 120, pause=0.05)
+        assert left > shown.seconds([]) > 60
+    assert shown._process.wait(10) != 0

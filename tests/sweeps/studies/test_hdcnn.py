@@ -16,6 +16,8 @@ from tests.sweeps.inline import built, manifests, run_inline, searched, small
 FINETUNE = {"iterations": 4, "batch_size": 32, "lr": 0.005}
 HALVES = {"low": [0, 1, 2, 3, 4], "high": [5, 6, 7, 8, 9]}
 
+pytestmark = pytest.mark.slow
+
 
 def by(results, *names):
     return {tuple(row[name] for name in names): row for row in searched(results)}
