@@ -45,6 +45,11 @@ def listing(names: Sequence[str], last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def last_line(error: BaseException | str) -> str:
+    """Return the last line of an error. In a traceback, that is the exception's type and message."""
+    return str(error).strip().rpartition("\n")[2]
+
+
 def _scaled(count: float, unit: str) -> str:
     rounded = float(f"{count:.3g}")
     power = min(4, (len(str(int(rounded))) - 1) // 3)

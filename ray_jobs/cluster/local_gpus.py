@@ -2,13 +2,12 @@
 
 import functools
 import json
-import os
 import subprocess
-import sys
 from dataclasses import dataclass, field
 
 from ray_jobs.ray_internals import visible_gpus
-from ray_jobs.text import last_line
+from sweeps.child_python import python_command, python_environment
+from sweeps.formats import last_line
 
 CHECK_SECONDS = 120
 CHECK = "import json, hdcnn_core.device as d; print(json.dumps([*map(d.gpu_fault, range({count}))]))"
@@ -42,9 +41,7 @@ def local_gpus() -> LocalGpus:
 
 def _faults(count: int) -> list[str | None]:
     """Try the GPUs in another process, since this one would hold memory on each until it ends."""
-    # Without -P, a script of the user's such as ./copy.py would run in place of the library's module.
-    command = [sys.executable, "-P", "-c", CHECK.format(count=count)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    command, environment = python_command(CHECK.format(count=count)), python_environment()
     try:
         done = subprocess.run(command, env=environment, capture_output=True, timeout=CHECK_SECONDS)
     except subprocess.TimeoutExpired:

@@ -14,9 +14,9 @@ from hdcnn_core.user_code import source_digest
 from ray_jobs.cluster.autoscaling import autoscaler_can_provide
 from ray_jobs.cluster.capacity import Capacity, GroupSpec, GroupSpecs
 from ray_jobs.cluster.job_folder import enter_job_folder
-from ray_jobs.text import last_line
 from sweeps.config.sweep import Sweep
 from sweeps.engine.files import Folder
+from sweeps.formats import last_line
 from sweeps.sources.user_code import function_code, study_code
 
 NODE_SECONDS = 120

@@ -10,8 +10,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from ray_jobs.cluster.capacity import Capacity, GroupSpec, GroupSpecs
-from ray_jobs.text import last_line
 from sweeps.engine.store import Artifact, Request, Store
+from sweeps.formats import last_line
 from sweeps.run.progress import Running
 from sweeps.search.halving import SuccessiveHalving
 

@@ -23,7 +23,7 @@ from sweeps.run.finalists import Finalizer
 from sweeps.run.proposals import Proposal
 from sweeps.search.searches import Searches
 from sweeps.sources.backbone_code import BackboneStage
-from sweeps.sources.data import Subset, open_subsets
+from sweeps.sources.data import Subset
 from sweeps.sources.prepared import Sources
 
 
@@ -113,7 +113,3 @@ class Simulator:
             records.set_aside,
             left,
         )
-
-
-def dry_run(sweep: Sweep, home: Home, device: str = "cpu") -> DryRun:
-    return Simulator(sweep, open_subsets(sweep, home), home, device).run()

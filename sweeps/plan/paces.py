@@ -1,9 +1,7 @@
 """Times the tasks that matter most, in a process that is set up as a worker is, and infers the others."""
 
-import os
 import pickle
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -15,9 +13,11 @@ import numpy as np
 import torch
 
 from hdcnn_core.device import Compute
+from sweeps.child_python import python_command, python_environment
 from sweeps.engine.context import WorkerCache
 from sweeps.engine.estimate import MeasurementError, Task, Work
 from sweeps.engine.home import Home
+from sweeps.formats import last_line
 
 SECONDS = 15
 """After this, no further task is begun."""
@@ -57,15 +57,13 @@ def measure(work: Work, workers: Workers) -> Paces:
     """Time the work in a new process, since the allocator's and OpenMP's variables are read only at start."""
     if not (tasks := list(by_importance(work))):
         return Paces("")
-    paths = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     with tempfile.TemporaryDirectory(prefix="hdsweep-plan-") as scratch:
         (note := Path(scratch) / "note").write_bytes(pickle.dumps((tasks, workers.threads)))
-        # Without -P, a script of the user's such as ./copy.py would run in place of the library's module.
-        command = [sys.executable, "-P", "-c", f"import {__name__} as paces; paces.serve({str(note)!r})"]
+        command = python_command(f"import {__name__} as paces; paces.serve({str(note)!r})")
         hidden = {"CUDA_VISIBLE_DEVICES": ""} if workers.device == "cpu" else {}
-        environment = {**workers.environment, **os.environ, **paths, **hidden}
+        environment = {**workers.environment, **python_environment(), **hidden}
         if (done := subprocess.run(command, env=environment, capture_output=True)).returncode:
-            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            cause = last_line(done.stderr.decode(errors="replace"))
             return Paces("", failures=[cause or "its process was killed, probably for want of memory"])
         paces: Paces = pickle.loads(note.read_bytes())
     return paces

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from subprocess import PIPE, Popen
 
+from sweeps.child_python import python_command, python_environment
 from sweeps.config.sweep import Sweep
 from sweeps.plan.time_left import Snapshot, TimeEstimator
 from sweeps.run.progress import Running
@@ -58,12 +59,8 @@ class TimeLeft:
         while sum(s.seconds for s in run.built) + sum(s.seconds for s in self._running) < FIRST_AFTER:
             if self._stop.wait(PAUSE):
                 return
-        # Without -P, a script of the user's such as ./copy.py would run in place of the library's module.
-        command = [sys.executable, "-P", "-c", f"import {__name__} as time_left; time_left.serve()"]
-        environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-            "OMP_NUM_THREADS": "1",
-        }
+        command = python_command(f"import {__name__} as time_left; time_left.serve()")
+        environment = python_environment() | {"OMP_NUM_THREADS": "1"}
         with self._starting:
             if self._stop.is_set():
                 return

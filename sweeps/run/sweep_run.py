@@ -58,7 +58,7 @@ class SweepRun:
             report: Builds the report at the end. By default there is none.
         """
         self.folder, self.sweep_folder = home.local_folder(sweep.name), home.sweep_folder(sweep.name)
-        self.store, self.subsets = home.store(sweep.name), subsets
+        self.store = home.store(sweep.name)
         self.sweep = sweep = replace(sweep, recipes=pinned_recipes(self.sweep_folder))
         self.sources = Sources.prepare(sweep, subsets, self.store)
         self.built = list(self.sources.built)

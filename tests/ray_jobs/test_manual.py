@@ -11,9 +11,9 @@ from ruamel.yaml import YAML
 from sweeps.config.sweep_file import load_sweep
 from sweeps.dotted import lookup
 from sweeps.engine.home import Home
-from sweeps.plan.dry_run import dry_run
 from tests.ray_jobs.process import ONE_CORE, Command, stored
 from tests.samples import pictures, write_files, write_parquet
+from tests.sweeps.inline import dry_run
 
 ROOT = Path(__file__).parents[2]
 TUTORIAL = "docs/tutorial.md"
@@ -150,7 +150,7 @@ def test_every_sweep_file_is_valid(page, block, project, tmp_path, monkeypatch):
         assert contains(parsed[name], value), name
 
     offline = [] if parsed["data"]["source"] == "digits" else ["data.source=data", "model.pretrained=false"]
-    planned = dry_run(load_sweep(file, offline), Home.open(tmp_path / "home"), "cpu")
+    planned = dry_run(load_sweep(file, offline), Home.open(tmp_path / "home"))
     assert {trial.record.outcome.state for trial in planned.trials} <= {"complete", "pruned"}
     assert {trial.record.variant for trial in planned.trials} >= {None, *sweep.variants, *sweep.controls}
     for name, entry in space.items():

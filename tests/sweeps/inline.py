@@ -11,6 +11,7 @@ from sweeps.engine.context import WorkerCache
 from sweeps.engine.execute import execute
 from sweeps.engine.home import Home
 from sweeps.engine.store import Artifact
+from sweeps.plan.dry_run import Simulator
 from sweeps.report import sweep_report
 from sweeps.run.sweep_run import SweepRun
 from sweeps.sources.data import open_subsets
@@ -84,6 +85,10 @@ def run_inline(sweep, home, stop_after=None, compute=FLOAT32, **options):
     if stop_after is None:
         run.finalizer.run(runner, at_once=1)
     return run.close(time.time())
+
+
+def dry_run(sweep, home):
+    return Simulator(sweep, open_subsets(sweep, home), home, "cpu").run()
 
 
 def built(results):

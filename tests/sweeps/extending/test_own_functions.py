@@ -10,9 +10,8 @@ from hdcnn_core.errors import InputError
 from sweeps.commands.export import export
 from sweeps.config.sweep_file import load_sweep
 from sweeps.engine.home import Home
-from sweeps.plan.dry_run import dry_run
 from sweeps.plan.misses import misses
-from tests.sweeps.inline import built, manifests, run_inline, searched, small
+from tests.sweeps.inline import built, dry_run, manifests, run_inline, searched, small
 
 pytestmark = pytest.mark.usefixtures("project")
 HOME = Path("home")

@@ -15,11 +15,10 @@ from sweeps.commands.status import status
 from sweeps.config.sweep_file import load_sweep
 from sweeps.engine.home import Home
 from sweeps.engine.store import stage_of
-from sweeps.plan.dry_run import dry_run
 from sweeps.plan.paces import Workers
 from sweeps.plan.planner import make_plan
 from tests.sweeps.extending.examples import RIDGE
-from tests.sweeps.inline import built, mlflow_runs, run_inline
+from tests.sweeps.inline import built, dry_run, mlflow_runs, run_inline
 
 pytestmark = pytest.mark.usefixtures("project")
 HOME = Path("home")

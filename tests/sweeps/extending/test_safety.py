@@ -13,9 +13,8 @@ from sweeps.commands.status import status
 from sweeps.config.sweep_file import load_sweep
 from sweeps.engine.home import Home
 from sweeps.plan import remarks
-from sweeps.plan.dry_run import dry_run
 from tests.samples import write_files
-from tests.sweeps.inline import InlineRunner, open_run, run_inline
+from tests.sweeps.inline import InlineRunner, dry_run, open_run, run_inline
 
 HOME = Path("home")
 STUDY = """

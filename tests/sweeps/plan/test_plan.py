@@ -17,15 +17,16 @@ from sweeps.config.sweep import Sweep
 from sweeps.engine.home import Home
 from sweeps.engine.store import stage_of
 from sweeps.plan import paces, remarks, timeline
-from sweeps.plan.dry_run import Simulator, dry_run
+from sweeps.plan.dry_run import Simulator
 from sweeps.plan.dry_runner import Missing
 from sweeps.plan.misses import Change, misses
+from sweeps.sources.data import open_subsets
 from sweeps.stages.shared import guesses, probes
 from sweeps.stages.shared.net_profile import profile
 from sweeps.stages.shared.net_stage import TrainingStage
 from sweeps.stages.shared.tasks import Arithmetic
 from tests.samples import write_data_set
-from tests.sweeps.inline import SMALL, InlineRunner, built, manifests, open_run, run_inline, small
+from tests.sweeps.inline import SMALL, InlineRunner, built, dry_run, manifests, open_run, run_inline, small
 
 pytestmark = pytest.mark.slow
 
@@ -79,7 +80,10 @@ def home(finished, tmp_path):
 )
 def test_each_stages_estimate_has_the_costs_and_the_size_of_what_it_builds(tmp_path, fields):
     run = open_run(small(**fields), tmp_path)
-    runner, checked = Simulator(run.sweep, run.subsets, run.stored.home, "cpu").runner, set()
+    runner, checked = (
+        Simulator(run.sweep, open_subsets(run.sweep, run.stored.home), run.stored.home, "cpu").runner,
+        set(),
+    )
     inline = InlineRunner(run.store)
 
     def compare(requests):

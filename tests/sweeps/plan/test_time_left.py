@@ -11,6 +11,7 @@ from sweeps.plan import time_left, time_left_process, timeline
 from sweeps.plan.time_left import Snapshot, TimeEstimator
 from sweeps.plan.time_left_process import TimeLeft
 from sweeps.run.progress import Running
+from sweeps.sources.data import open_subsets
 from tests.ray_jobs.process import eventually
 from tests.samples import pictures, write_files
 from tests.sweeps.inline import InlineRunner, open_run, small
@@ -29,7 +30,7 @@ class Following(TimeEstimator):
     """Takes its snapshots from a run in this process."""
 
     def __init__(self, run):
-        super().__init__(run.sweep, run.subsets, run.stored.home, "cpu")
+        super().__init__(run.sweep, open_subsets(run.sweep, run.stored.home), run.stored.home, "cpu")
         self.run, self.known = run, 0
 
     def estimate(self, running):

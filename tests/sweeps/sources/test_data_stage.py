@@ -15,10 +15,9 @@ from sweeps.config import recipes
 from sweeps.engine.home import Home
 from sweeps.engine.shards import DraftShardWriter
 from sweeps.engine.store import Request, stage_of
-from sweeps.plan.dry_run import dry_run
 from sweeps.sources.data import open_subsets
 from tests.samples import class_folders, write_files, zipped
-from tests.sweeps.inline import built, run_inline, small
+from tests.sweeps.inline import built, dry_run, run_inline, small
 
 FILES = {
     name.replace(f"/{number}.", f"/p{number // 8}_{number}."): content

@@ -13,11 +13,10 @@ from hdcnn_core.errors import InputError
 from hdcnn_core.user_code import bytes_digest, import_unchanged
 from sweeps.commands.export import export
 from sweeps.engine.home import Home
-from sweeps.plan.dry_run import dry_run
 from sweeps.sources import backbone
 from tests.hdcnn_core.test_torchvision_nets import published
 from tests.sweeps.deploy.digits import QUICK
-from tests.sweeps.inline import built, manifests, run_inline, small, states
+from tests.sweeps.inline import built, dry_run, manifests, run_inline, small, states
 from tests.sweeps.sources.test_external_backbones import own  # noqa: F401
 
 pytestmark = pytest.mark.slow
