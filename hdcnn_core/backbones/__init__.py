@@ -1,7 +1,8 @@
 """The table of built-in backbones. Importing this does not load torch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 LIBRARIES = ("timm/", "torchvision/")
 
@@ -25,6 +26,17 @@ class Architecture:
     """Have those nets rescale their input to the range that their pretrained weights expect."""
     image_size: int | None = None
     """The side that a torchvision ViT's pretrained weights were made for, unless it is 224."""
+    size: int | None = None
+    """The net first resizes its input to a square with this side."""
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    crop: float | None = None
+    """The crop's side, as a fraction of the image's, unless it is the backbone's own."""
+
+    @property
+    def layout(self) -> Backbone:
+        """The backbone's row of the table, with this net's crop."""
+        row = backbone_of(self.backbone)
+        return replace(row, crop=self.crop or row.crop, min_size=1 if self.size else row.min_size)
 
 
 @dataclass(frozen=True)

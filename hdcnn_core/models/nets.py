@@ -16,18 +16,27 @@ from hdcnn_core.models.heads import hidden_layers
 
 
 class Normalize(nn.Module):
-    """Normalises pixels to zero mean and unit variance. As a layer, it is stored with the weights."""
+    """Normalises pixels to zero mean and unit variance, and resizes them if the architecture has a size.
+
+    As a layer, it is stored and exported with the weights.
+    """
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, size: int | None = None, interpolation: str = "bilinear") -> None:
         super().__init__()
+        self.size, self.interpolation = size, interpolation
         self.register_buffer("mean", torch.zeros(3))
         self.register_buffer("std", torch.ones(3))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return (pixels - self.mean.view(3, 1, 1)) / self.std.view(3, 1, 1)
+        values = (pixels - self.mean.view(3, 1, 1)) / self.std.view(3, 1, 1)
+        if not self.size or values.shape[2:] == (self.size, self.size):
+            return values
+        return nn.functional.interpolate(
+            values, (self.size, self.size), mode=self.interpolation, antialias=True
+        )
 
 
 class Component(nn.Module):
@@ -64,18 +73,21 @@ class BaseNet(nn.Module):
         blocks = pkgutil.resolve_name(f"hdcnn_core.backbones.{backbone.blocks}")(architecture, **options)
         self._default_cut = backbone.shared or len(blocks) - max(1, len(blocks) // 4)
         layers = nn.Sequential(*itertools.chain(*blocks))
-        features, head = _width(layers, size), architecture.head
+        self._features = _width(layers, [architecture.size] * 2 if architecture.size else size)
         self.depth = len(matrix_layers(layers))
         """The number of the backbone's convolutions and linear layers."""
-        self._layer_names = [
-            *(backbone.layers or (f"layer{n + 1}" for n in range(self.depth))),
-            *(f"head{n + 1}" for n in range(len(head))),
-        ]
-        self._cuts = [0, *itertools.accumulate([*map(len, blocks), *[1] * len(head)])]
-        layers.extend(hidden_layers(features, head, architecture.head_dropout))
-        self.normalize = Normalize()
+        self._layer_names = list(backbone.layers or (f"layer{n + 1}" for n in range(self.depth)))
+        self._cuts = [0, *itertools.accumulate(map(len, blocks))]
+        self.normalize = Normalize(architecture.size, architecture.interpolation)
+        self._add_head(layers, architecture, classes)
+
+    def _add_head(self, layers: nn.Sequential, architecture: Architecture, classes: int) -> None:
+        head = architecture.head
+        self._layer_names += [f"head{n + 1}" for n in range(len(head))]
+        self._cuts += [len(layers) + n + 1 for n in range(len(head))]
+        layers.extend(hidden_layers(self._features, head, architecture.head_dropout))
         self.trunk = nn.Sequential()
-        self.rear = Component(layers, nn.Linear([features, *head][-1], classes))
+        self.rear = Component(layers, nn.Linear([self._features, *head][-1], classes))
         self.cut(None)
 
     @property
@@ -93,8 +105,8 @@ class BaseNet(nn.Module):
 
     def rear_layers(self) -> dict[str, str]:
         """Map the user's name for each of the `matrix_layers` after the cut to its path in `rear`."""
-        names = self._layer_names[len(matrix_layers(self.trunk)) :]
-        return dict(zip(names, matrix_layers(self.rear), strict=True))
+        paths = matrix_layers(self.rear)
+        return dict(zip(self._layer_names[len(self._layer_names) - len(paths) :], paths, strict=True))
 
     def shared(self, pixels: Tensor) -> Tensor:
         features: Tensor = self.trunk(self.normalize(pixels))

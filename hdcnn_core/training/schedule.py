@@ -18,7 +18,7 @@ class Schedule:
     batch_size: int
     lr: float
     weight_decay: float
-    optimizer: Literal["muon", "sgd"] = "muon"
+    optimizer: Literal["muon", "sgd", "adamw"] = "muon"
     decay_at: tuple[float, ...] | None = None
     """Fractions of the run at which the rate is multiplied by `decay_factor`. None is one cycle."""
     label_smoothing: float = 0
@@ -34,6 +34,8 @@ class Schedule:
     Adam moves every weight by about the rate, so a logit moves by that times its inputs. Batch norm
     undoes this in a hidden layer.
     """
+    layer_decay: float = 1
+    """Each block's rate is this times that of the block after it."""
 
     @property
     def has_custom_loss(self) -> bool:
@@ -76,3 +78,7 @@ class Augmentation:
     """Flip half of the images vertically."""
     custom: str | None = None
     """A user's module:function from a float batch (N, 3, H, W) in 0..1 to another of that shape."""
+    color: float = 0
+    """Colour jitter: brightness, contrast and saturation each change by a factor within 1 ± this."""
+    mixup: float = 0
+    """Mixup (Zhang et al., 2018): pairs of images and labels are blended by a Beta(this, this) share."""

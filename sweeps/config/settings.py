@@ -83,12 +83,16 @@ class Augment(FrozenModel):
     cutout: Fraction = 0
     rotate: Annotated[Number, Field(ge=0, le=180)] = 0
     vertical: bool = False
+    color: Fraction = 0
+    mixup: Annotated[Number, Field(ge=0, le=10)] = 0
     custom: Annotated[ImportPath | None, Field(exclude_if=lambda path: not path)] = None
 
 
 class Model(FrozenModel):
     backbone: Annotated[str, AfterValidator(_known_backbone)] = "nin"
     pretrained: StrictBool | Annotated[str, Field(pattern=r"\.safetensors$")] | None = None
+    size: Annotated[Count, Field(ge=8, le=1024)] | None = None
+    """The side to which the net resizes the stored images."""
     width: Annotated[Positive, Field(le=MAX_WIDTH)] = 1
     shared: Annotated[int, Field(ge=0), BeforeValidator(_no_flag)] | None = None
     batch_norm: bool = True
@@ -110,11 +114,12 @@ class Training(FrozenModel):
     batch_size: Annotated[Count, Field(ge=2)] = 128
     lr: Positive = 0.016
     weight_decay: Annotated[Number, Field(ge=0)] = 0.1
-    optimizer: Literal["muon", "sgd"] = "muon"
+    optimizer: Literal["muon", "sgd", "adamw"] = "muon"
     decay_at: tuple[Fraction, ...] | None = None
     decay_factor: Annotated[Positive, Field(le=1)] = 0.1
     nesterov: bool = False
     fan_in: Count | None = None
+    layer_decay: Annotated[Positive, Field(le=1)] = 1
 
 
 class BaseTraining(Training):

@@ -8,7 +8,8 @@ from typing import Any
 from hdcnn_core.backbones import BACKBONES, Architecture, is_users_own
 from hdcnn_core.errors import InputError
 from hdcnn_core.paths import user_path
-from sweeps.engine.store import Artifact, Request, Store
+from sweeps.config.settings import Settings
+from sweeps.engine.store import Artifact, Request, Store, TrialInputs
 from sweeps.sources.backbone_code import BackboneStage, code_in_keys, pins_of
 
 REVISED = ("torchvision/googlenet", "torchvision/inception_v3", "torchvision/vit_h_14")
@@ -37,9 +38,11 @@ def prepared_backbone(backbone: str, weights: bool | str, store: Store) -> tuple
     return store.publish(artifact, content), True
 
 
-def architecture_fields(backbone: Artifact | None) -> dict[str, Any]:
-    """Return the fields of `Architecture` that the backbone stage has decided."""
-    return dict(backbone.result.get("architecture", {})) if backbone else {}
+def architecture_of(settings: Settings, inputs: TrialInputs) -> Architecture:
+    """Return a trial's architecture, with the fields that the backbone stage has decided."""
+    m, decided = settings.model, inputs.backbone.result.get("architecture", {}) if inputs.backbone else {}
+    dropout = m.head_dropout if m.head else 0
+    return Architecture(m.backbone, m.batch_norm, m.dropout, m.width, m.head, dropout, size=m.size, **decided)
 
 
 def _trained_before_revision(request: Request, store: Store) -> bool:

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 
-from hdcnn_core.backbones import backbone_of
 from hdcnn_core.deploy.description import Preprocessing
 from sweeps.config.settings import Settings
 from sweeps.engine.store import Artifact, Store, TrialInputs
+from sweeps.sources.backbone import architecture_of
 
 
 def flips(settings: Settings, data: Artifact) -> tuple[bool, bool]:
@@ -31,7 +31,7 @@ def exported_preprocessing(
 ) -> Preprocessing:
     """Return the preprocessing of the trial's export, in which `zca` names the whitening's file."""
     size = _size(store, inputs.data)
-    crop, reach = backbone_of(settings.model.backbone).window(size)
+    crop, reach = architecture_of(settings, inputs).layout.window(size)
     chosen = inputs.data.result
     return Preprocessing(
         size,

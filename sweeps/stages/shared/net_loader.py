@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hdcnn_core.backbones import BACKBONES, backbone_of
+from hdcnn_core.backbones import BACKBONES
 from hdcnn_core.compression.components import load_component
 from hdcnn_core.inference.hdcnn import HDCNN
 from hdcnn_core.models.nets import BaseNet, Component, count_flops, count_parameters
@@ -35,7 +35,7 @@ class NetLoader:
     def images(self, *splits: str) -> Images:
         context, data = self.context, self.context.shared_tensors("data")
         rows = torch.cat([data[split] for split in splits])
-        window = CropWindow.of(backbone_of(self.stage.model.backbone), context.pixels.shape[1:3])
+        window = CropWindow.of(self.stage.model.layout, context.pixels.shape[1:3])
         images = Images(context.pixels, rows, data["labels"][rows], window)
         if "zca" in context.digests:
             return replace(images, preprocess=ZCA(**context.shared_tensors("zca")))

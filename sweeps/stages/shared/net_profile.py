@@ -10,7 +10,7 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
-from hdcnn_core.backbones import BACKBONES, Architecture, backbone_of
+from hdcnn_core.backbones import BACKBONES, Architecture
 from hdcnn_core.errors import InfeasibleError
 from hdcnn_core.models.nets import BaseNet, count_flops, count_parameters
 from hdcnn_core.training.batches import CropWindow
@@ -99,7 +99,7 @@ def profile(model: Architecture, shared: int | None, shape: tuple[int, int]) -> 
 
 @cache
 def _headless(model: Architecture, shared: int | None, shape: tuple[int, int]) -> NetProfile:
-    size = CropWindow.of(backbone_of(model.backbone), shape).size
+    size = CropWindow.of(model.layout, shape).size
     # Built-in nets need no weights for this. Another net may branch on its values.
     with torch.device("meta") if model.backbone in BACKBONES else contextlib.nullcontext(), torch.no_grad():
         net, image = BaseNet(model, 1, size).eval(), torch.zeros(1, 3, *size)

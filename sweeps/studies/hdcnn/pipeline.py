@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from hdcnn_core.backbones import Architecture, backbone_of
+from hdcnn_core.backbones import backbone_of
 from hdcnn_core.training.schedule import Augmentation, Schedule
 from sweeps.config.settings import Compression, Settings, Training
 from sweeps.engine.store import Artifact, TrialInputs
 from sweeps.engine.trial_context import Files, TrialContext
-from sweeps.sources.backbone import architecture_fields
+from sweeps.sources.backbone import architecture_of
 from sweeps.sources.preprocessing import flips, scoring_views
 from sweeps.stages.base import BaseStage
 from sweeps.stages.compress import CompressStage
@@ -132,16 +132,15 @@ def train(trial: TrialContext, s: Settings) -> TrainedModel:
 
 def net_fields(s: Settings, inputs: TrialInputs) -> dict[str, Any]:
     """Return the fields of a `NetStage`."""
-    m = s.model
-    dropout, decided = m.head_dropout if m.head else 0, architecture_fields(inputs.backbone)
-    architecture = Architecture(m.backbone, m.batch_norm, m.dropout, m.width, m.head, dropout, **decided)
-    return {"model": architecture, "code": inputs.backbone_code}
+    return {"model": architecture_of(s, inputs), "code": inputs.backbone_code}
 
 
 def batch_fields(s: Settings, data: Artifact) -> dict[str, Any]:
     """Return the fields of a `TrainingStage` that decide its batches."""
     a, (flip, vertical) = s.augment, flips(s, data)
-    augmentation = Augmentation(flip and a.alternate, a.scale, a.cutout, a.rotate, vertical, a.custom)
+    augmentation = Augmentation(
+        flip and a.alternate, a.scale, a.cutout, a.rotate, vertical, a.custom, a.color, a.mixup
+    )
     return {"flip": flip, "variation": augmentation, "seed": s.seed}
 
 
