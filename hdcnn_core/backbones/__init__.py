@@ -31,6 +31,8 @@ class Architecture:
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
     crop: float | None = None
     """The crop's side, as a fraction of the image's, unless it is the backbone's own."""
+    frozen: int | Literal["all"] = 0
+    """How many of the first blocks keep their pretrained weights. A negative number counts from the end."""
 
     @property
     def layout(self) -> Backbone:

@@ -19,7 +19,7 @@ from hdcnn_core.backbones import BACKBONES, LIBRARIES
 from hdcnn_core.errors import suggestion
 from sweeps.engine.frozen import FrozenModel
 
-MAX_WIDTH = 8
+MAX_WIDTH, MAX_COPIES = 8, 32
 MAX_HEAD_WIDTH, MAX_HEAD_DEPTH = 16_384, 8
 TRAINED = ("base", "fine", "finetune")
 LENGTHS = ("epochs", "iterations")
@@ -39,6 +39,11 @@ def as_list(value: Any) -> Any:
 
 def _widths(value: Any) -> Any:
     return [] if value is None else [value] if isinstance(value, int) else value
+
+
+def _frozen_blocks(value: Any) -> Any:
+    """True is stored as `all`, since it would equal 1."""
+    return "all" if value is True else 0 if value is False or value is None else value
 
 
 def _known_backbone(name: str) -> str:
@@ -85,6 +90,8 @@ class Augment(FrozenModel):
     vertical: bool = False
     color: Fraction = 0
     mixup: Annotated[Number, Field(ge=0, le=10)] = 0
+    copies: Annotated[Count, Field(le=MAX_COPIES)] | None = 1
+    """The versions of each image whose frozen features are cached. None augments afresh, and caches none."""
     custom: Annotated[ImportPath | None, Field(exclude_if=lambda path: not path)] = None
 
 
@@ -93,6 +100,11 @@ class Model(FrozenModel):
     pretrained: StrictBool | Annotated[str, Field(pattern=r"\.safetensors$")] | None = None
     size: Annotated[Count, Field(ge=8, le=1024)] | None = None
     """The side to which the net resizes the stored images."""
+    frozen: Annotated[
+        int | Literal["all"],
+        BeforeValidator(_frozen_blocks, json_schema_input_type=bool | int | Literal["all"] | None),
+    ] = 0
+    """How many of the backbone's first blocks are not trained. A negative number counts from its end."""
     width: Annotated[Positive, Field(le=MAX_WIDTH)] = 1
     shared: Annotated[int, Field(ge=0), BeforeValidator(_no_flag)] | None = None
     batch_norm: bool = True
@@ -123,6 +135,13 @@ class Training(FrozenModel):
 
 
 class BaseTraining(Training):
+    optimizer: Literal["muon", "sgd", "adamw", "lda"] = "muon"  # type: ignore[assignment]
+    shrinkage: Annotated[Positive, Field(le=1)] = 0.2
+    """For `lda`: how far the covariance is moved towards a multiple of the identity."""
+    warm_start: bool = False
+    """Start from the head that was trained on the frozen backbone."""
+    calibrate: bool = False
+    """If the held-out split is trained on, fit the temperature on the validation split."""
     label_smoothing: Fraction = 0
     held_out: bool = False
     classifier_boost: Positive = 1
