@@ -1,6 +1,6 @@
 # What each recipe gives the fields that a sweep file leaves out, where that differs from `settings.py`.
 # `any` comes first, then the backbone's own entry, then `pretrained`, and last, for each stage whose
-# optimizer is set to it, `sgd` or `pretrained sgd`. docs/recipes.md has the reasons.
+# optimizer has one, `OPTIMIZER` or `pretrained OPTIMIZER`. docs/recipes.md has the reasons.
 # A study takes the recipe `RECIPE STUDY`, where there is one.
 # When a default changes, `recipes._reconstructed` must learn the old one.
 fast:
@@ -25,6 +25,14 @@ fast:
     base: {lr: 0.02, weight_decay: 0.0001, classifier_boost: 1}
     fine: {lr: 0.01, weight_decay: 0.0001}
     finetune: {lr: 0.001, weight_decay: 0.0001}
+  adamw:
+    base: {lr: 0.004, weight_decay: 0.05}
+    fine: {lr: 0.001, weight_decay: 0.05}
+    finetune: {lr: 0.0001, weight_decay: 0.05}
+  pretrained adamw:
+    base: {lr: 0.0005, weight_decay: 0.05, layer_decay: 0.75, classifier_boost: 10}
+    fine: {lr: 0.0002, weight_decay: 0.05, layer_decay: 0.75}
+    finetune: {lr: 0.00005, weight_decay: 0.05, layer_decay: 0.75}
 
 paper fc:
   any: &fc

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from hdcnn_core.backbones import Backbone
 from hdcnn_core.backbones.layers import resized
 from hdcnn_core.errors import InfeasibleError
+from hdcnn_core.training.augmentations import BatchRandom, cut_out, jitter_color
 from hdcnn_core.training.custom import custom_augmentation
 from hdcnn_core.training.pixels import Pixels, batches_of
 from hdcnn_core.training.schedule import Augmentation
@@ -57,28 +58,6 @@ class DataPosition:
     opening: Tensor = field(default_factory=Tensor)
     """The generator's state at the start of that epoch."""
     latest: Tensor = field(default_factory=Tensor)
-
-
-@dataclass(frozen=True)
-class _BatchRandom:
-    """Draws random numbers on the CPU for a whole batch, so that no draw depends on the device or rank."""
-
-    generator: torch.Generator
-    batch_size: int
-    share: slice
-    device: torch.device
-
-    def randint(self, limit: int) -> Tensor:
-        return self.to_device(
-            torch.randint(limit, (self.batch_size, 1), generator=self.generator)[self.share]
-        )
-
-    def uniform(self, columns: int) -> Tensor:
-        return self.to_device(torch.rand(self.batch_size, columns, generator=self.generator)[self.share])
-
-    def to_device(self, values: Tensor) -> Tensor:
-        """Copy without blocking, since a plain copy would wait for all queued GPU work."""
-        return values.to(self.device, non_blocking=True)
 
 
 @dataclass(frozen=True)
@@ -136,11 +115,11 @@ class Images:
         The stream starts at `position` and keeps it up to date. With a `share`, it reads and yields only
         those places of each batch.
 
-        A custom augmentation comes after the built-in ones. With ZCA it comes first instead: it must see
-        plain pixels, and ZCA takes only whole images.
+        A custom augmentation comes after the built-in ones. With ZCA, it and colour jitter come first
+        instead: they must see plain pixels, and ZCA takes only whole images. Mixup is left to the loop.
         """
         position, share = position or DataPosition(), share or range(batch_size)
-        random = _BatchRandom(generator, batch_size, slice(share.start, share.stop), self.pixels.device)
+        random = BatchRandom(generator, batch_size, slice(share.start, share.stop), self.pixels.device)
         count = math.ceil(len(self) / batch_size) * batch_size
         side = torch.randint(2, (len(self),), generator=generator) if augmentation.alternate else None
         custom = custom_augmentation(augmentation.custom) if augmentation.custom else None
@@ -162,16 +141,17 @@ class Images:
                 # A seed from the position leaves no random state to checkpoint.
                 seed = hash((generator.initial_seed(), epoch, position.batches, share.start))
                 if self.preprocess:
-                    if custom:
-                        whole = custom(whole.permute(0, 3, 1, 2), seed).permute(0, 2, 3, 1)
-                    whole = self.preprocess(whole)
+                    plain = jitter_color(whole.permute(0, 3, 1, 2), augmentation.color, random)
+                    whole = self.preprocess((custom(plain, seed) if custom else plain).permute(0, 2, 3, 1))
                 if augmentation.vertical:
                     whole = torch.where(random.randint(2).view(-1, 1, 1, 1).bool(), whole.flip(1), whole)
                 if augmentation.scale > 1 or augmentation.rotate:
                     crops = self._affine_crop(whole, batch[3], augmentation, random)
                 else:
                     crops = self._crop(whole, torch.arange(len(share), device=plan.device), batch[1:])
-                crops = _cut_out(crops, augmentation.cutout, random)
+                if not self.preprocess:
+                    crops = jitter_color(crops, augmentation.color, random)
+                crops = cut_out(crops, augmentation.cutout, random)
                 if custom and not self.preprocess:
                     crops = custom(crops, seed)
                 position.batches, position.latest = position.batches + 1, generator.get_state()
@@ -234,7 +214,7 @@ class Images:
         return whole[rows[:, None, None], ys[:, :, None], xs[:, None, :]].permute(0, 3, 1, 2)
 
     def _affine_crop(
-        self, whole: Tensor, flip: Tensor, augmentation: Augmentation, random: _BatchRandom
+        self, whole: Tensor, flip: Tensor, augmentation: Augmentation, random: BatchRandom
     ) -> Tensor:
         """Scale, rotate and crop each image at random, with a single resampling."""
         draws = random.uniform(3)
@@ -255,18 +235,3 @@ class Images:
         images = whole.permute(0, 3, 1, 2).float()
         crops = nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
         return crops.contiguous(memory_format=torch.channels_last)
-
-
-def _cut_out(crops: Tensor, part: float, random: _BatchRandom) -> Tensor:
-    """Fill a random square of each crop with the crop's mean colour."""
-    if not (length := round(part * min(crops.shape[2:]))):
-        return crops
-
-    def band(side: int) -> Tensor:
-        offsets = torch.arange(side, device=random.device) - random.randint(side - length + 1)
-        return (offsets >= 0) & (offsets < length)
-
-    ys, xs = map(band, crops.shape[2:])
-    pixels = crops.permute(0, 2, 3, 1).float()
-    blank = (ys[:, :, None] & xs[:, None, :])[..., None]
-    return torch.where(blank, pixels.mean(dim=(1, 2), keepdim=True), pixels).permute(0, 3, 1, 2)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from hdcnn_core.distributed import ProcessGroup
 from hdcnn_core.models.nets import BaseNet, Component
+from hdcnn_core.training.mixup import Labels, blend_losses, label_rows
 
 
 class FinetuningLoss(nn.Module):
@@ -46,21 +47,22 @@ class FinetuningLoss(nn.Module):
                 layer.eval()
         return self
 
-    def forward(self, pixels: Tensor, labels: Tensor) -> Tensor:
-        """Return the loss. A component runs only on the images whose label is in its group."""
+    def forward(self, pixels: Tensor, labels: Labels) -> Tensor:
+        """Return the loss. A component runs only on the images that have a label in its group."""
         features = self.base.shared(pixels)
         logits = self.base.rear(features.clone())  # its first layer may work in place
         log_weights = (
             logits[:, None].masked_fill(~self.member, -torch.inf).logsumexp(dim=2).log_softmax(dim=1)
         )
 
-        holds = self.member.T[labels]
-        position = (self.member.cumsum(dim=1) - 1).T[labels]
-        terms: Tensor = log_weights.masked_fill(~holds, -torch.inf)
+        # Each is (labels per image, N, K). A position means nothing where the group lacks the label.
+        holds = self.member.T[label_rows(labels)]
+        position = (self.member.cumsum(dim=1) - 1).clamp(min=0).T[label_rows(labels)]
+        terms: Tensor = torch.where(holds, log_weights, -torch.inf)
         for name, component in self.fine.items():
             k = int(name)
-            if len(rows := holds[:, k].nonzero().flatten()):
-                fine = component(features[rows])
-                terms[rows, k] -= nn.functional.cross_entropy(fine, position[rows, k], reduction="none")
+            if len(rows := holds[:, :, k].any(dim=0).nonzero().flatten()):
+                fine = component(features[rows]).log_softmax(dim=1)
+                terms[:, rows, k] += fine.T.gather(0, position[:, rows, k])
         drift: Tensor = (self.target - self.process_group.mean(log_weights.exp())).square().sum()
-        return self.consistency / 2 * drift - terms.logsumexp(dim=1).mean()
+        return self.consistency / 2 * drift - blend_losses(list(terms.logsumexp(dim=2).mean(dim=1)), labels)

@@ -11,6 +11,7 @@ from hdcnn_core.errors import DivergedError
 from hdcnn_core.training.batches import DataPosition, Images
 from hdcnn_core.training.checkpoint import Checkpointer, TrainingState
 from hdcnn_core.training.custom import custom_loss
+from hdcnn_core.training.mixup import Labels, blend_losses, label_rows, mixed_batches
 from hdcnn_core.training.optimizers import make_optimizers, set_lr
 from hdcnn_core.training.schedule import Augmentation, Schedule
 from hdcnn_core.training.steps import CudaGraphStep, Loss, distributed_loss, eager_step
@@ -26,16 +27,19 @@ def supervised_loss(
     nets: Iterable[nn.Module], schedule: Schedule, frozen: Callable[[Tensor], Tensor] | None = None
 ) -> Loss:
     """Return the schedule's loss, summed over `nets`. They take the output of the `frozen` layers, if any."""
-    built_in: dict[str, Loss] = {
+    built_in: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
         "cross_entropy": partial(nn.functional.cross_entropy, label_smoothing=schedule.label_smoothing),
         "hinge": nn.functional.multi_margin_loss,
     }
     criterion = custom_loss(schedule.loss) if schedule.has_custom_loss else built_in[schedule.loss]
 
-    def loss(pixels: Tensor, labels: Tensor) -> Tensor:
+    def of_logits(logits: Tensor, labels: Labels) -> Tensor:
+        return blend_losses([criterion(logits, row) for row in label_rows(labels)], labels)
+
+    def loss(pixels: Tensor, labels: Labels) -> Tensor:
         with torch.no_grad():
             inputs = frozen(pixels) if frozen else pixels
-        return torch.stack([criterion(net(inputs), labels) for net in nets]).sum()
+        return torch.stack([of_logits(net(inputs), labels) for net in nets]).sum()
 
     return loss
 
@@ -60,7 +64,7 @@ def train(
 
     Args:
         module: Holds the parameters to train.
-        loss: Maps a batch's pixels and labels to a scalar.
+        loss: Maps a batch's pixels and labels to a scalar. With mixup, the labels are `MixedLabels`.
         images: The training set.
         schedule: The length, batch size, optimiser and learning rate.
         compute: The device, precision and process group.
@@ -82,8 +86,11 @@ def train(
         state.restore(checkpointer)
     position, total = state.position, state.loss
     done = position.epoch * per_epoch + position.batches
-    batches = images.training_batches(
-        batch_size, mirror, augmentation, torch.Generator().manual_seed(seed), position, share
+    generator = torch.Generator().manual_seed(seed)
+    read = partial(images.training_batches, batch_size, mirror, augmentation, generator, position)
+    alpha = augmentation.mixup
+    batches: Iterator[tuple[Tensor, Labels]] = (
+        mixed_batches(read, share, batch_size, alpha, seed, done) if alpha else read(share)
     )
     if process_group.size > 1:
         loss = distributed_loss(module, loss, len(share) * process_group.size / batch_size if split else 1)

@@ -8,10 +8,11 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from hdcnn_core.device import Compute
+from hdcnn_core.training.mixup import Labels, MixedLabels
 
-Loss = Callable[[Tensor, Tensor], Tensor]
+Loss = Callable[[Tensor, Labels], Tensor]
 """Maps a batch's pixels and labels to a scalar."""
-Step = Callable[[Tensor, Tensor], Tensor]
+Step = Callable[[Tensor, Labels], Tensor]
 """Updates the weights on a batch, and returns the loss from before the update."""
 
 WARM_UP_STEPS = 3
@@ -19,7 +20,7 @@ WARM_UP_STEPS = 3
 
 
 def eager_step(loss: Loss, optimizers: Sequence[torch.optim.Optimizer], compute: Compute) -> Step:
-    def step(pixels: Tensor, labels: Tensor) -> Tensor:
+    def step(pixels: Tensor, labels: Labels) -> Tensor:
         with compute.autocast():
             value = loss(pixels, labels)
         value.backward()
@@ -41,21 +42,25 @@ class CudaGraphStep:
         self._step, self._calls = step, 0
         self._graph, self._stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
 
-    def __call__(self, pixels: Tensor, labels: Tensor) -> Tensor:
+    def __call__(self, pixels: Tensor, labels: Labels) -> Tensor:
         self._calls += 1
         if self._calls <= WARM_UP_STEPS:
             return self._warm_up(pixels, labels)
+        batch = [pixels, *labels] if isinstance(labels, MixedLabels) else [pixels, labels]
         if self._calls == WARM_UP_STEPS + 1:
-            self._pixels, self._labels = pixels.clone(), labels.clone()
+            self._batch = [tensor.clone() for tensor in batch]
+            inputs, *rest = self._batch
             # Other threads may be pinning memory for the batches to come.
             with _autotuned(), torch.cuda.graph(self._graph, None, self._stream, "thread_local"):
-                self._loss = self._step(self._pixels, self._labels)
-        self._pixels.copy_(pixels)
-        self._labels.copy_(labels)
+                self._loss = self._step(
+                    inputs, MixedLabels(*rest) if isinstance(labels, MixedLabels) else rest[0]
+                )
+        for captured, tensor in zip(self._batch, batch, strict=True):
+            captured.copy_(tensor)
         self._graph.replay()
         return self._loss
 
-    def _warm_up(self, pixels: Tensor, labels: Tensor) -> Tensor:
+    def _warm_up(self, pixels: Tensor, labels: Labels) -> Tensor:
         torch.cuda.synchronize()
         with _autotuned(), torch.cuda.stream(self._stream):
             loss = self._step(pixels, labels)
@@ -76,7 +81,7 @@ class _Weighted(nn.Module):
         self.module = module
         self.weighted: Loss = lambda *batch: weight * loss(*batch)
 
-    def forward(self, pixels: Tensor, labels: Tensor) -> Tensor:
+    def forward(self, pixels: Tensor, labels: Labels) -> Tensor:
         return self.weighted(pixels, labels)
 
 

@@ -7,7 +7,7 @@ from pydantic import RootModel
 from ruamel.yaml import YAML
 
 from sweeps.config.last_run import data_versions, last_run
-from sweeps.config.settings import LENGTHS, Settings
+from sweeps.config.settings import LENGTHS, TRAINED, Settings
 from sweeps.dotted import assign
 from sweeps.engine.files import Folder
 from sweeps.engine.study import Study
@@ -27,9 +27,11 @@ def with_defaults(written: Tree, plain: Settings, recipes: Recipes, study: Study
     for entry in ("any", plain.model.backbone, *["pretrained"] * pretrained):
         for section, fields in recipe.get(entry, {}).items():
             defaults = assign(defaults, section, fields)
-    for section, fields in recipe.get("pretrained sgd" if pretrained else "sgd", {}).items():
-        if (training := getattr(plain, section)) and training.optimizer == "sgd":
-            defaults = assign(defaults, section, fields)
+    for section in TRAINED:
+        if training := getattr(plain, section):
+            entry = f"pretrained {training.optimizer}" if pretrained else training.optimizer
+            if fields := recipe.get(entry, {}).get(section):
+                defaults = assign(defaults, section, fields)
     if not defaults.pop("finetunes", False) and "finetune" not in written:
         defaults.pop("finetune", None)
     for section, fields in written.items():

@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdcnn_core.training.finetuning import FinetuningLoss
+from hdcnn_core.training.mixup import MixedLabels
 from tests.nets import net, seeded
 
 GROUPS = [[0, 1, 2], [2, 3], [4], [1, 4, 5]]
@@ -42,6 +43,20 @@ def test_the_loss_and_every_gradient_are_those_of_equation_4(labels, consistency
         with_gradients(model, loss) for loss in (model(pixels, labels), equation_4(model, pixels, labels))
     )
     torch.testing.assert_close(ours, naive, atol=1e-4, rtol=1e-3)
+
+
+@settings(max_examples=8)
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), min_size=2, max_size=7), st.floats(0, 1))
+def test_with_mixup_they_are_the_blend_of_equation_4_for_both_labels(pairs, weight):
+    model, labels = complete(20), torch.tensor(pairs).T
+    pixels = torch.randn(len(pairs), 3, 8, 8, generator=seeded())
+    ours = model(pixels, MixedLabels(labels, torch.tensor(weight)))
+    naive = (1 - weight) * equation_4(model, pixels, labels[0]) + weight * equation_4(
+        model, pixels, labels[1]
+    )
+    torch.testing.assert_close(
+        with_gradients(model, ours), with_gradients(model, naive), atol=1e-4, rtol=1e-3
+    )
 
 
 def test_a_component_runs_only_on_images_of_its_classes():

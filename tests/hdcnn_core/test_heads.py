@@ -31,7 +31,7 @@ def test_each_hidden_layer_has_relu_batch_norm_and_dropout(backbone, features):
     assert list(net.rear_layers()) == [*plain.rear_layers(), "head1", "head2"]
 
 
-@pytest.mark.parametrize("optimizer", ["muon", "sgd"])
+@pytest.mark.parametrize("optimizer", ["muon", "sgd", "adamw"])
 def test_every_weight_has_one_optimiser_and_a_wide_classifier_a_lower_rate(optimizer):
     net, schedule = headed((16, 128)), Schedule(1, None, 2, 1, 0.1, optimizer, nesterov=True, fan_in=32)
     optimizers = make_optimizers(net, schedule, torch.float32)
@@ -39,7 +39,7 @@ def test_every_weight_has_one_optimiser_and_a_wide_classifier_a_lower_rate(optim
     assert sorted(id(p) for p, _ in groups) == sorted(map(id, net.parameters()))
     of = dict(groups)
     assert [of[layer.weight]["boost"] for layer in (*head_matrices(net), net.rear.classifier)] == [1, 1, 0.25]
-    assert optimizer == "muon" or all(group["nesterov"] for group in of.values())
+    assert optimizer != "sgd" or all(group["nesterov"] for group in of.values())
 
 
 def test_the_hinge_loss_is_weston_and_watkins_and_trains():

@@ -24,7 +24,7 @@ def losses(module, data, schedule, compute=FLOAT32, frozen=None, **options):
     return list(train(module, loss, data, schedule, compute, mirror=True, seed=0, **options))
 
 
-@pytest.mark.parametrize("optimizer", ["muon", "sgd"])
+@pytest.mark.parametrize("optimizer", ["muon", "sgd", "adamw"])
 @pytest.mark.parametrize("compute", COMPUTES.values(), ids=COMPUTES)
 def test_65_images_train_at_batch_64(compute, optimizer):
     schedule, told = Schedule(15.5, None, 64, lr=0.02, weight_decay=0.01, optimizer=optimizer), []
