@@ -8,6 +8,10 @@ class InputError(Exception):
     """A user's mistake. The message names the field or file, and the remedy."""
 
 
+class UnavailableError(InputError):
+    """Published weights are not cached, and cannot be downloaded."""
+
+
 class InfeasibleError(Exception):
     """These settings describe a model that cannot be built."""
 

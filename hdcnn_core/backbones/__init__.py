@@ -33,6 +33,10 @@ class Architecture:
     """The crop's side, as a fraction of the image's, unless it is the backbone's own."""
     frozen: int | Literal["all"] = 0
     """How many of the first blocks keep their pretrained weights. A negative number counts from the end."""
+    every_block: bool = False
+    """Cut a ViT, Swin or ConvNeXt at each of its blocks. Releases up to 0.5 traced them like other nets."""
+    input_size: tuple[int, ...] | None = None
+    """The height and width for which such a transformer is built. None is its publisher's size."""
 
     @property
     def layout(self) -> Backbone:

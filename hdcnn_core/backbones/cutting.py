@@ -51,6 +51,11 @@ class _BlockTracer(fx.Tracer):
         return isinstance(m, End) or not (on_the_way or type(m).forward is nn.Sequential.forward)
 
 
+def as_one_block(net: nn.Module) -> nn.Module:
+    """Return a module that runs the net as far as its `End`."""
+    return _Block(net)
+
+
 def cut_into_blocks(net: nn.Module) -> Blocks:
     """Cut the net where a single tensor passes. Each such part with a weight matrix starts a block.
 

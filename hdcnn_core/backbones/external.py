@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from hdcnn_core.backbones import Architecture, is_users_own
 from hdcnn_core.backbones.cutting import End, cut_into_blocks
 from hdcnn_core.backbones.layers import Blocks
-from hdcnn_core.errors import InfeasibleError, InputError, suggestion
+from hdcnn_core.backbones.uninitialized import skipping_initialization
+from hdcnn_core.errors import InfeasibleError, InputError
 from hdcnn_core.user_code import imported
 
 IMAGENET_CLASSES = 1000
@@ -24,27 +25,39 @@ MEAN, STD = "normalize.mean", "normalize.std"
 def blocks(architecture: Architecture, weights: Mapping[str, Tensor] | None = None) -> Blocks:
     if architecture.width != 1 or not architecture.batch_norm:
         raise InfeasibleError("model.width and model.batch_norm can change only a built-in backbone")
-    net = headless(architecture)
-    if weights:
-        state = net.state_dict()  # it carries the layers' versions
-        state.update({name: weights[name] for name in state})
-        net.load_state_dict(state)
-    found = cut_into_blocks(net)
+    if architecture.every_block:
+        from hdcnn_core.backbones.families import cut_at_every_block  # takes seconds
+
+        with skipping_initialization(bool(weights)):
+            net = headless(architecture, weights)
+        found = cut_at_every_block(net, architecture.input_size)
+    else:  # initialised even if pretrained: the seeded training that follows depends on the random state
+        found = cut_into_blocks(headless(architecture, weights))
     found[-1].append(nn.Dropout(architecture.dropout))
     return found
 
 
-def headless(architecture: Architecture) -> nn.Module:
-    """Return the net without its classifier, with random weights. It gives a flat vector of features."""
-    backbone = architecture.backbone
+def headless(architecture: Architecture, weights: Mapping[str, Tensor] | None = None) -> nn.Module:
+    """Return the net without its classifier, with these weights or random ones. It gives flat features."""
+    backbone, size = architecture.backbone, architecture.input_size
     library, _, name = backbone.partition("/")
     if library == "timm":
-        return _timm_net(name, pretrained=False)
-    if library == "torchvision":
+        from hdcnn_core.backbones import timm_nets  # takes seconds
+
+        if size and weights:
+            return timm_nets.resampled(name, size, {k: v for k, v in weights.items() if k not in (MEAN, STD)})
+        net = timm_nets.build(name, size)
+    elif library == "torchvision":
         from hdcnn_core.backbones import torchvision_nets  # takes seconds
 
-        return _without_classifier(torchvision_nets.build(architecture), IMAGENET_CLASSES, backbone)
-    return _without_classifier(imported(backbone)(num_classes=PROBE_CLASSES), PROBE_CLASSES, backbone)
+        net = _without_classifier(torchvision_nets.build(architecture), IMAGENET_CLASSES, backbone)
+    else:
+        net = _without_classifier(imported(backbone)(num_classes=PROBE_CLASSES), PROBE_CLASSES, backbone)
+    if weights:
+        state = net.state_dict()  # it carries the layers' versions
+        state.update({name: weights[name] for name in state})
+        net.load_state_dict(state)
+    return net
 
 
 def architecture_fields(backbone: str, weights: Mapping[str, Tensor]) -> dict[str, Any]:
@@ -56,18 +69,23 @@ def architecture_fields(backbone: str, weights: Mapping[str, Tensor]) -> dict[st
     return torchvision_nets.architecture_fields(backbone, weights)
 
 
-def pretrained_weights(backbone: str, file: Path | None) -> dict[str, Tensor]:
-    """Return the weights of `headless`, from a safetensors file or else from the library's publisher."""
+def pretrained_net(backbone: str, file: Path | None) -> tuple[nn.Module, dict[str, Tensor]]:
+    """Return a headless net and the weights for it, from a safetensors file or else from its publisher."""
     library, _, name = backbone.partition("/")
-    if library == "torchvision":
-        from hdcnn_core.backbones import torchvision_nets
-    if file:
-        given = safetensors.torch.load_file(file)
-    elif library == "timm":
-        given = _timm_net(name, pretrained=True).state_dict()
-    else:
-        given = torchvision_nets.published_weights(backbone)
-    net = headless(Architecture(backbone, True, 0, **architecture_fields(backbone, given)))
+    net = None
+    with skipping_initialization(not is_users_own(backbone)):
+        if file:
+            given = safetensors.torch.load_file(file)
+        elif library == "timm":
+            from hdcnn_core.backbones import timm_nets
+
+            given = (net := timm_nets.published(name)).state_dict()
+        else:
+            from hdcnn_core.backbones import torchvision_nets
+
+            given = torchvision_nets.published_weights(backbone)
+        if net is None:
+            net = headless(Architecture(backbone, True, 0, **architecture_fields(backbone, given)))
     weights = {}
     for key, wanted in net.state_dict().items():
         if key not in given or given[key].shape != wanted.shape:
@@ -76,21 +94,21 @@ def pretrained_weights(backbone: str, file: Path | None) -> dict[str, Tensor]:
                 f"give weights of {backbone}"
             )
         weights[key] = given[key].to(wanted.dtype)
-    if is_users_own(backbone):
-        return weights
-    expected = vars(net)["pretrained_cfg"] if library == "timm" else torchvision_nets.preprocessing(backbone)
-    return weights | {MEAN: 255 * torch.tensor(expected["mean"]), STD: 255 * torch.tensor(expected["std"])}
+    if not is_users_own(backbone):
+        expected = preprocessing(backbone, net)
+        weights |= {MEAN: 255 * torch.tensor(expected["mean"]), STD: 255 * torch.tensor(expected["std"])}
+    return net, weights
 
 
-def _timm_net(name: str, pretrained: bool) -> nn.Module:
-    import timm  # takes seconds
+def preprocessing(backbone: str, net: nn.Module) -> dict[str, Any]:
+    """Return the `mean`, `std`, `interpolation`, `crop` ratio and image `size` of a library's model."""
+    if backbone.startswith("timm/"):
+        from hdcnn_core.backbones import timm_nets
 
-    if not timm.is_model(name):
-        raise InputError(
-            f"model.backbone: timm has no {name}; {suggestion(name, timm.list_models(), 'timm/')}"
-        )
-    net: nn.Module = timm.create_model(name, pretrained=pretrained, num_classes=0)
-    return net
+        return timm_nets.preprocessing(net)
+    from hdcnn_core.backbones import torchvision_nets
+
+    return torchvision_nets.preprocessing(backbone)
 
 
 def _without_classifier(net: nn.Module, classes: int, backbone: str) -> nn.Module:

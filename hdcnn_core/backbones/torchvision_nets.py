@@ -47,8 +47,15 @@ def published_weights(backbone: str) -> dict[str, Tensor]:
 
 
 def preprocessing(backbone: str) -> dict[str, Any]:
-    """Return the settings of the default weights' transform, such as `mean` and `std`."""
-    return dict(vars(models.get_model_weights(_name(backbone)).DEFAULT.transforms()))
+    """Return the default weights' `mean`, `std`, `interpolation`, `crop` ratio and image `size`."""
+    transform = models.get_model_weights(_name(backbone)).DEFAULT.transforms()
+    return {
+        "mean": transform.mean,
+        "std": transform.std,
+        "interpolation": transform.interpolation.value,
+        "crop": transform.crop_size[0] / transform.resize_size[0],
+        "size": transform.crop_size[0],
+    }
 
 
 def _name(backbone: str) -> str:

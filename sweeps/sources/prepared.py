@@ -8,7 +8,7 @@ from hdcnn_core.errors import InputError
 from sweeps.config.settings import Data, Settings
 from sweeps.config.sweep import Sweep
 from sweeps.engine.store import Artifact, Store, TrialInputs
-from sweeps.sources.backbone import prepared_backbone
+from sweeps.sources.backbone import prepared_backbone, require_usable_size
 from sweeps.sources.data import Subset
 from sweeps.sources.user_code import function_code, study_code, user_functions
 
@@ -35,7 +35,7 @@ class Sources:
             raise InputError(causes[0])
         code, functions = study_code(sweep), function_code(sweep)
         data = {subset.data: subset.prepared(store) for subset in subsets}
-        return cls(
+        sources = cls(
             {section: artifact for section, (artifact, _) in data.items()},
             {pair: artifact for pair, (artifact, _) in backbones.items()},
             code,
@@ -43,6 +43,9 @@ class Sources:
             [artifact for artifact, new in (*data.values(), *backbones.values()) if artifact and new],
             {subset.data.source: subset.source.left_out for subset in subsets},
         )
+        if subsets:  # a dry run prepares no data
+            require_usable_size(sweep, sources.of)
+        return sources
 
     def of(self, settings: Settings) -> TrialInputs:
         backbone = self.backbones[settings.model.backbone, settings.model.weights]

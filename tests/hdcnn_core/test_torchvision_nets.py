@@ -29,8 +29,8 @@ def published(name, folder, monkeypatch):
 def test_a_pretrained_inception_net_gives_torchvisions_features(name, tmp_path, monkeypatch):
     theirs, backbone = published(name, tmp_path, monkeypatch), f"torchvision/{name}"
     save_file(theirs.state_dict(), file := tmp_path / "weights.safetensors")
-    weights = external.pretrained_weights(backbone, None)
-    torch.testing.assert_close(external.pretrained_weights(backbone, file), weights)
+    _, weights = external.pretrained_net(backbone, None)
+    torch.testing.assert_close(external.pretrained_net(backbone, file)[1], weights)
 
     architecture = Architecture(backbone, True, 0, **external.architecture_fields(backbone, weights))
     ours = BaseNet(architecture, 2, (80, 80), weights=weights).eval()
