@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 SCHEMA = schema()
 SHORTHANDS = [
     "{search: {objectives: flops, per: seed}, controls: base}",
-    "{study: fc, search: {early_stopping: true}}",
+    "{search: {early_stopping: true}}",
     "{study: fc, search: {early_stopping: asha}}",
     "{search: {budget: 1h30m, constraints: {model_bytes: 6e5}}, resources: {base: {workers: 2}}}",
     "{search: {budget: 2 Hours 5 min}, resources: {default: {gpus: 0.5, cpus: 2}, fine: null}}",

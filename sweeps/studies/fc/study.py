@@ -36,7 +36,6 @@ class FCStudy(HDCNNStudy):
     defaults: ClassVar[Mapping[str, Any]] = {"hierarchy": None}
     samplers: ClassVar[Mapping[str, type[Sampler]]] = {"greedy": GreedySampler, "screen": ScreenSampler}
     per = ("model.backbone", "data")
-    allows_early_stopping = True
 
     def trial(self, trial: TrialContext) -> dict[str, float]:
         metrics = super().trial(trial)

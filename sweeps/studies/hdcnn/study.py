@@ -79,7 +79,6 @@ class HDCNNStudy(Study):
     )
     defaults: ClassVar[Mapping[str, Any]] = {}
     controls = CONTROLS
-    allows_early_stopping = False
 
     def trial(self, trial: TrialContext) -> dict[str, float]:
         return evaluation.validate(trial, more_metrics(self.metrics))
@@ -96,8 +95,6 @@ class HDCNNStudy(Study):
         return timing.time_finalists(finalists)
 
     def check_sweep(self, sweep: Sweep) -> None:
-        if sweep.search.early_stopping and not self.allows_early_stopping:
-            raise InputError("search.early_stopping: it is for study: fc; HD-CNN trials share their base net")
         if "double_width" in sweep.controls and any(
             2 * s.model.width > MAX_WIDTH for s in sweep.extremes("model")
         ):

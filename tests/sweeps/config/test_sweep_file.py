@@ -68,7 +68,6 @@ def test_files_as_editors_save_them(load, content):
         ("study: fc\nsearch: {early_stopping: true, constraints: {params: 9}}", "drops trials by val_error"),
         ("study: fc\nspace: {seed: {low: 0, high: 999}}\nsearch: {sampler: greedy}", "1,000 searches"),
         ("search: {sampler: greedy}", "set study: fc"),
-        ("search: {early_stopping: true}", "search.early_stopping: it is for study: fc"),
         ("search: {per: [backbone]}", "search.per: backbone: no such field; did you mean model.backbone?"),
         ("space: {base.lr: {low: 0.1, high: 1}}\nsearch: {per: base.lr}", "list its values"),
         ("space: {study: [fc, hdcnn]}", "space.study: a sweep is one study"),
