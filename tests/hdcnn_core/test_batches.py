@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from hdcnn_core.errors import InfeasibleError
 from hdcnn_core.models.whitening import ZCA, PatchWhitening
+from hdcnn_core.training.augmentations import BatchRandom, jitter_color
 from hdcnn_core.training.batches import CropWindow, Images
 from hdcnn_core.training.schedule import Augmentation
 from tests.nets import images, seeded
@@ -149,3 +150,28 @@ def test_a_whitening_layer_gives_uncorrelated_features_of_unit_size():
     torch.testing.assert_close(
         features[:, :10].T @ features[:, :10] / len(features), torch.eye(10), atol=0.01, rtol=0
     )
+
+
+@pytest.mark.slow
+def test_colour_jitter_agrees_with_torchvision_and_keeps_the_layout():
+    from torchvision.transforms.v2 import functional
+
+    pixels = torch.randint(256, (6, 5, 7, 3), generator=seeded(), dtype=torch.uint8).permute(0, 3, 1, 2)
+    found = jitter_color(pixels, 0.6, BatchRandom(seeded(), 6, slice(6), pixels.device))
+    assert found.is_contiguous(memory_format=torch.channels_last)
+    steps = (functional.adjust_brightness, functional.adjust_contrast, functional.adjust_saturation)
+    for ours, image, factors in zip(
+        found, pixels / 255, 0.4 + 1.2 * torch.rand(6, 3, generator=seeded()), strict=True
+    ):
+        for step, factor in zip(steps, factors.tolist(), strict=True):
+            image = step(image, factor)
+        torch.testing.assert_close(ours, 255 * image, atol=0.1, rtol=0)
+
+
+def test_colour_jitter_sees_plain_pixels_and_does_not_depend_on_the_share():
+    data = images(8)
+    jittered = first_batch(data, 8, color=0.4)
+    assert not torch.allclose(jittered, first_batch(data, 8).float(), atol=1)
+    torch.testing.assert_close(first_batch(replace(data, preprocess=torch.neg), 8, color=0.4), -jittered)
+    part, _ = next(data.training_batches(8, False, Augmentation(color=0.4), seeded(), share=range(3, 8)))
+    torch.testing.assert_close(part, jittered[3:])
