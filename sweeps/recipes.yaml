@@ -1,13 +1,14 @@
 # What each recipe gives the fields that a sweep file leaves out, where that differs from `settings.py`.
-# `any` comes first, then the backbone's own entry, then `pretrained`, and last, for each stage whose
-# optimizer has one, `OPTIMIZER` or `pretrained OPTIMIZER`. docs/recipes.md has the reasons.
+# The entries that apply do so in this order: `any`, the backbone's own, `pretrained`, `flat` (no hierarchy),
+# `frozen` or `partly frozen`, and for each stage whose optimizer is written, `OPTIMIZER` or `pretrained OPTIMIZER`.
+# That last one is skipped where a frozen entry is made for the same optimizer. docs/recipes.md has the reasons.
 # A study takes the recipe `RECIPE STUDY`, where there is one.
 # When a default changes, `recipes._reconstructed` must learn the old one.
 fast:
   any:
     data: {version: 2, resize: null}
     augment: {alternate: true}
-    base: {label_smoothing: 0.2}
+    base: {label_smoothing: 0.2, calibrate: true}
     fine: {label_smoothing: 0.2}
     compression: {delta: true}
     gating: {mixture: by_class}
@@ -17,6 +18,11 @@ fast:
     base: {epochs: 4, lr: 0.001, classifier_boost: 30}
     fine: {epochs: 1, lr: 0.0005}
     finetune: {lr: 0.0001}
+  flat:
+    base: {held_out: true}
+  frozen:
+    base: {optimizer: adamw, epochs: 10, lr: 0.003, weight_decay: 0.01, classifier_boost: 1, label_smoothing: 0.1}
+    fine: {optimizer: adamw, epochs: 10, lr: 0.003, weight_decay: 0.01, label_smoothing: 0.1}
   sgd:
     base: {lr: 0.2, weight_decay: 0.0005}
     fine: {lr: 0.05, weight_decay: 0.0005}
@@ -29,10 +35,11 @@ fast:
     base: {lr: 0.004, weight_decay: 0.05}
     fine: {lr: 0.001, weight_decay: 0.05}
     finetune: {lr: 0.0001, weight_decay: 0.05}
-  pretrained adamw:
-    base: {lr: 0.0005, weight_decay: 0.05, layer_decay: 0.75, classifier_boost: 10}
-    fine: {lr: 0.0002, weight_decay: 0.05, layer_decay: 0.75}
-    finetune: {lr: 0.00005, weight_decay: 0.05, layer_decay: 0.75}
+  pretrained adamw: &pretrained_adamw
+    base: {optimizer: adamw, lr: 0.0005, weight_decay: 0.05, layer_decay: 0.75, classifier_boost: 10}
+    fine: {optimizer: adamw, lr: 0.0002, weight_decay: 0.05, layer_decay: 0.75}
+    finetune: {optimizer: adamw, lr: 0.00005, weight_decay: 0.05, layer_decay: 0.75}
+  partly frozen: *pretrained_adamw
 
 paper fc:
   any: &fc

@@ -1,14 +1,17 @@
 """Fills in what a sweep file leaves out, from its recipe."""
 
+import copy
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import RootModel
 from ruamel.yaml import YAML
 
+from hdcnn_core.errors import InputError
 from sweeps.config.last_run import data_versions, last_run
 from sweeps.config.settings import LENGTHS, TRAINED, Settings
-from sweeps.dotted import assign
+from sweeps.dotted import assign, lookup
 from sweeps.engine.files import Folder
 from sweeps.engine.study import Study
 
@@ -17,6 +20,8 @@ Recipes = dict[str, dict[str, Tree]]
 
 RECIPES: Recipes = YAML(typ="safe", pure=True).load(Path(__file__).parents[1] / "recipes.yaml")
 PIN = "recipes.json"
+ADDED = ("adamw", "pretrained adamw", "frozen", "partly frozen")
+"""The entries of `fast` for settings that release 0.7 lacked. They change no trial of an earlier sweep."""
 
 
 def with_defaults(written: Tree, plain: Settings, recipes: Recipes, study: Study) -> Tree:
@@ -24,13 +29,18 @@ def with_defaults(written: Tree, plain: Settings, recipes: Recipes, study: Study
     recipe = recipes.get(f"{plain.recipe} {plain.study}", recipes[plain.recipe])
     defaults: Tree = dict(study.defaults)
     pretrained = bool(plain.model.weights)
-    for entry in ("any", plain.model.backbone, *["pretrained"] * pretrained):
-        for section, fields in recipe.get(entry, {}).items():
+    flat = written.get("hierarchy", defaults.get("hierarchy", {})) is None
+    names = ("any", plain.model.backbone, *["pretrained"] * pretrained, *["flat"] * flat)
+    blocks = plain.model.frozen
+    frozen = recipe.get("frozen" if blocks == "all" else "partly frozen", {}) if blocks else {}
+    for entry in (*(recipe.get(name, {}) for name in names), frozen):
+        for section, fields in entry.items():
             defaults = assign(defaults, section, fields)
     for section in TRAINED:
-        if training := getattr(plain, section):
-            entry = f"pretrained {training.optimizer}" if pretrained else training.optimizer
-            if fields := recipe.get(entry, {}).get(section):
+        training = getattr(plain, section)
+        if training and training.optimizer != frozen.get(section, {}).get("optimizer"):
+            name = f"pretrained {training.optimizer}" if pretrained else training.optimizer
+            if fields := recipe.get(name, {}).get(section):
                 defaults = assign(defaults, section, fields)
     if not defaults.pop("finetunes", False) and "finetune" not in written:
         defaults.pop("finetune", None)
@@ -63,20 +73,37 @@ def pinned_recipes(sweep: Folder) -> Recipes:
 def stored_recipes(sweep: Folder) -> Recipes | None:
     """Return the defaults that a sweep began with, or None if it has not begun. It writes nothing."""
     if pinned := sweep.load(PIN, RootModel[Recipes]):
-        return RECIPES | pinned.root
-    if last := last_run(sweep):
-        return RECIPES | last.recipes
-    return _reconstructed(min(versions)) if (versions := data_versions(sweep)) else None
+        recipes = RECIPES | pinned.root
+    elif last := last_run(sweep):
+        recipes = RECIPES | last.recipes
+    elif versions := data_versions(sweep):
+        recipes = _reconstructed(min(versions), _trained_by_0_7(sweep))
+    else:
+        return None
+    added = {name: entry for name, entry in RECIPES["fast"].items() if name in ADDED}
+    return recipes | {"fast": added | recipes["fast"]}
 
 
-def _reconstructed(data_version: int) -> Recipes:
+def _reconstructed(data_version: int, trained_by_0_7: bool) -> Recipes:
     """Return the recipes of the releases that had this `data.version`, where 0 stands for release 0.1."""
-    if data_version > 1:
+    if data_version > 1 and not trained_by_0_7:
         return RECIPES
-    earlier = {
-        name: {
-            key: {s: fields for s, fields in entry.items() if s != "data"} for key, entry in recipe.items()
-        }
-        for name, recipe in RECIPES.items()
-    }
+    earlier = copy.deepcopy(RECIPES)
+    del earlier["fast"]["flat"], earlier["fast"]["any"]["base"]["calibrate"]
+    if data_version > 1:
+        return earlier
+    for recipe in earlier.values():
+        for entry in recipe.values():
+            entry.pop("data", None)
     return earlier if data_version else earlier | {"fast": {}}  # 0.1 had only the defaults of `Settings`
+
+
+def _trained_by_0_7(sweep: Folder) -> bool:
+    """True if release 0.7 or an earlier one wrote any of the records. Later ones write `calibrate`."""
+    trials = sweep / "trials"
+    for name in trials.names():
+        with suppress(InputError):  # whatever needs this record reports it
+            record = trials.load(name, RootModel[Tree])
+            if record and lookup(record.root, "settings.base.calibrate") is None:
+                return True
+    return False
