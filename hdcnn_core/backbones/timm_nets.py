@@ -12,8 +12,7 @@ from torch import Tensor, nn
 
 from hdcnn_core.errors import InputError, suggestion
 
-HUB_TIMEOUT = 5
-"""Seconds to wait for the hub's first answer."""
+CONNECT_SECONDS = 2
 
 
 def build(name: str, size: tuple[int, ...] | None = None) -> nn.Module:
@@ -35,10 +34,12 @@ def published(name: str) -> nn.Module:
     if config and config.hf_hub_id:
         repository, _, revision = config.hf_hub_id.partition("@")
         cached = partial(huggingface_hub.try_to_load_from_cache, repository, revision=revision or None)
-        file = config.hf_hub_filename or "model.safetensors"
-        if file.endswith(".safetensors") and isinstance(path := cached(file), str):
+        files = _weight_files(config.hf_hub_filename)
+        path = next((path for path in map(cached, files) if isinstance(path, str)), None)
+        if not path:
+            _require_hub(huggingface_hub.hf_hub_url(repository, files[0], revision=revision or None))
+        elif path.endswith((".safetensors", ".bin")):
             return _create(name, pretrained=True, pretrained_cfg_overlay={"file": path, "custom_load": False})
-        _require_hub(huggingface_hub.hf_hub_url(repository, file, revision=revision or None))
     return _create(name, pretrained=True)
 
 
@@ -58,10 +59,18 @@ def _create(name: str, **options: Any) -> nn.Module:
     return net
 
 
+def _weight_files(named: str | None) -> list[str]:
+    """Return the files of a hub repository in which timm looks for the weights, in its order."""
+    file = named or "pytorch_model.bin"
+    safe = file.replace("pytorch_model.bin", "model.safetensors")
+    return [safe, file.replace(".bin", ".safetensors"), file]
+
+
 def _require_hub(url: str) -> None:
     """Ask the hub once, since a download retries for half a minute when there is no network."""
+    timeouts: Any = (CONNECT_SECONDS, huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT)  # to connect, to answer
     with contextlib.suppress(HfHubHTTPError):  # it answered, and timm may find the weights in another file
-        huggingface_hub.get_hf_file_metadata(url, timeout=HUB_TIMEOUT)
+        huggingface_hub.get_hf_file_metadata(url, timeout=timeouts)
 
 
 def _require_model(name: str) -> None:

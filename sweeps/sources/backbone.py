@@ -52,7 +52,8 @@ def architecture_of(settings: Settings, inputs: TrialInputs) -> Architecture:
     plain = Architecture(
         m.backbone, m.batch_norm, m.dropout, m.width, m.head, dropout, size=m.size, **decided
     )
-    if "input" not in result or (not m.size and inputs.data.digest in result.get("traced_on", ())):
+    keeps_traced_net = inputs.data.digest in result.get("traced_on", ()) and not (m.size or m.frozen)
+    if "input" not in result or keeps_traced_net:
         return plain
     spec, stored = InputSpec(**result["input"]), _stored_size(settings, inputs.data)
     seen = (m.size, m.size) if m.size else stored

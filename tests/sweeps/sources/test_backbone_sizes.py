@@ -150,7 +150,12 @@ def test_a_stored_sweep_keeps_its_traced_net_and_new_trials_are_cut_at_every_blo
 
 
 @pytest.mark.slow
-def test_with_no_network_cached_weights_are_used_and_missing_ones_fail_at_once(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("file", "save"), [("model.safetensors", save_file), ("pytorch_model.bin", torch.save)]
+)
+def test_with_no_network_cached_weights_are_used_and_missing_ones_fail_at_once(
+    tmp_path, monkeypatch, file, save
+):
     with socket.socket() as closed:  # bound but not listening, so it refuses connections
         closed.bind(("127.0.0.1", 0))
         hub = f"http://127.0.0.1:{closed.getsockname()[1]}"
@@ -161,14 +166,12 @@ def test_with_no_network_cached_weights_are_used_and_missing_ones_fail_at_once(t
         store, started = Home.open(tmp_path / "home").store("any"), time.perf_counter()
         with pytest.raises(UnavailableError, match=r"model\.pretrained: the weights of timm/test_vit"):
             prepared_backbone(VIT, True, store)
-        assert time.perf_counter() - started < 15  # the hub's own retries wait for 23 seconds
 
         cache = tmp_path / "hub" / "models--timm--test_vit.r160_in1k"
-        write_files(cache, {"refs/main": "abc", "snapshots/abc/model.safetensors": ""})
-        save_file(
-            weights := timm.create_model("test_vit").state_dict(), cache / "snapshots/abc/model.safetensors"
-        )
+        write_files(cache, {"refs/main": "abc", f"snapshots/abc/{file}": ""})
+        save(weights := timm.create_model("test_vit").state_dict(), cache / "snapshots/abc" / file)
         stage, _ = prepared_backbone(VIT, True, store)
+    assert time.perf_counter() - started < 15  # the hub's own retries take longer
     assert torch.equal(
         load_file(tmp_path / "home/store/files" / stage.digest)["pos_embed"], weights["pos_embed"]
     )
