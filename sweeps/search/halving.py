@@ -43,7 +43,7 @@ class SuccessiveHalving:
     def enter_finished(self, request: Request, artifact: Artifact) -> None:
         """Record a finished stage's errors, also if it came from the store."""
         if request.search_id and artifact.state == "complete":
-            errors = artifact.curves["val_error"]
+            errors = artifact.curves.get("val_error", [])  # a closed-form fit has no epochs
             self.enter(request.search_id, request.key, errors, len(errors))
 
     def passes(self, search_id: str, key: str, errors: Sequence[float], epochs: int) -> bool:
