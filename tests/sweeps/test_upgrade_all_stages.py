@@ -71,6 +71,7 @@ def test_it_exports_the_same_models_without_being_run_again(name, tmp_path):
 def test_a_new_sweep_with_the_same_settings_trains_nothing(name, tmp_path):
     """A finished trial is read from its record, so only a new sweep has to compute the stages' keys."""
     fields = json.loads(Path("sweeps.json").read_text())[name]
+    fields["base"] = {"held_out": False, "calibrate": False} | fields["base"]  # the defaults of 0.5.0
     results = run_inline(Sweep.parse(fields | {"name": "twin"}), tmp_path / "home")
     scored = set() if name == "heads" else {*BASE_ROW, "average"}
     assert set(built(results)) <= {"data", "timing", *scored}

@@ -110,7 +110,7 @@ def test_each_pair_has_its_own_finalist_front_and_variants(tmp_path):
 
 
 def test_an_hd_cnn_with_a_head_that_was_found_reuses_its_base_net(tmp_path):
-    found = run_inline(fc(space={"model.head": [[32, 16]]}), tmp_path).best
+    found = run_inline(fc(space={"model.head": [[32, 16]], "base.held_out": [False]}), tmp_path).best
     model = {"backbone": "tiny", "width": 0.5, "head": found["model.head"]}
     fields = {"pq": {"layers": {"head1": {"s": 4, "k": 8}}}, "finetune": {"iterations": 2, "batch_size": 3}}
     results = run_inline(small(name="hd", model=model, controls=["double_width"], **fields), tmp_path)

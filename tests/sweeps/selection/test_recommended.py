@@ -86,7 +86,8 @@ def test_a_base_net_is_recommended_where_only_it_meets_the_constraints(tmp_path)
 
 
 def test_a_flat_trial_that_is_recommended_is_tested_though_it_is_not_the_best(tmp_path):
-    run_inline(sweep := small(space={"hierarchy": [{"K": 2}, None]}), tmp_path, stop_after=2)
+    sweep = small(space={"hierarchy": [{"K": 2}, None], "base.held_out": [False]})
+    run_inline(sweep, tmp_path, stop_after=2)
     stored = StoredSweep.open(Home.open(tmp_path), "small")
     flat, hdcnn = sorted(stored.trials, key=lambda trial: bool(trial.settings.hierarchy))
     hdcnn.record.outcome.metrics["val_error"] = flat.record.outcome.metrics["val_error"] - 1
