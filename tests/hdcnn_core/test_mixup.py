@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
+from hdcnn_core.device import Compute
 from hdcnn_core.distributed import ProcessGroup
 from hdcnn_core.training.loop import supervised_loss, train
 from hdcnn_core.training.mixup import MixedLabels, mixed_batches
@@ -84,3 +85,19 @@ def test_training_with_mixup_and_colour_jitter_resumes_bit_for_bit(loss):
     for step in (2, 4):  # at the end of an epoch, and inside one
         assert torch.equal(weights(EveryStep(checkpoints.saved[step])), whole)
     assert not torch.equal(weights(None, mixup=0), whole)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("mixup", [0, 0.8])
+@pytest.mark.parametrize("optimizer", ["muon", "sgd", "adamw"])
+def test_a_cuda_graph_takes_the_eager_steps(optimizer, mixup):
+    def losses(static):
+        torch.manual_seed(0)
+        compute = Compute(torch.device("cuda"), torch.float32)
+        module, schedule = compute.place(net(classes=3)), replace(SCHEDULE, optimizer=optimizer, lr=0.002)
+        options = {"augmentation": Augmentation(color=0.3, mixup=mixup), "static": static}
+        criterion, data = supervised_loss([module], schedule), images(40, device="cuda")
+        return list(train(module, criterion, data, schedule, compute, mirror=True, seed=0, **options))
+
+    assert losses(static=True) == pytest.approx(losses(static=False), rel=0.01)

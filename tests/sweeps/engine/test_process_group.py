@@ -28,7 +28,15 @@ SGD = {"optimizer": "sgd", "lr": 0.05}
 NO_NORM = {
     "data": {"per_class": 33, "classes": 9},
     "model": {"backbone": "tiny", "batch_norm": False, "init": "he"},
-    "augment": {"flip": True, "vertical": True, "scale": 1.1, "cutout": 0.2, "rotate": 5},
+    "augment": {
+        "flip": True,
+        "vertical": True,
+        "scale": 1.1,
+        "cutout": 0.2,
+        "rotate": 5,
+        "color": 0.2,
+        "mixup": 0.4,
+    },
     "base": SGD | {"iterations": 12, "batch_size": 33},
     "hierarchy": {"groups": [[0, 1], [2, 3], [4, 5], [6, 7, 8]], "gamma": 0.5},
     "fine": SGD | {"iterations": 3, "batch_size": 3},
