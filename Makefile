@@ -17,7 +17,15 @@ CIFAR100 ?= cifar100
 BENCH_HOME ?= $(CACHE)/bench
 BENCHES := bench-grid bench-training_loop bench-trials bench-commands bench-model
 
-.PHONY: quickstart test test-fast lint servers bench $(BENCHES) check-gpu
+RIVALS := $(CACHE)/rivals
+# AutoGluon 1.6 needs Python 3.13 or older.
+RIVAL_PYTHON ?= python3.13
+PHOTOS_WORK ?= $(CACHE)/bench-photos
+# $(call given,OPTION,PATH) is the option with its path, if there is one.
+given = $(if $2,--$1 '$2')
+GIVEN_CIFAR100 = $(if $(filter file,$(origin CIFAR100)),,$(CIFAR100))
+
+.PHONY: quickstart test test-fast lint servers bench $(BENCHES) bench-photos bench-photos-setup check-gpu
 .NOTPARALLEL:
 
 quickstart: .venv/installed
@@ -54,6 +62,26 @@ bench-model: .venv/installed-dev
 	$(BIN)/hdsweep export cifar100-nin --out '$(BENCH_HOME)/model' --home '$(BENCH_HOME)'
 	$(BIN)/python benchmarks/stages.py '$(BENCH_HOME)/model'
 	$(BIN)/python benchmarks/predict.py '$(BENCH_HOME)/model' --home '$(BENCH_HOME)'
+
+# Takes hours, so `bench` leaves it out. A row whose data is not given is skipped. See OPTIONS=--help.
+bench-photos: bench-photos-setup
+	$(BIN)/python -m benchmarks.photos --work '$(PHOTOS_WORK)' --venvs '$(RIVALS)' \
+		$(call given,grocery,$(GROCERY)) $(call given,flowers,$(FLOWERS)) $(call given,crc,$(CRC)) \
+		$(call given,cifar100,$(GIVEN_CIFAR100)) $(call given,fashion,$(FASHION)) $(OPTIONS)
+
+# Does all of that benchmark's downloads, once. Delete $(RIVALS)/weights to try missing weights again.
+bench-photos-setup: .venv/installed-dev $(RIVALS)/autogluon/installed $(RIVALS)/fastai/installed $(RIVALS)/weights
+
+$(RIVALS)/autogluon/installed: PACKAGES = autogluon.multimodal
+$(RIVALS)/fastai/installed: PACKAGES = fastai timm
+$(RIVALS)/%/installed:
+	$(RIVAL_PYTHON) -m venv '$(@D)'
+	'$(@D)/bin/pip' install --no-compile --no-cache-dir $(PACKAGES)
+	touch '$@'
+
+$(RIVALS)/weights: | .venv/installed-dev
+	$(BIN)/python -m benchmarks.photos.weights
+	mkdir -p '$(@D)' && touch '$@'
 
 # Installs what is missing of the programs without which some tests are skipped. Needs apt and micromamba.
 servers:
