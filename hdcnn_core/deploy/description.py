@@ -26,6 +26,8 @@ class Member:
     fine: dict[int, str]
     """By group index."""
     gate: Gate
+    backbone: str | None = None
+    """The pretrained weights, if the base net's own file lacks its frozen layers."""
 
 
 @dataclass(frozen=True)

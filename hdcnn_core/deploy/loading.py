@@ -11,6 +11,7 @@ from hdcnn_core.device import Compute
 from hdcnn_core.errors import InputError
 from hdcnn_core.inference.costs import resident_bytes
 from hdcnn_core.inference.hdcnn import HDCNN
+from hdcnn_core.models.frozen import load_trained
 from hdcnn_core.models.nets import BaseNet
 from hdcnn_core.models.whitening import ZCA
 
@@ -20,10 +21,13 @@ DECODED_BYTES = 2**32
 
 def load_member(package: Package, member: Member, compute: Compute) -> HDCNN:
     described = package.description
+    options = {"weights": _tensors(package, member.backbone, compute)} if member.backbone else {}
     try:
         with importing_from(package):
-            base = BaseNet(described.architecture, len(described.classes), described.preprocessing.crop)
-        compute.place(base).load_state_dict(_tensors(package, member.base, compute))
+            base = BaseNet(
+                described.architecture, len(described.classes), described.preprocessing.crop, **options
+            )
+        load_trained(compute.place(base), _tensors(package, member.base, compute))
     except (ImportError, RuntimeError) as error:
         wanted = " ".join(f"{name}=={version}" for name, version in described.libraries.items())
         raise InputError(

@@ -18,7 +18,7 @@ from hdcnn_core.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-WEIGHTS = re.compile(r"(base|fine|zca)-(?P<digest>[0-9a-f]{16})\.safetensors")
+WEIGHTS = re.compile(r"(base|fine|zca|backbone)-(?P<digest>[0-9a-f]{16})\.safetensors")
 
 
 @dataclass(frozen=True)

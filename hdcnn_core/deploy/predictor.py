@@ -57,9 +57,8 @@ class Predictor:
         if not len(pixels):
             return torch.empty(0, len(self.description.classes))
         rows = torch.arange(len(pixels), device=pixels.device)
-        images = Images(
-            pixels, rows, rows, CropWindow(preprocessing.crop, preprocessing.reach), self._whitening
-        )
+        window = CropWindow(preprocessing.crop, preprocessing.reach, self.description.architecture.size)
+        images = Images(pixels, rows, rows, window, self._whitening)
         found = [
             model.predict(images.views(preprocessing.views), gate).probabilities
             for model, gate in self._members

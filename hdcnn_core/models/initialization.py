@@ -23,15 +23,22 @@ def initialize(
     pretrained: Mapping[str, Tensor],
     standardize: bool,
 ) -> None:
-    new = head_matrices(net) if pretrained else matrix_layers(net).values()
+    new = head_matrices(net) if pretrained or net.takes_features else matrix_layers(net).values()
     initialize_layers([*new, net.rear.classifier], init)
-    if standardize:
+    if standardize and not net.takes_features:
         statistics = (pretrained[MEAN], pretrained[STD]) if MEAN in pretrained else images.statistics()
         net.normalize.mean, net.normalize.std = statistics
     for module in net.modules():
         if isinstance(module, PatchWhitening):
             sample = images.sample(max(1, WHITENING_PIXELS // images.area))
             module.fit(net.normalize(sample.centre_crops()))
+
+
+def copy_head(net: BaseNet, trained: Mapping[str, Tensor], hidden_layers: int) -> None:
+    """Give the net the head and pixel statistics of one that was trained with its whole backbone frozen."""
+    net.cut(net.blocks - hidden_layers)
+    net.load_state_dict(net.state_dict() | dict(trained))
+    net.cut(None)
 
 
 @torch.no_grad()

@@ -79,9 +79,14 @@ class BaseNet(nn.Module):
         self._layer_names = list(backbone.layers or (f"layer{n + 1}" for n in range(self.depth)))
         self._cuts = [0, *itertools.accumulate(map(len, blocks))]
         self.normalize = Normalize(architecture.size, architecture.interpolation)
-        self._add_head(layers, architecture, classes)
+        self.takes_features = False
+        """True if it lacks its frozen layers, and takes their output in place of pixels."""
+        self.add_head(layers, architecture, classes)
 
-    def _add_head(self, layers: nn.Sequential, architecture: Architecture, classes: int) -> None:
+    def add_head(self, layers: nn.Sequential, architecture: Architecture, classes: int) -> None:
+        """Complete a net that has no head yet, from its backbone's layers."""
+        self.frozen = self.frozen_blocks(architecture)
+        self._default_cut = self.frozen or self._default_cut
         head = architecture.head
         self._layer_names += [f"head{n + 1}" for n in range(len(head))]
         self._cuts += [len(layers) + n + 1 for n in range(len(head))]
@@ -95,11 +100,26 @@ class BaseNet(nn.Module):
         """The number of blocks: the backbone's, and one for each layer of the head."""
         return len(self._cuts) - 1
 
+    def frozen_blocks(self, architecture: Architecture) -> int:
+        """Return how many blocks the architecture freezes. This net must have no head."""
+        frozen = self.blocks if architecture.frozen == "all" else architecture.frozen
+        if not -self.blocks < frozen <= self.blocks:
+            raise InfeasibleError(
+                f"model.frozen: this backbone has {self.blocks} blocks, so {frozen} is too many"
+            )
+        return frozen + self.blocks if frozen < 0 else frozen
+
+    def layers_of(self, blocks: int) -> list[nn.Module]:
+        """Return the layers of the first blocks."""
+        return [*self.trunk, *self.rear.body][: self._cuts[blocks]]
+
     def cut(self, shared: int | None) -> None:
         """Make the first `shared` blocks the trunk, or the backbone's default if None. No output changes."""
         shared = self._default_cut if shared is None else shared
         if shared > self.blocks:
             raise InfeasibleError(f"model.shared: {shared} is above this backbone's {self.blocks} blocks")
+        if shared < self.frozen:
+            raise InfeasibleError(f"model.shared: {shared} is below the {self.frozen} frozen blocks")
         layers, at = [*self.trunk, *self.rear.body], self._cuts[shared]
         self.trunk, self.rear.body = nn.Sequential(*layers[:at]), nn.Sequential(*layers[at:])
 
@@ -109,7 +129,7 @@ class BaseNet(nn.Module):
         return dict(zip(self._layer_names[len(self._layer_names) - len(paths) :], paths, strict=True))
 
     def shared(self, pixels: Tensor) -> Tensor:
-        features: Tensor = self.trunk(self.normalize(pixels))
+        features: Tensor = self.trunk(pixels if self.takes_features else self.normalize(pixels))
         return features
 
     def forward(self, pixels: Tensor) -> Tensor:

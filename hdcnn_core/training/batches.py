@@ -38,14 +38,21 @@ class CropWindow:
 
     size: tuple[int, ...]
     reach: tuple[int, ...]
+    resized: int | None = None
+    """The side to which the net resizes a crop, if it does."""
+
+    @property
+    def net_pixels(self) -> int:
+        """The pixels of one crop, as the backbone sees it."""
+        return self.resized**2 if self.resized else math.prod(self.size)
 
     @classmethod
-    def of(cls, backbone: Backbone, image_size: Sequence[int]) -> Self:
+    def of(cls, backbone: Backbone, image_size: Sequence[int], resized: int | None = None) -> Self:
         if min(image_size) < backbone.min_size:
             raise InfeasibleError(
                 f"data.size: this backbone needs at least {backbone.min_size} pixels a side"
             )
-        return cls(*backbone.window(image_size))
+        return cls(*backbone.window(image_size), resized)
 
 
 @dataclass
@@ -169,7 +176,7 @@ class Images:
             places = [(0, 0), (-down, -right), (-down, right), (down, -right), (down, right)]
             flips = (0,) if viewing % 2 else (0, 1)
             moves = self.rows.new_tensor([(*place, flip) for place in places for flip in flips][:viewing]).T
-            for whole in self._whole(self.rows, self._batch_size(viewing * math.prod(self.window.size))):
+            for whole in self._whole(self.rows, self._batch_size(viewing * self.window.net_pixels)):
                 each = torch.arange(len(whole), device=whole.device).repeat_interleave(viewing)
                 crops = self._crop(whole, each, moves.repeat(1, len(whole)))
                 yield [crops.unflatten(0, (len(whole), viewing))]

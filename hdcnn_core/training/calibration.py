@@ -10,11 +10,14 @@ INVERSE_TEMPERATURES = (1, 4)
 """The range of the inverse temperature. Smoothing only flattens, and a perfect classifier needs a bound."""
 
 
-@torch.no_grad()
-def calibrate(classifier: nn.Linear, probabilities: Tensor, labels: Tensor) -> None:
-    """Scale the classifier's logits to minimise the log loss of its `probabilities` on held-out images."""
+def best_logit_scale(probabilities: Tensor, labels: Tensor) -> float:
+    """Return the inverse temperature that minimises the log loss on images that were not trained on."""
     logits = probabilities.clamp(min=1e-30).log()
-    factors = torch.linspace(*INVERSE_TEMPERATURES, 61).tolist()
-    best = min(factors, key=lambda factor: nn.functional.cross_entropy(factor * logits, labels).item())
+    factors: list[float] = torch.linspace(*INVERSE_TEMPERATURES, 61).tolist()
+    return min(factors, key=lambda factor: nn.functional.cross_entropy(factor * logits, labels).item())
+
+
+@torch.no_grad()
+def scale_logits(classifier: nn.Linear, scale: float) -> None:
     for parameter in classifier.parameters():
-        parameter.mul_(best)
+        parameter.mul_(scale)

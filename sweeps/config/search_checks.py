@@ -17,6 +17,9 @@ def resolve_search(study: Study, file: SweepFile, written: Space) -> tuple[Space
     listed = all(isinstance(dimension, Choices) for dimension in space.dimensions.values())
     sampler = search.sampler or ("grid" if listed else "tpe")
     search = search.model_copy(update={"sampler": sampler, "per": _per(study, search, space)})
+    for name in ("folds", "refit"):
+        if getattr(search, name) is not None and not study.resamples:
+            raise InputError(f"search.{name}: this study does not support it; leave it out")
     if search.early_stopping and not any(stage.stops_early for stage in study.stages):
         raise InputError("search.early_stopping: none of this study's stages can stop early; leave it out")
     if search.early_stopping:

@@ -51,6 +51,10 @@ class SearchSettings(FrozenModel):
     finalists: Count = 1
     seed: Seed = 0
     seeds: Annotated[Count, Field(le=100)] = 1
+    folds: Annotated[Count, Field(le=20)] | None = None
+    """None cross-validates frozen nets and `steps` where the validation split is small."""
+    refit: bool | None = None
+    """Train each finalist again on all images outside the test split. None does so after cross-validation."""
     per: Annotated[tuple[str, ...], BeforeValidator(as_list)] | None = None
     max_width: HeadWidth = 4096
     max_depth: Annotated[Count, Field(le=MAX_HEAD_DEPTH)] | None = None

@@ -14,6 +14,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 
 from hdcnn_core.backbones import BACKBONES, LIBRARIES
 from hdcnn_core.errors import suggestion
@@ -233,6 +234,9 @@ class Settings(FrozenModel):
     ensemble: Annotated[Count, Field(le=16)] = 1
     params: dict[str, Any] = Field(default_factory=dict, exclude_if=lambda params: not params)
     """The fields of the study's `Params`."""
+    folds: SkipJsonSchema[int | Literal["auto"]] = Field(1, exclude_if=lambda folds: folds == 1)
+    """From `search.folds`. It and `refit` are the same for all of a sweep's trials."""
+    refit: SkipJsonSchema[bool | None] = Field(None, exclude_if=lambda refit: refit is None)
 
     def with_head(self, head: Head) -> Self:
         return self.model_copy(update={"model": self.model.model_copy(update={"head": head})})

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pkgutil import resolve_name
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import ValidationError
 
@@ -48,6 +48,7 @@ class Sweep:
     written: dict[str, Any]
     """The sweep file's content, with any overrides."""
     recipes: Recipes = field(default_factory=lambda: RECIPES)
+    folds: int | Literal["auto"] = 1
 
     @classmethod
     def parse(cls, raw: dict[str, Any]) -> Self:
@@ -82,7 +83,8 @@ class Sweep:
             raise InputError(f"space.{name}: a metric has this name too; sweep its fields one by one")
         study.check_sweep(sweep)
         sweep._check_variants()
-        return sweep
+        is_frozen = all(s.model.frozen for s in replace(sweep, variants={}).extremes("model"))
+        return replace(sweep, folds=search.folds or ("auto" if is_frozen and study.resamples else 1))
 
     @property
     def sampler(self) -> str:
@@ -121,14 +123,15 @@ class Sweep:
         """Return a point's settings. A swept field that it leaves out takes its first value."""
         rest = {name: ends(d)[0] for name, d in self.space.dimensions.items() if name not in point}
         tree = with_point(self.fixed, rest | point)
-        settings = _resolved(self.study, tree, self.recipes)
+        resampling = {"folds": self.folds, "refit": self.search.refit}
+        settings = _resolved(self.study, tree, self.recipes).model_copy(update=resampling)
         if variant is None:
             return settings
         for name, value in self.variants[variant].items():
             tree = overlay(tree, name, value)
         # Rows are compared on one data set, also where a variant has another recipe.
         return _resolved(self.study, tree, self.recipes, f"variants.{variant}.").model_copy(
-            update={"data": settings.data}
+            update={"data": settings.data, **resampling}
         )
 
     def points_of(self, settings: Settings) -> Iterator[Point]:

@@ -1,16 +1,19 @@
 """What a stage is given on a worker, and what the worker keeps on its device between stages."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from operator import attrgetter
+from typing import Any
 
 import safetensors.torch
 import torch
+from cachetools import LRUCache
 from torch import Tensor
 
 from hdcnn_core.device import Compute
 from hdcnn_core.training.loop import Progress
-from hdcnn_core.training.pixels import Pixels, ShardedPixels, batches_of
+from hdcnn_core.training.pixels import RESIDENT_CPU_BYTES, Pixels, ShardedPixels, batches_of
 from sweeps.engine.checkpoints import Checkpoints
 from sweeps.engine.shards import SHARDS, ShardWriter, shard_digests
 from sweeps.engine.stage import Tensors
@@ -32,7 +35,7 @@ def as_file(tensors: Tensors) -> bytes:
 
 
 class WorkerCache:
-    """Holds the last data set and the last few files on the worker's device."""
+    """Holds the last data set, and the last few files, backbones and features, on the worker's device."""
 
     def __init__(self, store: Store, compute: Compute) -> None:
         self.store, self.compute = store, compute
@@ -40,6 +43,14 @@ class WorkerCache:
         self.data = lru_cache(maxsize=1)(self.load)
         self.pixels = lru_cache(maxsize=1)(self._pixels)
         self.file = lru_cache(maxsize=4)(self.load)
+        self.backbones = LRUCache[Hashable, Any](maxsize=2)
+
+    @cached_property
+    def features(self) -> LRUCache[Hashable, Any]:
+        """It may take a third of the memory that is free on a GPU when it is first used."""
+        device = self.compute.device
+        room = torch.cuda.mem_get_info(device)[0] // 3 if device.type == "cuda" else RESIDENT_CPU_BYTES
+        return LRUCache(room, attrgetter("resident_bytes"))
 
     def load(self, digest: str) -> Tensors:
         tensors = safetensors.torch.load(self.store.read(digest))
@@ -98,14 +109,18 @@ class StageContext:
         stored = self.shared_tensors(name)
         return map(self.cache.load, shard_digests(stored[SHARDS])) if SHARDS in stored else iter([stored])
 
+    def rows(self, split: str) -> Tensor:
+        """Return the rows of a split. An input called `splits` replaces the data's own, as in a fold."""
+        resplit = self.shared_tensors("splits") if "splits" in self.digests else {}
+        return (self.shared_tensors("data") | resplit)[split]
+
     def labels(self, split: str) -> Tensor:
         """Return the class index of each image of a split.
 
         Args:
             split: `fit`, `held_out`, `validation` or `test`.
         """
-        data = self.shared_tensors("data")
-        return data["labels"][data[split]]
+        return self.shared_tensors("data")["labels"][self.rows(split)]
 
     def images(self, split: str, batch_size: int = 256) -> Iterator[Tensor]:
         """Yield a split's images in the order of its labels, as float batches (N, 3, H, W) from 0 to 1.
@@ -114,5 +129,5 @@ class StageContext:
             split: `fit`, `held_out`, `validation` or `test`.
             batch_size: The most images in one batch.
         """
-        for batch in batches_of(self.pixels, self.shared_tensors("data")[split], batch_size):
+        for batch in batches_of(self.pixels, self.rows(split), batch_size):
             yield batch.permute(0, 3, 1, 2).contiguous() / 255

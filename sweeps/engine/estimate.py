@@ -1,7 +1,8 @@
 """What a stage says about itself in a dry run, without being built."""
 
+import math
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
@@ -64,6 +65,13 @@ class DataSummary:
         """Return the number of images in these splits."""
         return sum(self.artifact.result["splits"][split] for split in splits)
 
+    def resplit(self, sizes: Mapping[str, int]) -> DataSummary:
+        """Return the summary with these sizes of splits, as in a fold."""
+        result = self.artifact.result | {"splits": self.artifact.result["splits"] | dict(sizes)}
+        other = replace(self, artifact=self.artifact.model_copy(update={"result": result}))
+        growth = other.count("fit", "held_out") / self.count("fit", "held_out")
+        return replace(other, class_counts=tuple(math.ceil(growth * n) for n in self.class_counts))
+
 
 @dataclass(frozen=True)
 class EstimateContext:
@@ -88,4 +96,7 @@ class EstimateContext:
         digests = self.digests
         while "data" not in digests:
             digests = self.manifests[next(iter(digests.values()))].inputs
-        return self.data_sets[digests["data"]]
+        data = self.data_sets[digests["data"]]
+        return (
+            data.resplit(self.inputs["splits"].result.get("splits", {})) if "splits" in self.digests else data
+        )

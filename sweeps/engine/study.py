@@ -45,6 +45,8 @@ class Study:
     """Its own samplers, by the name that `search.sampler` takes."""
     per: ClassVar[tuple[str, ...]] = ()
     """The default of `search.per`."""
+    resamples: ClassVar[bool] = False
+    """True if it follows `Settings.folds` and `Settings.refit`. Otherwise a sweep may not set them."""
 
     def trial(self, trial: TrialContext) -> Mapping[str, float]:
         """Ask for the trial's stages, and return its metrics. It must not read the test split.

@@ -2,7 +2,8 @@
 
 import math
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -80,6 +81,15 @@ class TrialContext:
             raise _RunnerFailed(error) from error
         self.use(artifacts)
         return dict(zip(stages, artifacts, strict=True))
+
+    @contextmanager
+    def without_early_stopping(self) -> Iterator[None]:
+        """Let the stages of this block run to their end, and keep them out of the comparison of trials."""
+        search_id, self._search_id = self._search_id, ""
+        try:
+            yield
+        finally:
+            self._search_id = search_id
 
     def use(self, artifacts: Sequence[Artifact]) -> None:
         """Record that the trial depends on these stages. It ends at the first that did not complete."""

@@ -27,7 +27,7 @@ class MissingOutputError(Exception):
 class StoredOutputs:
     def __init__(self, store: Store, sources: Sources) -> None:
         self.store, self._sources = store, sources
-        self.data_arrays = lru_cache(maxsize=1)(self.arrays)
+        self.data_arrays = lru_cache(maxsize=2)(self.arrays)
         self._labels = cache(self._read_labels)
         self.refresh()
 
@@ -63,7 +63,13 @@ class StoredOutputs:
         return map(self.arrays, shard_digests(stored[SHARDS])) if SHARDS in stored else iter([stored])
 
     def labels(self, trial: Trial, split: str) -> NDArray[Any]:
-        return self._labels(self.data(trial).digest)[split]
+        return self._labels(self.data(trial).digest)["labels"][self.rows(trial, split)]  # type: ignore[no-any-return]
+
+    def rows(self, trial: Trial, split: str) -> NDArray[Any]:
+        """Return the rows on which a trial was scored. With folds, `val` has all of them, in order."""
+        folds = trial.record.outcome.keys_of("folds")[:1] if split == "val" else []
+        holder = next(map(self.stage, folds), self.data(trial))
+        return self._labels(holder.digest)[SPLIT_NAMES[split]]
 
     def missing(self) -> MissingOutputError:
         self.is_whole = False
@@ -78,4 +84,4 @@ class StoredOutputs:
 
     def _read_labels(self, digest: str) -> dict[str, NDArray[Any]]:
         data = self.data_arrays(digest)
-        return {split: data["labels"][data[name]] for split, name in SPLIT_NAMES.items()}
+        return {name: data[name] for name in data.keys() & {"labels", *SPLIT_NAMES.values()}}

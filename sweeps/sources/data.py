@@ -5,10 +5,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
 import safetensors.numpy
 
 from hdcnn_core.data.group_splits import count_groups
-from hdcnn_core.data.prepare import Options, Prepared, choose_classes, prepare_subset, subset_digest
+from hdcnn_core.data.prepare import (
+    Options,
+    Prepared,
+    choose_classes,
+    choose_rows,
+    prepare_subset,
+    subset_digest,
+)
 from hdcnn_core.data.source import Source
 from hdcnn_core.data.splits import SPLITS
 from sweeps.config.last_run import last_run
@@ -21,6 +29,9 @@ from sweeps.engine.stage import Stage
 from sweeps.engine.store import Artifact, Request, Store
 from sweeps.sources.downloads import opened
 from sweeps.sources.old_data import has_same_images
+
+GROUPS = "groups"
+"""The part of a data stage that numbers each image's group, if the source has groups."""
 
 
 class DataStage(Stage):
@@ -70,14 +81,14 @@ class Subset:
     def prepared(self, store: Store) -> tuple[Artifact, bool]:
         """Return the stage, and whether they had to be built."""
         if stored := self.stored(store):
-            return stored, False
+            return self._with_groups(stored, store), False
         shards = DraftShardWriter(store)
         try:
             artifact, content = self.build(shards)
             shards.commit()
         finally:
             shards.clear()
-        return store.publish(artifact, content), True
+        return self._with_groups(store.publish(artifact, content), store), True
 
     def stored(self, store: Store) -> Artifact | None:
         """Return the stage if it is stored. One that was keyed by file names is pinned under today's key."""
@@ -102,6 +113,21 @@ class Subset:
             parts=shards.parts(),
         )
         return artifact, safetensors.numpy.save(prepared.arrays | shards.listing())
+
+    def _with_groups(self, stage: Artifact, store: Store) -> Artifact:
+        """Add each image's group as a part, which changes no digest, and pin the stage with it."""
+        if GROUPS in stage.parts or not (groups := self.source.groups(self.data.group)):
+            return stage
+        names = [
+            f"group {groups[split][row]}" if split in groups else f"{split} {row}"
+            for split, rows in choose_rows(self.source, self.classes, self.options).items()
+            for row in rows
+        ]
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+        part = store.write(safetensors.numpy.save({GROUPS: np.array([numbers[name] for name in names])}))
+        stage = stage.model_copy(update={"parts": stage.parts | {GROUPS: part}})
+        store.pins.save(f"{stage.key}.json", stage)
+        return stage
 
     def _result(self, prepared: Prepared) -> dict[str, Any]:
         arrays, fitting, pairs = prepared

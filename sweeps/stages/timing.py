@@ -39,10 +39,12 @@ class TimingStage(Stage):
         from hdcnn_core.inference import costs
         from hdcnn_core.training.batches import EVALUATION_PIXELS
         from hdcnn_core.training.pixels import batches_of
+        from sweeps.stages.shared.net_loader import NetLoader
 
         device, copies, models = context.device, dict[tuple[str, int], torch.Tensor](), self.models
         loaders = [
-            m.load(replace(context, digests=model_inputs(context.digests, n))) for n, m in enumerate(models)
+            NetLoader(m, replace(context, digests=model_inputs(context.digests, n)), whole=True)
+            for n, m in enumerate(models)
         ]
 
         def sample(n: int, count: int) -> Images:

@@ -32,6 +32,8 @@ def log_model(client: MlflowClient, run_id: str, stored: StoredSweep, trial: Tri
 
     run = client.get_run(run_id)
     identity = str(stored.sweep.study.model_identity(trial.record.outcome))
+    if trial.record.final and trial.record.final.keys_of("refit"):
+        identity += ", refitted"
     earlier = list(all_pages(partial(client.search_logged_models, [run.info.experiment_id])))
     same = [model for model in earlier if model.tags.get(IDENTITY) == identity]
     if not (model := next((model for model in same if model.status == "READY"), None)):

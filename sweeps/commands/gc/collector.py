@@ -12,10 +12,11 @@ from itertools import filterfalse
 from pathlib import Path
 
 from hdcnn_core.errors import InputError
-from sweeps.commands.gc.entries import DIGEST, KEY, Entry, files
+from sweeps.commands.gc.entries import DIGEST, KEY, Entry, files, folder_names
 from sweeps.commands.gc.leftovers import leftovers, running_sweeps
 from sweeps.commands.gc.mlflow_files import find_in_mlflow
 from sweeps.commands.gc.references import References, load_or_refuse, references_of_sweeps
+from sweeps.engine.feature_index import FEATURES
 from sweeps.engine.home import Home
 from sweeps.engine.store import Artifact
 
@@ -66,6 +67,8 @@ def find(home: Home, hours: float, found_earlier: Container[str] = ()) -> Garbag
     store, cutoff = home.root / "store", time.time() - 3600 * hours
     # A stage is written in this order too, so whatever refers to a listed file is listed after it.
     stored = files("files", store / "files", DIGEST)
+    for extractor in folder_names(store / FEATURES):  # an index has its shard's name, and goes with it
+        stored += files("files", store / FEATURES / extractor, DIGEST)
     manifests = files("stages", store / "manifests", rf"{KEY}\.json")
     needed, recent, known = references_of_sweeps(home), References(), References()
     unneeded = []

@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from hdcnn_core.backbones import BACKBONES
 from hdcnn_core.compression.components import load_component
 from hdcnn_core.inference.hdcnn import HDCNN
+from hdcnn_core.models.frozen import PretrainedBackbone, backbone_alone, load_trained
 from hdcnn_core.models.nets import BaseNet, Component, count_flops, count_parameters
 from hdcnn_core.models.whitening import ZCA
 from hdcnn_core.training.batches import CropWindow, Images, Views, ViewSpec
+from hdcnn_core.training.features import Features
 from hdcnn_core.training.finetuning import FinetuningLoss
 from hdcnn_core.training.loop import Progress, require_finite, train
 from hdcnn_core.training.steps import Loss
@@ -20,6 +22,7 @@ from hdcnn_core.user_code import import_unchanged
 from sweeps.engine.context import StageContext
 from sweeps.engine.stage import Curves, StageOutput, Tensors
 from sweeps.sources.backbone_code import expected_digest
+from sweeps.stages.shared.feature_loader import cached_features
 from sweeps.stages.shared.net_stage import COUNTED, NetStage, TrainingStage
 
 
@@ -27,31 +30,63 @@ from sweeps.stages.shared.net_stage import COUNTED, NetStage, TrainingStage
 class NetLoader:
     stage: NetStage
     context: StageContext
+    whole: bool = False
+    """Run frozen layers as part of the net, as it is deployed, and not from their cached output."""
 
     @property
     def component_numbers(self) -> list[int]:
         return sorted(int(name) for name in self.context.digests if name.isdigit())
 
+    @property
+    def window(self) -> CropWindow:
+        return CropWindow.of(self.stage.model.layout, self.context.pixels.shape[1:3], self.stage.model.size)
+
+    @property
+    def backbone(self) -> PretrainedBackbone:
+        """The backbone of a net that has frozen layers."""
+        stage, context, size = self.stage, self.context, self.window.size
+        key = backbone_alone(stage.model), stage.code, size, context.digests["backbone"]
+        if key not in context.cache.backbones:
+            self._import_code()
+            with torch.random.fork_rng([]):  # a head must not depend on whether this was cached
+                built = PretrainedBackbone(stage.model, size, context.tensors("backbone"))
+            context.compute.place(built.net)
+            context.cache.backbones[key] = built
+        found: PretrainedBackbone = context.cache.backbones[key]
+        return found
+
     def images(self, *splits: str) -> Images:
-        context, data = self.context, self.context.shared_tensors("data")
-        rows = torch.cat([data[split] for split in splits])
-        window = CropWindow.of(self.stage.model.layout, context.pixels.shape[1:3])
-        images = Images(context.pixels, rows, data["labels"][rows], window)
+        """Return what the net takes: these splits' images, or their features."""
+        context, rows = self.context, torch.cat(list(map(self.context.rows, splits)))
+        if self.stage.model.frozen and not self.whole:
+            return self.features(rows)
+        images = Images(context.pixels, rows, context.shared_tensors("data")["labels"][rows], self.window)
         if "zca" in context.digests:
             return replace(images, preprocess=ZCA(**context.shared_tensors("zca")))
         return images
 
+    def features(self, rows: Tensor) -> Features:
+        context, layers = self.context, self.backbone.front(self.stage.model)
+
+        def front(pixels: Tensor) -> Tensor:
+            with torch.no_grad(), context.compute.autocast():
+                return layers(pixels).float()  # type: ignore[no-any-return]
+
+        labels = context.shared_tensors("data")["labels"][rows]
+        copies = self.stage.training_copies if isinstance(self.stage, TrainingStage) else []
+        cached = cached_features(context)
+        return Features(context.pixels, rows, labels, self.window, front=front, cached=cached, copies=copies)
+
     def untrained_net(self, **options: Any) -> BaseNet:
-        stage, fit = self.stage, self.images("fit")
-        if stage.code:
-            import_unchanged(stage.model.backbone, expected_digest(stage.code, self.context.cache.store))
-        net = BaseNet(stage.model, int(fit.labels.max()) + 1, fit.window.size, **options)
-        return self.context.compute.place(net)
+        model, classes = self.stage.model, int(self.context.shared_tensors("data")["labels"].max()) + 1
+        if model.frozen:
+            return self.context.compute.place(self.backbone.with_head(model, classes, not self.whole))
+        self._import_code()
+        return self.context.compute.place(BaseNet(model, classes, self.window.size, **options))
 
     def base(self) -> BaseNet:
         """Load the base net. It is stored at its backbone's default cut, and one file serves every cut."""
-        base = self.untrained_net()
-        base.load_state_dict(self.context.shared_tensors("base"))
+        load_trained(base := self.untrained_net(), self.context.shared_tensors("base"))
         base.cut(self.stage.shared)
         return base.eval()
 
@@ -84,6 +119,10 @@ class NetLoader:
         found = self.context.compute.process_group.gather_rows(len(images), lambda share: run(batches(share)))
         return [tensor.to(self.context.device) for tensor in found]
 
+    def probabilities(self, net: BaseNet, images: Images) -> Tensor:
+        """Return a flat net's probabilities on the centre crops."""
+        return self.evaluate(HDCNN(net, {}, self.context.compute).outputs, images, 1)[0]
+
     def train(self, module: nn.Module, loss: Loss, images: Images) -> Curves:
         """Train to the end, and return the curves."""
         for _ in self.epochs(module, loss, images):
@@ -110,6 +149,10 @@ class NetLoader:
         ):
             (losses := context.checkpoints.curves.setdefault("train_loss", [])).append(mean)
             yield len(losses)
+
+    def _import_code(self) -> None:
+        if code := self.stage.code:
+            import_unchanged(self.stage.model.backbone, expected_digest(code, self.context.cache.store))
 
 
 def trained_output(module: nn.Module, one_input: Tensor, curves: Curves) -> StageOutput:

@@ -31,6 +31,9 @@ class Cost:
     def __add__(self, other: Cost) -> Cost:
         return Cost(self.flops + other.flops, self.params + other.params, self.bytes + other.bytes)
 
+    def __sub__(self, other: Cost) -> Cost:
+        return Cost(self.flops - other.flops, self.params - other.params, self.bytes - other.bytes)
+
 
 @dataclass(frozen=True)
 class NetProfile:
@@ -44,7 +47,11 @@ class NetProfile:
     depth: int
     blocks: int
     pixels: int
-    """The pixels of one crop."""
+    """The pixels of one crop, as the backbone sees it."""
+    front_output_bytes: int
+    frozen: Cost = Cost()  # it is frozen
+    """The frozen layers, which are part of `front`."""
+    frozen_output_bytes: int = 0
 
     def component(self, classes: int) -> Cost:
         return self.rear + dense([self.features, classes])
@@ -82,11 +89,13 @@ def profile(model: Architecture, shared: int | None, shape: tuple[int, int]) -> 
     """Return the profile of a net. Raise `InfeasibleError` where building the net would."""
     width = max(1, round(model.width * WIDTHS)) / WIDTHS if model.backbone in BACKBONES else model.width
     plain = replace(model, dropout=0, width=width, head=(), head_dropout=0)
-    found = _headless(plain, None, shape)
+    found = at_default = _headless(plain, None, shape)
     if shared is not None:
         if shared > (blocks := found.blocks + len(model.head)):
             raise InfeasibleError(f"model.shared: {shared} is above this backbone's {blocks} blocks")
         found = _headless(plain, min(shared, found.blocks), shape)
+    if model.frozen:
+        found = replace(found, frozen=at_default.front, frozen_output_bytes=at_default.front_output_bytes)
     for number, rows in enumerate(model.head, 1):
         layer = dense([found.features, rows]) + Cost(0, 2 * rows, 16 * rows + 8)  # and its batch norm
         if found.blocks + number <= (shared or 0):
@@ -100,16 +109,18 @@ def profile(model: Architecture, shared: int | None, shape: tuple[int, int]) -> 
 @cache
 def _headless(model: Architecture, shared: int | None, shape: tuple[int, int]) -> NetProfile:
     size = CropWindow.of(model.layout, shape).size
-    # Built-in nets need no weights for this. Another net may branch on its values.
-    with torch.device("meta") if model.backbone in BACKBONES else contextlib.nullcontext(), torch.no_grad():
+    # Built-in nets and timm's need no weights for this. Another net may branch on its values.
+    weightless = model.backbone in BACKBONES or model.backbone.startswith("timm/")
+    with torch.device("meta") if weightless else contextlib.nullcontext(), torch.no_grad():
         net, image = BaseNet(model, 1, size).eval(), torch.zeros(1, 3, *size)
         net.cut(shared)
         front = _measured(nn.Sequential(net.normalize, net.trunk), image)
-        rear = _measured(net.rear.body, net.shared(image))
+        rear = _measured(net.rear.body, between := net.shared(image))
     features, weights = net.rear.classifier.in_features, dict(net.rear.named_parameters())
     shapes = {name: weights[f"{path}.weight"].flatten(1).shape for name, path in net.rear_layers().items()}
     matrices = tuple((name, (rows, columns)) for name, (rows, columns) in shapes.items())
-    return NetProfile(front, rear, features, matrices, net.depth, net.blocks, math.prod(size))
+    pixels = model.size**2 if model.size else math.prod(size)
+    return NetProfile(front, rear, features, matrices, net.depth, net.blocks, pixels, between.nbytes)
 
 
 def _measured(module: nn.Module, one_input: Tensor) -> Cost:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from hdcnn_core.backbones import Architecture
 from hdcnn_core.inference.gate import Gate
+from hdcnn_core.training.copies import Copy, training_copies
 from hdcnn_core.training.schedule import Augmentation, Schedule
 from sweeps.engine.estimate import EstimateContext, Work
 from sweeps.engine.stage import Stage
@@ -22,6 +23,8 @@ Views = int | tuple[float, ...]
 """A number of crops, or the scales of dense testing."""
 COUNTED = {"counted": "with attention"}
 """In the result of `base` and `fine`. Up to release 0.5, their `flops` left out attention on a CPU."""
+FEATURES = "features/"
+"""Starts the name of an input of cached features. The numbers of the copy and of the part follow."""
 
 
 class NetStage(Stage):
@@ -42,7 +45,9 @@ class NetStage(Stage):
         from sweeps.stages.shared.net_profile import profile
 
         data, stage = context.data, self.model_copy(update={"code": ""})  # a timing need not check the source
-        return Net(profile(self.model, self.shared, data.shape), data.shape, len(data.class_counts), stage)
+        on_features = any(name.startswith(FEATURES) for name in context.digests)
+        found = profile(self.model, self.shared, data.shape)
+        return Net(found, data.shape, len(data.class_counts), stage, on_features)
 
 
 class TrainingStage(NetStage):
@@ -52,6 +57,12 @@ class TrainingStage(NetStage):
     flip: bool
     variation: Augmentation = Augmentation()
     seed: int
+    copies: int = 0
+    """How many fixed copies of each image a frozen net trains on. With 0, each batch is augmented afresh."""
+
+    @property
+    def training_copies(self) -> list[Copy]:
+        return training_copies(self.copies, self.flip, self.variation)
 
     def user_code(self) -> list[str]:
         paths = (self.training.loss, self.variation.custom)
@@ -64,7 +75,7 @@ class TrainingStage(NetStage):
 
     def step_cost(self, net: Net) -> tuple[int, Cost]:
         """Return the operations of the frozen layers, and the cost of the trained ones."""
-        return 0, net.profile.whole(net.classes)
+        return net.profile.frozen.flops, net.profile.whole(net.classes) - net.profile.frozen
 
     def probe(self, probe: Probe, step: TrainingStep) -> tuple[dict[str, Any], dict[str, str]]:
         """Return the fields and the inputs with which to time a step on noise."""

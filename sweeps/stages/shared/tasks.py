@@ -1,7 +1,7 @@
 """The units of work in the built-in stages' estimates: a training step, a forward pass, a quantisation."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast
 
 from sweeps.stages.shared import guesses
@@ -27,6 +27,12 @@ class Net:
     shape: tuple[int, int]
     classes: int
     stage: NetStage
+    on_features: bool = False
+    """True if the output of its frozen layers is cached."""
+
+    @property
+    def skipped_flops(self) -> int:
+        return self.profile.frozen.flops * self.on_features
 
 
 @dataclass(frozen=True)
@@ -50,12 +56,18 @@ class TrainingStep:
     @property
     def load(self) -> float:
         (frozen, trained), rear = self.stage.step_cost(self.net), self.net.profile.rear
-        per_image = frozen + TRAINING_PASSES * (trained.flops + self.components_run * rear.flops)
+        per_image = (
+            frozen
+            - self.net.skipped_flops
+            + TRAINING_PASSES * (trained.flops + self.components_run * rear.flops)
+        )
         return self.batch_size * per_image + OPTIMIZER_LOAD * (trained.params + self.components * rear.params)
 
     def measure(self, cache: WorkerCache) -> tuple[float, float]:
         from sweeps.stages.shared.probes import Probe
 
+        if self.stage.model.frozen:
+            return ForwardPass(self.net, 1).measure(cache)
         return Probe(self.net, cache).time_step(self)
 
 
@@ -69,17 +81,21 @@ class ForwardPass:
 
     @property
     def family(self) -> Hashable:
-        return "pass", self.net.stage.model.backbone, self.net.shape, isinstance(self.views, int)
+        net = self.net
+        return "pass", net.stage.model.backbone, net.shape, isinstance(self.views, int), net.on_features
 
     @property
     def load(self) -> float:
         profile = self.net.profile
         per_crop = profile.whole(self.net.classes).flops + self.components_run * profile.rear.flops
-        return guesses.crops(self.views) * per_crop
+        return guesses.crops(self.views) * (per_crop - self.net.skipped_flops)
 
     def measure(self, cache: WorkerCache) -> tuple[float, float]:
         from sweeps.stages.shared.probes import Probe
 
+        if (stage := self.net.stage).model.frozen:  # a probe has no weights to freeze; the pace is the same
+            plain = stage.model_copy(update={"model": replace(stage.model, frozen=0)})
+            return ForwardPass(replace(self.net, stage=plain, on_features=False), 1).measure(cache)
         return Probe(self.net, cache).time_pass(self)
 
 

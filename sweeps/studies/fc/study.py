@@ -39,9 +39,8 @@ class FCStudy(HDCNNStudy):
 
     def trial(self, trial: TrialContext) -> dict[str, float]:
         metrics = super().trial(trial)
-        depth = trial.run(
-            DepthStage(**net_fields(trial.settings.with_head(()), trial.inputs)), data=trial.data
-        )
+        net = net_fields(trial.settings.with_head(()), trial.inputs)
+        depth = trial.run(DepthStage(**net | {"model": replace(net["model"], frozen=0)}), data=trial.data)
         return metrics | {"backbone_layers": depth.result["layers"]}
 
     def screen(self, trial: TrialContext, screening: Screening) -> dict[str, float]:
@@ -72,7 +71,11 @@ class FCStudy(HDCNNStudy):
             if not (sampler or search.trials) and all(
                 isinstance(d, Choices) for d in space.dimensions.values()
             ):
-                sampler = "screen" if search.by_error_alone and not search.early_stopping else "greedy"
+                sampler = (
+                    "screen"
+                    if search.by_error_alone and not (search.early_stopping or file.model.frozen)
+                    else "greedy"
+                )
             depth = search.max_depth or (MAX_HEAD_DEPTH if sampler in self.samplers else SAMPLED_DEPTH)
             space = Space(space.dimensions | {HEAD: Heads(search.max_width, depth)})
         if sampler == "screen":
@@ -89,6 +92,7 @@ class FCStudy(HDCNNStudy):
         return space, search.model_copy(update={"sampler": sampler})
 
     def check_settings(self, settings: Settings) -> None:
+        super().check_settings(settings)
         for name in ("hierarchy", "finetune", "pq"):
             if getattr(settings, name):
                 raise InputError(f"{name}: an fc study trains flat nets; leave it out, or set study: hdcnn")

@@ -68,9 +68,11 @@ class Candidate:
     @property
     def base_identity(self) -> tuple[str, object]:
         """The key of its base net's stage, and the views on which that net is scored."""
-        # Of two base nets in a row, the first only builds the hierarchy.
-        runs = itertools.groupby(self.trial.record.outcome.stages, stage_of)
-        *_, key = next(list(keys) for stage, keys in runs if stage == "base")
+        # The first member's is the last before its hierarchy: earlier ones gave it a head or its groups.
+        stages, settings = self.trial.record.outcome.stages, self.trial.settings
+        first = list(dict.fromkeys(key for key in stages if stage_of(key) in ("base", "hierarchy")))
+        bases = list(itertools.takewhile(lambda key: stage_of(key) == "base", first))
+        key = bases[-1 if settings.hierarchy else int(settings.base.warm_start)]
         return key, scoring_views(self.trial.settings, TrialInputs(self.outputs.data(self.trial)))
 
     def error(self, split: str) -> float | None:
@@ -122,7 +124,9 @@ class Candidate:
         with suppress(MissingOutputError):
             if (weights := self._weights(split)) is not None:
                 return float(weights.sum() ** 2 / np.square(weights).sum())
-        return float(self.outputs.data(self.trial).result["splits"][SPLIT_NAMES[split]])
+        sizes = self.outputs.data(self.trial).result["splits"]
+        pooled = split == "val" and self.trial.record.outcome.keys_of("pool")
+        return float(sum(sizes.values()) - sizes["test"] if pooled else sizes[SPLIT_NAMES[split]])
 
     @property
     def _role(self) -> str:
@@ -139,6 +143,8 @@ class Candidate:
 
     def _stage(self, outcome: Outcome, stage: str) -> str:
         """Fine-tuning changes the coarse component, so the base net is then scored last, alone."""
+        if pooled := outcome.keys_of("pool"):
+            return pooled[0]
         keys = outcome.keys_of(stage)
         if self.is_base:
             return keys[-1 if outcome.keys_of("finetune") else 0]

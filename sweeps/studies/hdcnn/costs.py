@@ -23,11 +23,12 @@ def model_costs(trained: TrainedModel, outputs: Artifact, share_run: Sequence[fl
     def components(shares: Sequence[float]) -> float:
         return sum(shares[k] * part["flops"] for k, part in fine.items())
 
-    passes = TRAINING_PASSES * sum(net.images * net.result["flops"] for net in trained.bases)
+    passes = TRAINING_PASSES * sum(net.images * trained_flops(net) for net in trained.bases)
+    unfrozen = trained_flops(trained.flat.base)
     for part in trained.fine.values():  # the shared layers run forward only
-        passes += part.images * (base["flops"] + (TRAINING_PASSES - 1) * part.result["flops"])
+        passes += part.images * (unfrozen + (TRAINING_PASSES - 1) * part.result["flops"])
     if tuned := trained.finetune:
-        passes += TRAINING_PASSES * tuned.images * (base["flops"] + components(tuned.result["share_run"]))
+        passes += TRAINING_PASSES * tuned.images * (unfrozen + components(tuned.result["share_run"]))
     views = trained.model.views
     crops: dict[str, Any] = {"base": views, "rear": views} if isinstance(views, int) else outputs.result
     return {
@@ -37,6 +38,11 @@ def model_costs(trained: TrainedModel, outputs: Artifact, share_run: Sequence[fl
         "components_run": round(sum(share_run), 10),
         "train_flops": float(passes),
     }
+
+
+def trained_flops(base: Artifact) -> float:
+    """Return a base net's operations per image, without its frozen layers, whose output trials share."""
+    return float(base.result["flops"] - base.result.get("frozen_flops", 0))
 
 
 def zca_costs(zca: Artifact | None) -> dict[str, int]:

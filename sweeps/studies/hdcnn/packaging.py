@@ -18,9 +18,9 @@ from sweeps.results.stored import StoredSweep
 from sweeps.run.trial_job import TrialJob
 from sweeps.sources.backbone_code import expected_digest
 from sweeps.sources.preprocessing import exported_preprocessing
-from sweeps.stages.outputs import OutputsStage
 from sweeps.studies.hdcnn.leaderboard import NetLeaderboard
-from sweeps.studies.hdcnn.pipeline import ModelArtifacts, TrainedModel, train_ensemble
+from sweeps.studies.hdcnn.pipeline import ModelArtifacts, TrainedModel
+from sweeps.studies.hdcnn.resampling import final_ensemble, train_ensemble
 
 
 def package_trial(stored: StoredSweep, trial: Trial) -> Package:
@@ -76,7 +76,8 @@ def _package(
     def member(model: ModelArtifacts) -> Member:
         base, fine = named("base", model.base), {k: named("fine", part) for k, part in model.fine.items()}
         gate = Gate(model.groups, **dict(settings.gating)) if model.groups else Gate()
-        return Member(base, model.net.get("shared"), fine, gate)
+        frozen = named("backbone", model.images["backbone"]) if settings.model.frozen else None
+        return Member(base, model.net.get("shared"), fine, gate, frozen)
 
     backbone, zca = settings.model.backbone, models[0].images.get("zca")
     code, libraries = (
@@ -109,24 +110,28 @@ def _package(
 
 
 def _members(stored: StoredSweep, trial: Trial) -> list[TrainedModel]:
-    """Return the stored model of each member of its ensemble."""
-    lost, members = _lost(stored), list[TrainedModel]()
+    """Return the stored model of each member of its ensemble. A finalist's are those that were tested."""
+    lost, own, members = _lost(stored), list[TrainedModel](), list[TrainedModel]()
+    final = test if (test := trial.record.final) and test.state == "complete" else None
 
     def find(requests: Sequence[Request]) -> list[Artifact]:
         return [stored.store.find(request.key) or request.artifact(state="failed") for request in requests]
 
     def look_up(context: TrialContext) -> dict[str, float]:
-        members.extend(train_ensemble(context))
+        own.extend(train_ensemble(context))
+        members.extend(final_ensemble(context) if final else own)
         return {}
 
     if TrialJob(trial.settings, stored.sources.of(trial.settings)).context(find).evaluate(look_up).cause:
         raise lost
     # A stage that was lost and rebuilt may have other weights than were scored.
-    for model in (member.model for member in members):
-        digests = {name: artifact.digest for name, artifact in model.inputs.items()}
-        scored = Request(OutputsStage(**model.net, views=model.views), digests)
-        if scored.key not in trial.record.outcome.stages:
-            raise lost
+    for models, outcome, stage in ((own, trial.record.outcome, "outputs"), (members, final, "test")):
+        if outcome and not (stage == "test" and members == own):
+            scored = [found.inputs for key in outcome.keys_of(stage) if (found := stored.store.find(key))]
+            for member in models:
+                digests = {name: artifact.digest for name, artifact in member.model.inputs.items()}
+                if not any(digests.items() <= inputs.items() for inputs in scored):
+                    raise lost
     return members
 
 

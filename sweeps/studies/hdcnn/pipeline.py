@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from hdcnn_core.backbones import backbone_of
+from hdcnn_core.training.copies import training_copies
 from hdcnn_core.training.schedule import Augmentation, Schedule
-from sweeps.config.settings import Compression, Settings, Training
+from sweeps.config.settings import BaseTraining, Compression, Settings, Training
 from sweeps.engine.store import Artifact, TrialInputs
 from sweeps.engine.trial_context import Files, TrialContext
 from sweeps.sources.backbone import architecture_of
@@ -18,10 +19,13 @@ from sweeps.stages.finetune import FinetuneStage
 from sweeps.stages.hierarchy import HierarchyStage
 from sweeps.stages.shared.net_stage import Groups, Views
 from sweeps.stages.zca import ZCAStage
+from sweeps.studies.hdcnn.features import features
 from sweeps.studies.hdcnn.given_groups import given_groups
 
 HEAD_FAN_IN = 256
 """The default `fan_in` of a net that has a head. Without it, wide heads would get too high a rate."""
+HIDDEN_HEAD: dict[str, Any] = {"epochs": 10, "lr": 0.003, "weight_decay": 0.01}
+"""How a warm start trains a head that has hidden layers."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class ModelArtifacts:
     net: dict[str, Any]
     """The fields of a `NetStage` that runs it."""
     images: Files
-    """The data, and its ZCA if it has one."""
+    """The data, with whichever it has of other splits, a ZCA, and the weights of frozen layers."""
     views: Views
     """The crops or scales on which it is scored."""
     base: Artifact
@@ -61,40 +65,54 @@ class TrainedModel:
     bases: list[Artifact]
     fine: dict[int, Artifact] = field(default_factory=dict)
     finetune: Artifact | None = None
+    head: TrainedModel | None = None
+    """The frozen net whose head the base net started from."""
 
 
-def train_ensemble(trial: TrialContext) -> list[TrainedModel]:
-    """Train one model for each member of the trial's ensemble, with consecutive seeds."""
-    s = trial.settings
-    return [train(trial, s.model_copy(update={"seed": s.seed + n})) for n in range(s.ensemble)]
+def train(
+    trial: TrialContext, s: Settings, splits: Artifact | None = None, before: TrainedModel | None = None
+) -> TrainedModel:
+    """Train a model on the data's own splits, or on `splits`.
 
-
-def train(trial: TrialContext, s: Settings) -> TrainedModel:
+    A model that is refitted has no images left to choose by, so it keeps the groups and the temperature of
+    the one `before` it.
+    """
     data, backbone = trial.data, trial.inputs.backbone
     trial.use([data, *filter(None, [backbone])])
-    images = {"data": data}
+    weights = {"backbone": backbone} if backbone and backbone.digest else {}
+    images = {"data": data} | ({"splits": splits} if splits else {}) | (weights if s.model.frozen else {})
     if s.model.zca:
         images["zca"] = trial.run(ZCAStage(), data=data)
     net, batches, has_head = net_fields(s, trial.inputs), batch_fields(s, data), bool(s.model.head)
+    cached = features(
+        trial, net, "train", training_copies(batches["copies"], batches["flip"], batches["variation"])
+    )
 
     # Step 1.1. A learned hierarchy needs a net that has not seen the held-out images.
-    weights = {"backbone": backbone} if backbone and backbone.digest else {}
-    base: dict[str, Any] = net | batches | {"training": schedule(s.base, has_head), "init": s.model.init}
-    learned = bool(s.hierarchy and (s.hierarchy.gamma or not s.hierarchy.groups))
-    wanted = sorted({s.base.held_out, False}) if learned else [s.base.held_out]
-    bases = trial.run_all({seen: (BaseStage(**base, held_out=seen), images | weights) for seen in wanted})
-    flat = ModelArtifacts(net, images, scoring_views(s, trial.inputs), bases[s.base.held_out])
-    trained = TrainedModel(flat, flat, list(bases.values()))
+    with trial.without_early_stopping():
+        head = train(trial, _head_alone(s), splits, before and before.head) if s.base.warm_start else None
+    start = weights | ({"head": head.flat.base} if head else {})
+    base = net | _base_fields(s, batches, before)
+    learned = bool(not before and s.hierarchy and (s.hierarchy.gamma or not s.hierarchy.groups))
+    held_out = s.base.held_out or bool(before)
+    wanted = sorted({held_out, False}) if learned else [held_out]
+    bases = trial.run_all(
+        {seen: (BaseStage(**base, held_out=seen), images | cached | start) for seen in wanted}
+    )
+    flat = ModelArtifacts(net, images, scoring_views(s, trial.inputs), bases[held_out])
+    trained = TrainedModel(flat, flat, list(bases.values()), head=head)
     if not (h := s.hierarchy):
         return trained
 
-    confusion = (
-        {"confusion": trial.run(ConfusionStage(**net), **images, base=bases[False])} if learned else {}
-    )
-    given = given_groups(h, data.result["classes"])
-    K = len(given) if given else h.K
-    hierarchy = HierarchyStage(K=K, gamma=h.gamma, seed=s.seed, max_size=h.max_size, given=given)
-    groups = trial.run(hierarchy, **confusion).result["groups"]
+    if before:
+        groups = before.model.groups
+    else:
+        unseen = images | cached | {"base": bases.get(False, flat.base)}
+        confusion = {"confusion": trial.run(ConfusionStage(**net), **unseen)} if learned else {}
+        given = given_groups(h, data.result["classes"])
+        K = len(given) if given else h.K
+        hierarchy = HierarchyStage(K=K, gamma=h.gamma, seed=s.seed, max_size=h.max_size, given=given)
+        groups = trial.run(hierarchy, **confusion).result["groups"]
 
     # Step 1.2.
     if s.model.shared != backbone_of(s.model.backbone).shared:
@@ -104,7 +122,7 @@ def train(trial: TrialContext, s: Settings) -> TrainedModel:
         fine |= {"warm_classifier": False, "init": s.model.init}
     trained.fine = trial.run_all(
         {
-            k: (FineStage(classes=group, **fine), flat.inputs)
+            k: (FineStage(classes=group, **fine), flat.inputs | cached)
             for k, group in enumerate(groups)
             if len(group) > 1
         }
@@ -113,9 +131,9 @@ def train(trial: TrialContext, s: Settings) -> TrainedModel:
 
     # Step 2.
     if s.finetune:
-        loss = {"groups": groups, "consistency": s.finetune.consistency}
+        loss: dict[str, Any] = {"groups": groups, "consistency": s.finetune.consistency}
         finetune = FinetuneStage(**net, **batches, **loss, training=schedule(s.finetune, has_head))
-        tuned = trained.finetune = trial.run(finetune, **model.inputs)
+        tuned = trained.finetune = trial.run(finetune, **model.inputs, **cached)
         components = {k: tuned.part(str(k), old) for k, old in model.fine.items()}
         model = replace(model, base=tuned.part("base", model.base), fine=components)
 
@@ -123,16 +141,45 @@ def train(trial: TrialContext, s: Settings) -> TrainedModel:
         compress = CompressStage(
             **net, pq=s.pq, options=s.compression if s.pq else Compression(int8=True), seed=s.seed
         )
-        shared = {"data": data, "base": model.base}
+        shared = {"data": data, "base": model.base} | (weights if s.model.frozen else {})
         components = trial.run_all({k: (compress, shared | {"component": c}) for k, c in model.fine.items()})
         model = replace(model, fine=components)
     trained.model = model
     return trained
 
 
+def _base_fields(s: Settings, batches: dict[str, Any], before: TrainedModel | None) -> dict[str, Any]:
+    """Return the fields of a `BaseStage` that decide how it is fitted."""
+    scale = {"logit_scale": before.flat.base.result.get("logit_scale", 1)} if before else {}
+    if s.base.optimizer == "lda":  # no schedule or seed changes its result
+        return (
+            batches
+            | scale
+            | {"training": Schedule(1, None, 2, 1, 0), "shrinkage": s.base.shrinkage, "seed": 0}
+        )
+    calibrate = s.base.calibrate and s.base.held_out and not before
+    training = schedule(s.base, bool(s.model.head))
+    return batches | scale | {"training": training, "init": s.model.init, "calibrate": calibrate}
+
+
+def _head_alone(s: Settings) -> Settings:
+    """Return the settings that train only the head. A linear one is fitted in closed form."""
+    hidden = {"optimizer": "adamw", **HIDDEN_HEAD} if s.model.head else {"optimizer": "lda"}
+    base = BaseTraining(shrinkage=s.base.shrinkage, held_out=s.base.held_out and not s.hierarchy, **hidden)
+    copies = s.augment.copies if s.model.frozen else None
+    return s.model_copy(
+        update={
+            "model": s.model.model_copy(update={"frozen": "all"}),
+            "augment": s.augment.model_copy(update={"copies": min(2, copies or 1)}),
+            "base": base,
+            "hierarchy": None,
+        }
+    )
+
+
 def net_fields(s: Settings, inputs: TrialInputs) -> dict[str, Any]:
     """Return the fields of a `NetStage`."""
-    return {"model": architecture_of(s, inputs), "code": inputs.backbone_code}
+    return {"model": replace(architecture_of(s, inputs), frozen=s.model.frozen), "code": inputs.backbone_code}
 
 
 def batch_fields(s: Settings, data: Artifact) -> dict[str, Any]:
@@ -141,7 +188,8 @@ def batch_fields(s: Settings, data: Artifact) -> dict[str, Any]:
     augmentation = Augmentation(
         flip and a.alternate, a.scale, a.cutout, a.rotate, vertical, a.custom, a.color, a.mixup
     )
-    return {"flip": flip, "variation": augmentation, "seed": s.seed}
+    copies = (a.copies or 0) * bool(s.model.frozen)
+    return {"flip": flip, "variation": augmentation, "seed": s.seed, "copies": copies}
 
 
 def schedule(training: Training, has_head: bool) -> Schedule:

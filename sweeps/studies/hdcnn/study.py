@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from hdcnn_core.errors import InputError
 from sweeps.config.metrics import METRICS
-from sweeps.config.settings import MAX_WIDTH
+from sweeps.config.settings import MAX_WIDTH, Settings
 from sweeps.config.space import Interval, Steps
 from sweeps.dotted import fingerprint, within
 from sweeps.engine.outcome import Outcome
@@ -17,12 +17,17 @@ from sweeps.stages.base import BaseStage
 from sweeps.stages.compress import CompressStage
 from sweeps.stages.confusion import ConfusionStage
 from sweeps.stages.depth import DepthStage
+from sweeps.stages.features import FeaturesStage
 from sweeps.stages.final_test import FinalTestStage
 from sweeps.stages.fine import FineStage
 from sweeps.stages.finetune import FinetuneStage
 from sweeps.stages.flops import FlopsStage
+from sweeps.stages.folds import FoldsStage
 from sweeps.stages.hierarchy import HierarchyStage
 from sweeps.stages.outputs import OutputsStage
+from sweeps.stages.pool import PoolStage
+from sweeps.stages.rank import RankStage
+from sweeps.stages.refit import RefitStage
 from sweeps.stages.score import ScoreStage
 from sweeps.stages.screen import ScreenStage
 from sweeps.stages.shared.scoring import more_metrics
@@ -57,6 +62,10 @@ class HDCNNStudy(Study):
 
     stages = (
         ZCAStage,
+        FoldsStage,
+        RefitStage,
+        FeaturesStage,
+        RankStage,
         BaseStage,
         DepthStage,
         FlopsStage,
@@ -69,6 +78,7 @@ class HDCNNStudy(Study):
         OutputsStage,
         ScoreStage,
         AverageStage,
+        PoolStage,
         FinalTestStage,
         TimingStage,
     )
@@ -79,6 +89,7 @@ class HDCNNStudy(Study):
     )
     defaults: ClassVar[Mapping[str, Any]] = {}
     controls = CONTROLS
+    resamples = True
 
     def trial(self, trial: TrialContext) -> dict[str, float]:
         return evaluation.validate(trial, more_metrics(self.metrics))
@@ -93,6 +104,24 @@ class HDCNNStudy(Study):
 
     def time(self, finalists: Sequence[tuple[TrialContext, Outcome]]) -> list[Outcome]:
         return timing.time_finalists(finalists)
+
+    def check_settings(self, settings: Settings) -> None:
+        model, base = settings.model, settings.base
+        for name, given in (("model.frozen", model.frozen), ("base.warm_start", base.warm_start)):
+            if given and not model.weights:
+                raise InputError(f"{name}: needs pretrained weights; take a timm/ model, or leave it out")
+            if given and model.zca:
+                raise InputError(
+                    f"{name}: pretrained layers cannot take whitened images; leave out model.zca"
+                )
+        if base.optimizer == "lda" and (model.frozen != "all" or model.head):
+            raise InputError(
+                "base.optimizer: lda fits a linear head; it needs model.frozen: true and model.head: []"
+            )
+        if settings.score.views == "dense" and (model.frozen or model.size):
+            raise InputError(
+                "score.views: dense views cannot go with model.frozen or model.size; take 1, 2 or 10"
+            )
 
     def check_sweep(self, sweep: Sweep) -> None:
         if "double_width" in sweep.controls and any(

@@ -9,7 +9,8 @@ from sweeps.engine.trial_context import Files, TrialContext
 from sweeps.stages.shared.net_stage import DeployedModel
 from sweeps.stages.timing import TimingStage
 from sweeps.studies.hdcnn.costs import zca_costs
-from sweeps.studies.hdcnn.pipeline import ModelArtifacts, train_ensemble
+from sweeps.studies.hdcnn.pipeline import ModelArtifacts
+from sweeps.studies.hdcnn.resampling import final_ensemble
 
 TIMED = ("latency_ms", "base_latency_ms", "peak_memory_bytes")
 
@@ -44,13 +45,14 @@ def _timings(trials: Sequence[TrialContext]) -> list[Outcome]:
 
     def add(model: ModelArtifacts, settings: Settings) -> str:
         deployed = DeployedModel(**model.deployed_fields(settings))
-        name = fingerprint([deployed.model_dump(mode="json"), {n: f.digest for n, f in model.inputs.items()}])
-        models[name] = deployed, model.inputs
+        inputs = {role: file for role, file in model.inputs.items() if role != "splits"}
+        name = fingerprint([deployed.model_dump(mode="json"), {n: f.digest for n, f in inputs.items()}])
+        models[name] = deployed, inputs
         return name
 
     entries = []
     for trial in trials:
-        members = train_ensemble(trial)
+        members = final_ensemble(trial)
         base = members[0].flat
         entries.append(([add(m.model, trial.settings) for m in members], add(base, trial.settings), base))
     # A worker holds one data set at a time, and the key must not depend on the finalists' order.

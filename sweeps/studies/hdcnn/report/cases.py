@@ -79,7 +79,7 @@ def cases(model: Candidate) -> list[Case]:
         weights = [(f"group {k + 1}", weight, labels[row] in replay.groups[k]) for k, weight in largest]
         ran = [k for k, _ in largest if replay.executed[row, k]][:COMPONENTS]
         components = {k + 1: top(replay.outputs[str(k)][row], replay.groups[k]) for k in ran}
-        image_uri, truth = thumbnail(model.outputs, data, row, SIDE), names[labels[row]]
+        image_uri, truth = thumbnail(model.outputs, model.trial, row, SIDE), names[labels[row]]
         return Case(
             image_uri, truth, bool(after[row]), top(coarse[row]), weights, components, top(final[row])
         )

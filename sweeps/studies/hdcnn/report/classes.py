@@ -65,6 +65,7 @@ class Classes:
         replayed = base is None or final is None
         if base is None or final is None:
             base, final = _replayed(model)
+            labels = labels[: len(base)]  # with folds, only the first is replayed
         if model.is_flat:
             return cls(model, _confusion(names, [range(len(names))], labels, final), [], {}, [], [])
         found = outputs.stage(trial.record.outcome.keys_of("hierarchy")[0]).result
@@ -94,7 +95,11 @@ def _groups(
     per_group = MAX_THUMBNAILS // len(own) if len(names) > MAX_THUMBNAILS else len(names)
 
     def sample_image(c: int, place: int) -> str:
-        return thumbnail(model.outputs, data, samples[c], SIDE) if c in samples and place < per_group else ""
+        return (
+            thumbnail(model.outputs, model.trial, samples[c], SIDE)
+            if c in samples and place < per_group
+            else ""
+        )
 
     return [
         Group(

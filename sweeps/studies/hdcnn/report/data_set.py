@@ -7,6 +7,7 @@ from typing import Self
 
 from sweeps.config.settings import Data, Settings
 from sweeps.engine.store import Artifact
+from sweeps.studies.hdcnn.resampling import fold_count
 
 
 @dataclass(frozen=True, order=True)
@@ -23,7 +24,11 @@ class DataSet:
     def of(cls, settings: Settings, data: Artifact) -> Self:
         sizes, classes = data.result["splits"], len(data.result["classes"])
         train = sizes["fit"] + sizes["held_out"] * settings.base.held_out
-        return cls(classes, train, sizes["validation"], sizes["test"], _data_name(settings.data), data.digest)
+        validation = sizes["validation"]
+        if (folds := fold_count(settings, data)) > 1:
+            validation += sizes["fit"] + sizes["held_out"]
+            train = validation - validation // folds
+        return cls(classes, train, validation, sizes["test"], _data_name(settings.data), data.digest)
 
     @property
     def per_class(self) -> float:

@@ -11,6 +11,7 @@ from PIL import Image
 
 from sweeps.engine.shards import SHARDS, shard_digests
 from sweeps.engine.store import Artifact
+from sweeps.results.records import Trial
 from sweeps.results.stored_outputs import StoredOutputs
 
 INK = (23, 62, 140)
@@ -18,9 +19,9 @@ MAX_CELLS = 250
 """Per side of a heat map. Smaller cells would be invisible, so neighbours are then merged."""
 
 
-def thumbnail(outputs: StoredOutputs, data: Artifact, index: int, side: int) -> str:
-    """Return a thumbnail of the image with this index in the validation split."""
-    image = Image.fromarray(_pixels(outputs, data, index))
+def thumbnail(outputs: StoredOutputs, trial: Trial, index: int, side: int) -> str:
+    """Return a thumbnail of the image with this index among those that the trial was validated on."""
+    image = Image.fromarray(_pixels(outputs, outputs.data(trial), int(outputs.rows(trial, "val")[index])))
     image.thumbnail((side, side))
     return _uri(image, "webp", quality=80, lossless=max(image.size) < 32)
 
@@ -36,9 +37,8 @@ def heat_map(shares: NDArray[Any]) -> str:
     return _uri(image, "png")
 
 
-def _pixels(outputs: StoredOutputs, data: Artifact, index: int) -> NDArray[np.uint8]:
+def _pixels(outputs: StoredOutputs, data: Artifact, row: int) -> NDArray[np.uint8]:
     arrays = outputs.data_arrays(data.digest)
-    row = int(arrays["validation"][index])
     if "images" in arrays:
         return np.asarray(arrays["images"][row])
     shape, (shard, place) = arrays["shape"][1:], divmod(row, int(arrays["a_shard"][0]))
