@@ -100,6 +100,8 @@ class Coordinator:
 
     async def build(self, requests: Sequence[Request]) -> list[Artifact]:
         """Return each request's manifest, once its stage is found in the store or built."""
+        if len(requests) == 1 and (stopped := self._halving.stopped(requests[0])):
+            return [stopped]
         new, jobs = [], []
         for request in requests:
             if request.key not in self._jobs:

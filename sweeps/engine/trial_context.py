@@ -38,7 +38,9 @@ class TrialContext:
     def __init__(
         self, study: Study, settings: Settings, inputs: TrialInputs, runner: Runner, search_id: str = ""
     ) -> None:
-        """`search_id` is given if the trial's stages may be stopped early."""
+        """`search_id` is given if the trial may be stopped early. Only its first such stage is judged, or the
+        nets of one trial would compete with each other.
+        """
         self.settings, self.inputs, self.outcome = settings, inputs, Outcome()
         self.study, self._runner, self._search_id = study, runner, search_id
         self.curves: Curves = {}
@@ -75,10 +77,15 @@ class TrialContext:
             stages: Each stage with its inputs. The results come back under the same keys.
         """
         requests = [self._request(*pair) for pair in stages.values()]
-        try:
-            artifacts = self._runner(requests)
-        except Exception as error:
-            raise _RunnerFailed(error) from error
+        if judged := next(
+            (request for request in requests if request.stage.stops_early and self._search_id), None
+        ):
+            # The others wait for it, since they would be wasted if it is stopped.
+            search_id, self._search_id = self._search_id, ""
+            [first] = self._build([Request(judged.stage, judged.inputs, search_id, judged.code)])
+            if first.state != "complete":
+                self.use([first])
+        artifacts = self._build(requests)
         self.use(artifacts)
         return dict(zip(stages, artifacts, strict=True))
 
@@ -121,6 +128,12 @@ class TrialContext:
             outcome.state, outcome.cause = "failed", f"study: {type(error).__name__}: {error} ({where})"
         return outcome
 
+    def _build(self, requests: Sequence[Request]) -> list[Artifact]:
+        try:
+            return self._runner(requests)
+        except Exception as error:
+            raise _RunnerFailed(error) from error
+
     def _request(self, stage: Stage, inputs: Files) -> Request:
         if type(stage) not in self.study.stages:
             raise TypeError(f"add {type(stage).__name__} to the study's stages")
@@ -129,7 +142,7 @@ class TrialContext:
                 raise ValueError(f"the input {name!r} has no tensors; pass its result in the stage's fields")
         code = {path: self.inputs.code.get(path) or source_digest(path) for path in stage.user_code()}
         digests = {name: artifact.digest for name, artifact in inputs.items()}
-        return Request(stage, digests, self._search_id if stage.stops_early else "", code)
+        return Request(stage, digests, code=code)
 
 
 def named_curves(artifact: Artifact) -> Curves:

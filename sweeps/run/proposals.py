@@ -12,6 +12,7 @@ from sweeps.results.records import Record, Trial
 from sweeps.results.stored import StoredSweep
 from sweeps.results.variants import ExtraTrial
 from sweeps.run.trial_job import TrialJob
+from sweeps.search.halving import rivals
 from sweeps.version import source_version
 
 
@@ -32,9 +33,8 @@ class Proposal:
     def of_suggestion(cls, stored: StoredSweep, suggestion: Suggestion) -> Self:
         sweep, (point, screening) = stored.sweep, suggestion
         settings, search = sweep.settings(point), sweep.search_of(point)
-        job = TrialJob(
-            settings, stored.sources.of(settings), screening, search * bool(sweep.search.early_stopping)
-        )
+        search_id = rivals(search, settings) if sweep.search.early_stopping else ""
+        job = TrialJob(settings, stored.sources.of(settings), screening, search_id)
         earlier = stored.records.trials.get(canonical(point))
         return cls(job, point, search, stored.records.number_for(earlier), earlier)
 

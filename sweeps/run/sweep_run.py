@@ -68,7 +68,7 @@ class SweepRun:
         stored.save()
         remove_damaged_weights(stored)
         self.finalizer = Finalizer(stored, self._save, broken_trials(stored, stored.trials))
-        self.halving = SuccessiveHalving.resumed(sweep.search, self.records.trials.values())
+        self.halving = SuccessiveHalving.resumed(sweep.search, self.records.trials.values(), self.store)
 
         self._searches = Searches(sweep, self.sources.data, self.records.trials)
         self.wanted = self._searches.remaining

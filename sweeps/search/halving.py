@@ -8,13 +8,22 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Self
 
 from sweeps.config.search_settings import EarlyStopping, SearchSettings
-from sweeps.engine.store import Artifact, Request
+from sweeps.engine.store import Artifact, Request, Store, stage_of
 
 if TYPE_CHECKING:
+    from sweeps.config.settings import Settings
     from sweeps.results.records import Trial
 
 LAST_RUNG = 0.5
 """As a fraction of the epochs. Stopping later would save little."""
+
+
+def rivals(search: str, settings: Settings) -> str:
+    """Return the ID of the trials that a trial of this search competes with.
+
+    Flat nets compete only with each other, since an HD-CNN is better than the base net that it is judged by.
+    """
+    return search if settings.hierarchy else f"{search} flat"
 
 
 class SuccessiveHalving:
@@ -24,14 +33,20 @@ class SuccessiveHalving:
         self._settings = settings
         self._errors: dict[tuple[str, int], dict[str, float]] = defaultdict(dict)
         """For a search and a rung, the error there of each stage that has reached it."""
+        self._stopped: dict[tuple[str, str], Artifact] = {}
 
     @classmethod
-    def resumed(cls, search: SearchSettings, earlier: Iterable[Trial]) -> Self:
+    def resumed(cls, search: SearchSettings, earlier: Iterable[Trial], store: Store) -> Self:
         """Return the scheduler with the curves of the earlier trials entered."""
         halving = cls(search.early_stopping or EarlyStopping())
         for trial in earlier if search.early_stopping else ():
             if curve := (outcome := trial.record.outcome).error_curve:
-                halving.enter(trial.search, *curve, outcome.planned_epochs or len(curve[1]))
+                key, errors = curve
+                # An outcome has the curve of its last such stage, but the first one is judged.
+                if len(outcome.keys_of(stage_of(key))) > 1 and outcome.state == "complete":
+                    errors = first.curves.get("val_error", []) if (first := store.find(key)) else []
+                epochs = outcome.planned_epochs or len(errors)
+                halving.enter(rivals(trial.search, trial.settings), key, errors, epochs)
         return halving
 
     def enter(self, search_id: str, key: str, errors: Sequence[float], epochs: int) -> None:
@@ -45,6 +60,12 @@ class SuccessiveHalving:
         if request.search_id and artifact.state == "complete":
             errors = artifact.curves.get("val_error", [])  # a closed-form fit has no epochs
             self.enter(request.search_id, request.key, errors, len(errors))
+        elif artifact.state == "pruned":
+            self._stopped[request.search_id, request.key] = artifact
+
+    def stopped(self, request: Request) -> Artifact | None:
+        """Return the stage if this search has stopped it, so that the trials that share it end alike."""
+        return self._stopped.get((request.search_id, request.key))
 
     def passes(self, search_id: str, key: str, errors: Sequence[float], epochs: int) -> bool:
         self.enter(search_id, key, errors, epochs)
