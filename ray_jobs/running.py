@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from ray_jobs.cluster.address import has_cluster
 from ray_jobs.log import logged
 from sweeps.config.sweep_file import SweepSource, load_sweep
 from sweeps.engine.home import Home
+from sweeps.plan.trial_costs import TrialCosts
 from sweeps.report import sweep_report
 from sweeps.results.definitions import project_folders
 from sweeps.results.table import Results
@@ -53,7 +54,15 @@ def run(
         if has_cluster():  # its checks come before the data, which may take long
             driver()
         display.say(f"{checked.name}: reading the data")
-        sweep_run = SweepRun(checked, subsets, opened, folders, tracking=MLflowTracking, report=sweep_report)
+        sweep_run = SweepRun(
+            checked,
+            subsets,
+            opened,
+            folders,
+            tracking=MLflowTracking,
+            report=sweep_report,
+            clock=partial(TrialCosts, subsets=subsets, started=started),
+        )
         try:
             display.announce(sweep_run)
             display.announce_repairs(sweep_run)

@@ -1,6 +1,7 @@
 """Takes a subset of a source, decodes it once and splits it."""
 
 import contextlib
+import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,8 @@ from hdcnn_core.data.shards import Arrays, ShardWriter, store_images
 from hdcnn_core.data.source import OWN_SPLITS, Group, Indices, Source
 from hdcnn_core.data.splits import check_counts, make_splits, missing_splits
 from hdcnn_core.errors import InputError, suggestion
+
+SKETCH_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Prepared(NamedTuple):
     transform: ImageTransform
     mirrored_pairs: dict[str, tuple[int, int]]
     """For each flip that turns a class into another, two such classes."""
+    sketch: list[int]
+    """The smallest hashes of the images. Two sketches tell how much two data sets overlap."""
 
 
 def choose_classes(available: list[str], wanted: int | Sequence[str] | None) -> list[int]:
@@ -92,7 +97,12 @@ def prepare_subset(source: Source, classes: Sequence[int], writer: ShardWriter, 
     )
     trained = sorted(checked.intersection([*splits["fit"].tolist(), *splits["held_out"].tolist()]))
     pairs = mirroring.mirrored_pairs([thumbnails[row] for row in trained], labels[trained]) if trained else {}
-    return Prepared({**images, "labels": labels, **splits}, transform, pairs)
+    return Prepared(
+        {**images, "labels": labels, **splits},
+        transform,
+        pairs,
+        [int.from_bytes(digest[:6]) for digest in heapq.nsmallest(SKETCH_SIZE, set(hashes))],
+    )
 
 
 def choose_rows(source: Source, classes: Sequence[int], options: Options) -> dict[str, Indices]:

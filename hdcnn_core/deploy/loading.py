@@ -3,6 +3,7 @@
 import safetensors.torch
 from torch import Tensor, nn
 
+from hdcnn_core.backbones.uninitialized import skipping_initialization
 from hdcnn_core.compression.components import decompress, load_component
 from hdcnn_core.deploy.description import Member
 from hdcnn_core.deploy.own_code import importing_from
@@ -23,7 +24,7 @@ def load_member(package: Package, member: Member, compute: Compute) -> HDCNN:
     described = package.description
     options = {"weights": _tensors(package, member.backbone, compute)} if member.backbone else {}
     try:
-        with importing_from(package):
+        with importing_from(package), skipping_initialization():
             base = BaseNet(
                 described.architecture, len(described.classes), described.preprocessing.crop, **options
             )

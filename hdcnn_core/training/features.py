@@ -93,9 +93,9 @@ class Features(Images):
             for batch in batches[position.batches :, share.start : share.stop]:
                 turn = (first_copy[batch] + epoch) % len(self.copies)
                 parts = [(copy, batch[turn == n]) for n, copy in enumerate(self.copies)]
-                features = [self.read(copy, self.rows[some]) for copy, some in parts if len(some)]
+                features = torch.cat([self.read(copy, self.rows[some]) for copy, some in parts if len(some)])
                 position.batches += 1
-                yield torch.cat(features), self.labels[torch.cat([some for _, some in parts])]
+                yield features[turn.argsort(stable=True).argsort()], self.labels[batch]
             position.batches = 0
 
     def views(self, viewing: ViewSpec) -> Iterator[Views]:

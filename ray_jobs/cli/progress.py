@@ -57,11 +57,10 @@ class ProgressDisplay:
         for source, files in run.sources.left_out.items():
             if files:
                 self.say(f"{source}: {len(files):,} file(s) are not part of the data: {short_list(files, 3)}")
-        outcomes = [trial.record.outcome for trial in run.records.trials.values()]
-        screens = run.sweep.sampler == "screen"
-        done = sum(o.is_settled(run.sweep.search) or (screens and o.screened_out) for o in outcomes)
-        more = " at first" if run.wanted and run.sweep.sampler_class.in_rounds else ""
-        self.say(f"{run.wanted} trials to run{more} ({run.sweep.sampler}), {done} already done")
+        for backbone in run.sources.backbones.values() if run.budget else ():
+            if backbone and backbone.cause:
+                self.say(f"{backbone.cause}; the search goes on without it")
+        self.say(_time_to_search(run) if run.budget else _trials_to_run(run))
         if named := [*run.sweep.variants, *run.sweep.controls]:
             self.say(f"then these variants and controls of the best trial: {', '.join(named)}")
         if run.sweep.recipes != RECIPES:
@@ -115,3 +114,25 @@ class ProgressDisplay:
         elif elapsed >= self._next_line:
             self._next_line = elapsed + min(max(LINE_SECONDS[0], elapsed / 4), LINE_SECONDS[1])
             self.say(" | ".join(f"{name} {note}" for name, _, _, note in rows))
+
+
+def _trials_to_run(run: SweepRun) -> str:
+    outcomes = [trial.record.outcome for trial in run.records.trials.values()]
+    screens = run.sweep.sampler == "screen"
+    done = sum(o.is_settled(run.sweep.search) or (screens and o.screened_out) for o in outcomes)
+    more = " at first" if run.wanted and run.sweep.sampler_class.in_rounds else ""
+    return f"{run.wanted} trials to run{more} ({run.sweep.sampler}), {done} already done"
+
+
+def _time_to_search(run: SweepRun) -> str:
+    budget, total = run.budget, run.sweep.search.budget
+    if budget and budget.start:
+        return "most of the images are as before, so the search starts from its earlier best trial"
+    if not (run.wanted and budget and total):
+        return (
+            "going through the steps"
+            if run.wanted
+            else "the search is done; raise search.budget to go further"
+        )
+    spent = f", of which earlier runs took {duration(budget.earlier)}" * bool(budget.earlier)
+    return f"going through the steps that fit in {duration(total)}{spent}"

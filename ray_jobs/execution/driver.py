@@ -66,10 +66,14 @@ class Driver:
         specs = resolve_specs(run.sweep, capacity, self.elastic)
         self.display.announce_resources(specs, capacity)
         groups = max(1, ELASTIC_GROUPS * self.elastic, *map(capacity.count, specs))
+        device = "cuda" if specs.default.gpus else "cpu"
+        if run.budget:  # groups that share a GPU are together no faster than one
+            count = min(capacity.count(specs.default), capacity.total("GPU" if specs.default.gpus else "CPU"))
+            run.budget.clock.use_workers(max(1, int(count)), device, specs.default.cpus)
         with ExitStack() as stack:
             stack.enter_context(self.display.live())
             pool = stack.enter_context(worker_pool(run.store, specs, self.node_check, run.halving))
-            time_left = TimeLeft(run, "cuda" if specs.default.gpus else "cpu")
+            time_left = TimeLeft(run, device)
             stack.enter_context(time_left.updating())
             gpu_faults = stack.enter_context(self._monitoring(run, pool, time_left))
             stack.push(lambda kind, error, trace: run.announce_end(error))  # `ray job stop` leaves 3 seconds

@@ -81,10 +81,15 @@ def schema() -> dict[str, Any]:
         "space": {"patternProperties": {r"^params(\.|$)": {}}}
         | dotted({name: _swept(fields[name]) for name in swept}),
         "variants": {"type": ["object", "null"], "additionalProperties": changes},
+        "steps": _named(_named({"type": ["array", "null"], "items": changes})),
     }
     heading = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "An hdsweep sweep file"}
     del file["required"]  # the name is the file's unless it is given
     return file | heading | {"definitions": definitions}
+
+
+def _named(entry: dict[str, Any]) -> dict[str, Any]:
+    return {"type": ["object", "null"], "additionalProperties": entry}
 
 
 def _options(field: dict[str, Any]) -> list[dict[str, Any]]:

@@ -20,6 +20,7 @@ from sweeps.results.recommendation import Recommendation
 from sweeps.results.stored import StoredSweep, sweep_names
 from sweeps.run.finalists import Finalizer
 from sweeps.run.progress import PROGRESS, Progress
+from sweeps.search.budget import Spent
 from sweeps.search.searches import Searches
 
 
@@ -105,7 +106,10 @@ def status_in(
     broken = broken_trials(stored, list(filter(None, [stored.leaderboard.recommended])))
     finalizer = Finalizer(stored, lambda trial: None, broken)
     failed = sum(trial.record.outcome.state == "failed" for trial in stored.records.trials.values())
-    left = max(0, Searches(sweep, stored.sources.data, stored.records.trials).remaining - failed)
+    if sweep.has_steps:
+        left = int(not Spent.load(sweep_folder).has_finished(sweep))
+    else:
+        left = max(0, Searches(sweep, stored.sources.data, stored.records.trials).remaining - failed)
     rows = table.rows(sweep, stored.leaderboard, {})
     return Status(
         name=name,

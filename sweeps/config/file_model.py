@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, create_model, model_validator
 from sweeps.config.registry import SAMPLERS
 from sweeps.config.search_settings import SearchSettings
 from sweeps.config.settings import Count, Number, Settings, as_list
+from sweeps.config.steps import Written
 from sweeps.config.validation import field_names
 from sweeps.engine.frozen import FrozenModel
 from sweeps.engine.metric import metric_table
@@ -49,6 +50,7 @@ class ReportSettings(FrozenModel):
 class SweepFile(Settings):
     name: str
     space: dict[str, Any] = Field(default_factory=dict)
+    steps: Written | None = None
     search: SearchSettings = SearchSettings()
     variants: dict[str, dict[str, Any]] | None = None
     controls: tuple[str, ...] | None = None

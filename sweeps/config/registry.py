@@ -26,6 +26,8 @@ SAMPLERS = {
     "tpe": "sweeps.search.optuna_samplers:TPESampler",
     "nsga2": "sweeps.search.optuna_samplers:NSGA2Sampler",
 }
+STEPS = {"steps": "sweeps.search.steps:StepsSampler"}
+"""The sampler of a sweep that has `steps`. It is not chosen by name."""
 
 _imported_digests: dict[str, str] = {}
 """For each of the user's studies, the digest of its source when this process imported it."""

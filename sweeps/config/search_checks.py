@@ -4,6 +4,7 @@ from hdcnn_core.errors import InputError
 from sweeps.config.file_model import SweepFile, trial_fields
 from sweeps.config.search_settings import MAX_TRIALS, SearchSettings
 from sweeps.config.space import HEAD, Choices, Heads, Interval, Space
+from sweeps.config.steps import StepSpace
 from sweeps.config.validation import unknown_field
 from sweeps.dotted import within
 from sweeps.engine.study import Study
@@ -14,8 +15,14 @@ MAX_SEARCHES = 200
 def resolve_search(study: Study, file: SweepFile, written: Space) -> tuple[Space, SearchSettings]:
     """Return the space to search, and the search with its sampler chosen and `per` as dimension names."""
     space, search = study.prepare_search(file, written)
+    has_steps = isinstance(written, StepSpace)
+    if has_steps and space is not written:
+        raise InputError("steps: this study searches a space of its own; use space, or another study")
+    for name in ("sampler", "trials", "per") if has_steps else ():
+        if getattr(file.search, name):
+            raise InputError(f"search.{name}: steps decide which trials run; leave it out")
     listed = all(isinstance(dimension, Choices) for dimension in space.dimensions.values())
-    sampler = search.sampler or ("grid" if listed else "tpe")
+    sampler = "steps" if has_steps else search.sampler or ("grid" if listed else "tpe")
     search = search.model_copy(update={"sampler": sampler, "per": _per(study, search, space)})
     for name in ("folds", "refit"):
         if getattr(search, name) is not None and not study.resamples:
@@ -24,7 +31,8 @@ def resolve_search(study: Study, file: SweepFile, written: Space) -> tuple[Space
         raise InputError("search.early_stopping: none of this study's stages can stop early; leave it out")
     if search.early_stopping:
         check_by_error_alone(search, "search.early_stopping: it")
-    _check_size(search, space, sampler in study.samplers and study.samplers[sampler].in_rounds)
+    if not has_steps:
+        _check_size(search, space, sampler in study.samplers and study.samplers[sampler].in_rounds)
     return space, search
 
 

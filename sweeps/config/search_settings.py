@@ -32,6 +32,8 @@ class EarlyStopping(FrozenModel):
 class ScreeningSettings(FrozenModel):
     share: Annotated[Positive, Field(le=1)] = 0.25
     keep: Count = 1
+    images: Annotated[Count, Field(ge=12)] = 600
+    """The size of the sample on which `steps` rank frozen backbones."""
 
 
 class SearchSettings(FrozenModel):
@@ -44,7 +46,10 @@ class SearchSettings(FrozenModel):
     budget: Annotated[
         Positive | None, BeforeValidator(_seconds, json_schema_input_type=float | str | None)
     ] = None
-    """The seconds after which a run starts no more trials. It can be written as 90s, 30m, 1h30m or 2d."""
+    """The seconds after which a run starts no more trials, or with `steps` the time for everything.
+
+    It can be written as 90s, 30m, 1h30m or 2d.
+    """
     objectives: tuple[str, ...] = ("val_error",)
     constraints: dict[str, Number] = Field(default_factory=dict)
     """The worst value that each of these metrics may have."""

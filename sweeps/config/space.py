@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
+from sweeps.dotted import lookup, within
+
 Point = dict[str, Any]
 """A value for each swept field, by dotted name."""
 HEAD = "model.head"
@@ -158,6 +160,27 @@ class Space:
 
     def only(self, names: Container[str]) -> Space:
         return Space({name: dimension for name, dimension in self.dimensions.items() if name in names})
+
+    def completed(self, point: Point) -> Point:
+        """Return the point with the first value of each field that it leaves out."""
+        return {name: ends(d)[0] for name, d in self.dimensions.items() if name not in point} | point
+
+    def combinations(self, names: Container[str]) -> Iterator[Point]:
+        """Yield points that cover each combination of these fields' values."""
+        return self.only(names).points()
+
+    def extremes(self, section: str) -> Iterator[Point]:
+        """Yield points that cover each listed value and each bound in a section."""
+        yield {}
+        for name, dimension in self.dimensions.items():
+            yield from ({name: value} for value in ends(dimension) if within(name, section))
+
+    def matching(self, settings: dict[str, Any]) -> Iterator[Point]:
+        """Yield the points that may have led to these settings."""
+        for values in itertools.product(
+            *(d.matches(lookup(settings, name)) for name, d in self.dimensions.items())
+        ):
+            yield dict(zip(self.dimensions, values, strict=True))
 
     def grid(self) -> dict[str, range]:
         """Return the codes of each dimension that a grid can visit."""

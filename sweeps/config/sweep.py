@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pkgutil import resolve_name
@@ -15,11 +16,12 @@ from sweeps.config.dimensions import dimension, first_value, swept_fields
 from sweeps.config.file_model import ReportSettings, Resources, Workers, file_model, trial_fields
 from sweeps.config.lengths import with_point
 from sweeps.config.recipes import RECIPES, Recipes, Tree, overlay, with_defaults
-from sweeps.config.registry import SAMPLERS, load_study
+from sweeps.config.registry import SAMPLERS, STEPS, load_study
 from sweeps.config.search_checks import resolve_search
 from sweeps.config.search_settings import SearchSettings
 from sweeps.config.settings import Data, Settings
-from sweeps.config.space import Choices, Point, Space, ends
+from sweeps.config.space import Choices, Point, Space
+from sweeps.config.steps import StepSpace
 from sweeps.config.validation import unknown_field, validate
 from sweeps.dotted import assign_all, canonical, lookup, within
 from sweeps.engine.sampler import Sampler
@@ -71,6 +73,18 @@ class Sweep:
             return lookup(settings.model_dump(mode="json"), name)
 
         space = Space({name: dimension(name, entry, partial(checked, name)) for name, entry in swept.items()})
+        if file.steps:
+            if swept:
+                raise InputError(
+                    "space: steps say what to try, so a sweep cannot have both; keep one of the two"
+                )
+            space = StepSpace.parse(
+                file.steps,
+                fields,
+                lambda point, where: _resolved(study, with_point(fixed, point), RECIPES, where).model_dump(
+                    mode="json"
+                ),
+            )
         space, search = resolve_search(study, file, space)
         controls = tuple(dict.fromkeys(file.controls or ()))
         resources = {stage: workers for stage, workers in file.resources or Resources() if workers}
@@ -83,7 +97,9 @@ class Sweep:
             raise InputError(f"space.{name}: a metric has this name too; sweep its fields one by one")
         study.check_sweep(sweep)
         sweep._check_variants()
-        is_frozen = all(s.model.frozen for s in replace(sweep, variants={}).extremes("model"))
+        is_frozen = sweep.has_steps or all(
+            s.model.frozen for s in replace(sweep, variants={}).extremes("model")
+        )
         return replace(sweep, folds=search.folds or ("auto" if is_frozen and study.resamples else 1))
 
     @property
@@ -91,8 +107,12 @@ class Sweep:
         return str(self.search.sampler)
 
     @property
+    def has_steps(self) -> bool:
+        return isinstance(self.space, StepSpace)
+
+    @property
     def sampler_class(self) -> type[Sampler]:
-        return self.study.samplers.get(self.sampler) or resolve_name(SAMPLERS[self.sampler])
+        return self.study.samplers.get(self.sampler) or resolve_name((SAMPLERS | STEPS)[self.sampler])
 
     @property
     def stage_names(self) -> list[str]:
@@ -121,8 +141,7 @@ class Sweep:
 
     def settings(self, point: Point, variant: str | None = None) -> Settings:
         """Return a point's settings. A swept field that it leaves out takes its first value."""
-        rest = {name: ends(d)[0] for name, d in self.space.dimensions.items() if name not in point}
-        tree = with_point(self.fixed, rest | point)
+        tree = with_point(self.fixed, self.space.completed(point))
         resampling = {"folds": self.folds, "refit": self.search.refit}
         settings = _resolved(self.study, tree, self.recipes).model_copy(update=resampling)
         if variant is None:
@@ -136,10 +155,14 @@ class Sweep:
 
     def points_of(self, settings: Settings) -> Iterator[Point]:
         """Yield the points that give exactly these settings. Two may, where one spells out a default."""
-        tree, dimensions = settings.model_dump(mode="json"), self.space.dimensions
-        for values in itertools.product(*(d.matches(lookup(tree, name)) for name, d in dimensions.items())):
-            if self.settings(point := dict(zip(dimensions, values, strict=True))) == settings:
-                yield point
+        candidates = self.space.matching(settings.model_dump(mode="json"))
+        return (point for point in candidates if self.is_valid(point) and self.settings(point) == settings)
+
+    def is_valid(self, point: Point) -> bool:
+        """False if the point's values rule each other out."""
+        with suppress(InputError):
+            return bool(self.settings(point))
+        return False
 
     def data_sets(self) -> list[Data]:
         """Return each distinct `data` section. The recipe gives some of its defaults."""
@@ -148,13 +171,14 @@ class Sweep:
 
     def extremes(self, section: str) -> Iterator[Settings]:
         """Yield settings that cover each listed value and each bound in a section, in every variant."""
-        swept = self._within(section).dimensions
-        points = [{}, *({name: value} for name, d in swept.items() for value in ends(d))]
+        points = self.space.extremes(section)
         return itertools.starmap(self.settings, itertools.product(points, [None, *self.variants]))
 
     def backbones(self) -> list[tuple[str, bool | str]]:
         """Return each pair of a backbone and its pretrained weights that a row can have."""
-        points = self.space.only(("model", "model.backbone", "model.pretrained")).points()
+        points = filter(
+            self.is_valid, self.space.combinations(("model", "model.backbone", "model.pretrained"))
+        )
         found = itertools.starmap(self.settings, itertools.product(points, [None, *self.variants]))
         return list(dict.fromkeys((s.model.backbone, s.model.weights) for s in found))
 

@@ -19,6 +19,7 @@ from sweeps.config.lengths import check_lengths, lengths_in
 from sweeps.config.recipes import without_length
 from sweeps.config.settings import LENGTHS
 from sweeps.config.space import HEAD
+from sweeps.config.steps import stepped_fields
 from sweeps.config.sweep import Sweep
 from sweeps.config.yaml_limits import MAX_DEPTH, check_limits
 from sweeps.dotted import assign, within
@@ -109,7 +110,9 @@ def _override(raw: dict[str, Any], override: str) -> dict[str, Any]:
     # A name or a path is text, whatever YAML would make of it.
     value = written if name in ("name", "data.source") else _parse(written, name)
     space = raw.get("space", {})
-    if name in ("space", "variants") or not isinstance(space, dict):
+    if name in stepped_fields(raw.get("steps")):
+        raise InputError(f"{name}: the sweep's steps set it, so this would change nothing; edit them instead")
+    if name in ("space", "variants", "steps") or not isinstance(space, dict):
         return raw | {name: value}
     target, field = name.removeprefix("space."), name.partition(".")[2]
     section = target.partition(".")[0]

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from pydantic import Field
+
 from sweeps.engine.frozen import FrozenModel
 
 if TYPE_CHECKING:
@@ -13,11 +15,14 @@ if TYPE_CHECKING:
 
 
 class Screening(FrozenModel):
-    """A request to score several heads cheaply and together, through `Study.screen`."""
+    """A request to score a trial cheaply, through `Study.screen`."""
 
-    heads: tuple[tuple[int, ...], ...]
-    share: float
+    heads: tuple[tuple[int, ...], ...] = ()
+    """The heads to train together."""
+    share: float = 0
     """The fraction of the full training length that they get."""
+    images: int = Field(default=0, exclude_if=lambda images: not images)
+    """Or else the size of the sample to score the trial on."""
 
 
 class Suggestion(NamedTuple):

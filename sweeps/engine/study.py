@@ -66,6 +66,10 @@ class Study:
         """Return a cheap estimate of a trial's metrics, if one of the study's samplers asks for that."""
         raise NotImplementedError(f"{type(self).__name__} has no screen method")
 
+    def ranks_on_sample(self, settings: Settings) -> bool:
+        """True if `screen` can give its `screened_val_error` and `screened_log_loss` on a sample."""
+        return False
+
     def needs_timing(self, tests: Sequence[Outcome]) -> bool:
         """True if the finalists with these test outcomes are still to be timed."""
         return False

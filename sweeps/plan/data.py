@@ -1,13 +1,13 @@
 """A data stage as it is stored, or else as the source's labels and a few of its images say it will be."""
 
 import itertools
-import math
 import time
 
 import numpy as np
 
 from hdcnn_core.data.choose_transform import choose_transform
 from hdcnn_core.data.images.parallel import map_images
+from hdcnn_core.data.images.transform import ImageTransform
 from hdcnn_core.data.prepare import choose_rows, positions
 from hdcnn_core.data.source import Indices
 from hdcnn_core.data.splits import make_splits
@@ -32,19 +32,21 @@ def summarize_data(subset: Subset, store: Store) -> tuple[DataSummary, bool]:
     if stored and "size" in stored.result:
         width, height = map(int, stored.result["size"].split("×"))
         return DataSummary(stored, (height, width), trained), True
-    shape, pace = _sampled(subset, rows["train"])
+    fitting, pace = _sampled(subset, rows["train"])
     expected = request.artifact(
         digest=fingerprint(request.key),
-        size=len(labels) * (3 * math.prod(shape) + 16),  # each image has a label, and a row in a split
+        size=len(labels) * (fitting.bytes + 16),  # each image has a label, and a row in a split
         seconds=len(labels) * pace,
         images=len(labels),
         result={
             "classes": subset.names,
             "splits": {split: len(some) for split, some in splits.items()},
             "mirror": source.mirror,
+            "size": "{}×{}".format(*fitting.size),
+            "whole": fitting.whole,
         },
     )
-    return DataSummary(stored or expected, shape, trained), bool(stored)
+    return DataSummary(stored or expected, fitting.size[::-1], trained), bool(stored)
 
 
 def _stored_with_other_options(subset: Subset, store: Store) -> Artifact | None:
@@ -72,8 +74,8 @@ def _splits(subset: Subset, rows: dict[str, Indices]) -> tuple[Indices, dict[str
     return labels, make_splits(hashes, labels, subset.names, positions(rows))
 
 
-def _sampled(subset: Subset, rows: Indices) -> tuple[tuple[int, int], float]:
-    """Return the shape of the prepared images, and the seconds that each takes."""
+def _sampled(subset: Subset, rows: Indices) -> tuple[ImageTransform, float]:
+    """Return how the images will be prepared, and the seconds that each takes."""
     data, (count, most) = subset.data, SAMPLE_IMAGES
     scaled, unscaled = choose_transform(subset.source, rows, data.size, data.resize, data.version)
     fitting = unscaled or scaled
@@ -82,5 +84,5 @@ def _sampled(subset: Subset, rows: Indices) -> tuple[tuple[int, int], float]:
         done = sum(1 for _ in map_images(pictures, fitting.pixels, result_bytes=fitting.bytes))
         seconds = time.perf_counter() - started
         if seconds > SAMPLE_SECONDS or count >= min(most, len(rows)):
-            return fitting.size[::-1], seconds / done
+            return fitting, seconds / done
         count *= 4

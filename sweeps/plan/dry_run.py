@@ -16,11 +16,13 @@ from sweeps.engine.store import Artifact, Request, Store
 from sweeps.plan.data import summarize_data
 from sweeps.plan.dry_home import dry_home
 from sweeps.plan.dry_runner import DryRunner, Missing
+from sweeps.plan.trial_costs import SimulatedClock
 from sweeps.results.integrity import broken_trials
 from sweeps.results.records import Trial
 from sweeps.results.stored import StoredSweep
 from sweeps.run.finalists import Finalizer
 from sweeps.run.proposals import Proposal
+from sweeps.search.budget import Budget, Spent
 from sweeps.search.searches import Searches
 from sweeps.sources.backbone_code import BackboneStage
 from sweeps.sources.data import Subset
@@ -49,7 +51,16 @@ class DryRun:
 class Simulator:
     """Looks at the data and backbones once, and then makes any number of dry runs."""
 
-    def __init__(self, sweep: Sweep, subsets: Sequence[Subset], home: Home, device: str) -> None:
+    def __init__(
+        self,
+        sweep: Sweep,
+        subsets: Sequence[Subset],
+        home: Home,
+        device: str,
+        workers: int = 1,
+        threads: int = 0,
+    ) -> None:
+        self._subsets, self._device, self._workers, self._threads = subsets, device, workers, threads
         self._home = dry_home(home)
         store = self._home.store(sweep.name)
         self._sweep = replace(sweep, recipes=pinned_recipes(self._home.sweep_folder(sweep.name)))
@@ -92,7 +103,13 @@ class Simulator:
         for begun in running:
             simulate(begun)
         search = sweep.search.model_copy(update={"sampler": sweep.sampler_class.stand_in or sweep.sampler})
-        searches = Searches(replace(sweep, search=search), self._sources.data, records.trials)
+        budget = None
+        if sweep.has_steps:
+            [data], clock = self._sources.data.values(), SimulatedClock(stored, self._subsets, 0)
+            clock.runner, spent = runner, Spent.load(self._home.sweep_folder(sweep.name))
+            clock.use_workers(self._workers, self._device, self._threads)
+            budget = Budget.of(sweep, spent, data, clock)
+        searches = Searches(replace(sweep, search=search), self._sources.data, records.trials, budget)
         while runner.trials != limit and (suggestion := searches.ask()):
             searches.tell(suggestion.point, simulate(suggestion))
 

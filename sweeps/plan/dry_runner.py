@@ -1,5 +1,6 @@
 """A runner that finds the stages that are stored, and takes each other stage's own estimate."""
 
+import copy
 import statistics
 import time
 from collections import defaultdict
@@ -7,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Literal
+from typing import Literal, Self
 
 from hdcnn_core.errors import InfeasibleError, InputError
 from sweeps.dotted import fingerprint
@@ -67,6 +68,12 @@ class DryRunner:
         self._makers = {digest: key for digest, key in self._makers.items() if key in self.missing}
         self._typical_seconds.cache_clear()
         self.trials = 0
+
+    def fork(self) -> Self:
+        """Return a runner that notes its missing stages apart from this one's. Both note what is stored."""
+        other = copy.copy(self)
+        other.missing, other._makers = dict(self.missing), dict(self._makers)
+        return other
 
     def note(self, artifact: Artifact, missing: Missing | None = None) -> Artifact:
         """Remember a stored or missing stage. A part that is named like an input is described as that is."""

@@ -49,7 +49,9 @@ class Plan:
 
 
 def make_plan(sweep: Sweep, home: Home, workers: Workers) -> Plan:
-    simulator = Simulator(sweep, open_subsets(sweep, home), home, workers.device)
+    simulator = Simulator(
+        sweep, open_subsets(sweep, home), home, workers.device, workers.count, workers.threads
+    )
     run = simulator.run()
     paces = measure([item for stage in run.missing.values() for item in stage.work], workers)
 
@@ -58,7 +60,11 @@ def make_plan(sweep: Sweep, home: Home, workers: Workers) -> Plan:
         return seconds, timeline.ends(run.missing, seconds, workers.count)
 
     seconds, ends = schedule(run)
-    if (budget := sweep.search.budget) and (limit := timeline.trials_within(budget, run.missing, ends)):
+    if (
+        (budget := sweep.search.budget)
+        and not sweep.has_steps
+        and (limit := timeline.trials_within(budget, run.missing, ends))
+    ):
         seconds, ends = schedule(run := simulator.run(limit))
     is_known = (paces.timed or not paces.failures) and all(stage.estimate for stage in run.missing.values())
     stages, wall = _stages(run, seconds), max(ends.values(), default=0)
@@ -108,5 +114,9 @@ def _trials(run: DryRun) -> list[PlannedTrial]:
         outcome, new = trial.record.outcome, trial.record.trial in run.to_run
         state = "done" if not new else "to screen" if outcome.screened_out else "to run"
         state = "infeasible" if outcome.state == "infeasible" else state
-        planned.append(PlannedTrial(trial.point, trial.record.variant, state))
+        planned.append(
+            PlannedTrial(
+                {name: trial.value(name) for name in run.sweep.space.dimensions}, trial.record.variant, state
+            )
+        )
     return planned

@@ -56,6 +56,8 @@ class TimeLeft:
 
     def _update(self) -> None:
         run = self._run
+        if run.budget:  # that says when it ends
+            return
         while sum(s.seconds for s in run.built) + sum(s.seconds for s in self._running) < FIRST_AFTER:
             if self._stop.wait(PAUSE):
                 return

@@ -42,7 +42,7 @@ def effect_chart(
 
     drawn, note = best_at_each_point(field.trials), "Lines join the best trial at each value."
     like_best = best_at_each_point(
-        [t for t in field.trials if all(t.point[name] == best.point[name] for name in others)]
+        [t for t in field.trials if all(t.value(name) == best.value(name) for name in others)]
     )
     if like_best.keys() == drawn.keys():
         drawn, note = (

@@ -51,7 +51,7 @@ class Field:
         return "none"
 
     def label(self, trial: Trial) -> str:
-        value, dimension = trial.point[self.name], self.sweep.space.dimensions[self.name]
+        value, dimension = trial.value(self.name), self.sweep.space.dimensions[self.name]
         if isinstance(value, dict) and isinstance(dimension, Choices):
             # A variant has the whole section, of which only the swept fields are of interest.
             swept = {name for choice in dimension.values if isinstance(choice, dict) for name in choice}
@@ -60,12 +60,12 @@ class Field:
 
     @cached_property
     def is_continuous(self) -> bool:
-        values = [trial.point[self.name] for trial in self.trials]
+        values = [trial.value(self.name) for trial in self.trials]
         return all(isinstance(value, int | float) for value in values) and len(set(values)) > MAX_LEVELS
 
     def value(self, trial: Trial) -> Any:
         """Return the trial's value as the axis takes it: a number or a label."""
-        return trial.point[self.name] if self.is_continuous else self.label(trial)
+        return trial.value(self.name) if self.is_continuous else self.label(trial)
 
     @cached_property
     def levels(self) -> dict[Any, list[Trial]]:
@@ -84,6 +84,6 @@ class Field:
 
     def sort_key(self, trials: Sequence[Trial]) -> tuple[float, str]:
         """Return the position of these trials' value on the axis: None, then numbers, then text."""
-        if (value := trials[0].point[self.name]) is None:
+        if (value := trials[0].value(self.name)) is None:
             return -math.inf, ""
         return (value, "") if isinstance(value, int | float) else (math.inf, self.label(trials[0]))

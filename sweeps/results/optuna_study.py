@@ -27,7 +27,7 @@ def optuna_study(sweep: Sweep, trials: Sequence[Trial]) -> optuna.Study:
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         study.set_metric_names(list(search.objectives))
     distributions = {
-        name: _distribution(dimension, [trial.point[name] for trial in trials])
+        name: _distribution(dimension, [trial.value(name) for trial in trials])
         for name, dimension in sweep.space.dimensions.items()
     }
     for trial in sorted(trials, key=lambda trial: trial.record.trial):
@@ -42,7 +42,7 @@ def optuna_study(sweep: Sweep, trials: Sequence[Trial]) -> optuna.Study:
                 if outcome.state == "pruned"
                 else TrialState.FAIL,
                 values=[outcome.metrics[name] for name in search.objectives] if complete else None,
-                params={name: _plain(value) for name, value in trial.point.items()},
+                params={name: _plain(trial.value(name)) for name in distributions},
                 distributions=distributions,
                 intermediate_values=dict(enumerate(errors, 1)),
                 user_attrs={"trial": trial.record.trial, **trial.record.metrics},
@@ -57,7 +57,7 @@ def _distribution(dimension: Dimension, tried: Sequence[Any]) -> BaseDistributio
     if isinstance(dimension, Interval | Steps):
         kind = IntDistribution if isinstance(values[0], int) else FloatDistribution
         return kind(values[0], values[-1], log=dimension.log)
-    listed = values if isinstance(dimension, Choices) else sorted(tried) or values
+    listed = [*values, *tried] if isinstance(dimension, Choices) else sorted(tried) or values
     return CategoricalDistribution(list(dict.fromkeys(map(_plain, listed))))
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from sweeps.config.settings import Settings
 from sweeps.config.space import Point
 from sweeps.config.sweep import Sweep
-from sweeps.dotted import canonical
+from sweeps.dotted import canonical, lookup
 from sweeps.engine.files import Folder
 from sweeps.engine.outcome import Outcome
 from sweeps.engine.sampler import Screening
@@ -74,6 +74,10 @@ class Trial(BaseModel):
     record: Record
     search: str = "{}"
     """The search that it competes in. A variant or control has that of the trial that it came from."""
+
+    def value(self, name: str) -> Any:
+        """Return its value in a swept field. A point of `steps` has only the fields that they changed."""
+        return self.point[name] if name in self.point else lookup(self.settings.model_dump(mode="json"), name)
 
 
 class TrialRecords:

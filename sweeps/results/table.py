@@ -191,7 +191,7 @@ def rows(sweep: Sweep, leaderboard: Leaderboard, run_ids: dict[str, str]) -> lis
                 "state": record.outcome.state,
                 "variant": record.variant,
                 "search": trial.search if sweep.per else None,
-                **{name: lookup(settings, name) for name in trial.point},
+                **{name: lookup(settings, name) for name in sweep.space.dimensions},
                 **{name: metrics.get(name) for name in columns},
                 "control": record.control,
                 "within_constraints": within_constraints(trial, search),

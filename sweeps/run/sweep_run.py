@@ -15,6 +15,7 @@ from sweeps.engine.home import Home
 from sweeps.engine.outcome import Outcome
 from sweeps.engine.store import Artifact
 from sweeps.results.integrity import broken_trials, remove_damaged_weights
+from sweeps.results.ranking import rank
 from sweeps.results.records import Trial
 from sweeps.results.stored import StoredSweep
 from sweeps.results.table import Results
@@ -23,6 +24,7 @@ from sweeps.run.finalists import Finalizer
 from sweeps.run.progress import Progress, Running
 from sweeps.run.proposals import Proposal
 from sweeps.run.tracking import Tracking
+from sweeps.search.budget import SPENT, Budget, Clock, Spent
 from sweeps.search.halving import SuccessiveHalving
 from sweeps.search.searches import Searches
 from sweeps.sources.data import Subset
@@ -46,6 +48,7 @@ class SweepRun:
         *,
         tracking: Callable[[StoredSweep], Tracking] = lambda stored: Tracking(),
         report: Callable[[StoredSweep], Report | None] = lambda stored: None,
+        clock: Callable[[StoredSweep], Clock] | None = None,
     ) -> None:
         """Prepare the data and open the records.
 
@@ -56,6 +59,7 @@ class SweepRun:
             folders: Its project's folders, which tell it from other projects that use the same name.
             tracking: Opens the experiment tracker. By default nothing is tracked.
             report: Builds the report at the end. By default there is none.
+            clock: Makes the clock of a sweep that has steps.
         """
         self.folder, self.sweep_folder = home.local_folder(sweep.name), home.sweep_folder(sweep.name)
         self.store = home.store(sweep.name)
@@ -70,7 +74,11 @@ class SweepRun:
         self.finalizer = Finalizer(stored, self._save, broken_trials(stored, stored.trials))
         self.halving = SuccessiveHalving.resumed(sweep.search, self.records.trials.values(), self.store)
 
-        self._searches = Searches(sweep, self.sources.data, self.records.trials)
+        self.budget: Budget | None = None
+        if sweep.has_steps:
+            assert clock
+            self.budget = Budget.of(sweep, Spent.load(self.sweep_folder), self._data, clock(stored))
+        self._searches = Searches(sweep, self.sources.data, self.records.trials, self.budget)
         self.wanted = self._searches.remaining
         """How many trials of the search this run sets out to do. A search in rounds adds to it."""
         self.finished = 0
@@ -82,6 +90,7 @@ class SweepRun:
         for trial in stored.trials:
             self._tracking.log_trial(trial)
         self._started, self._progress_saved = time.time(), 0.0
+        self._had_work = bool(self.budget) and self.has_work
 
     @property
     def is_searching(self) -> bool:
@@ -93,11 +102,13 @@ class SweepRun:
 
     def propose(self) -> Proposal | None:
         """Return the next trial, or None if there is none until a running one finishes."""
-        if self._seconds_allowed <= 0 and (self.finished or self.open):
+        if not self.budget and self._seconds_allowed <= 0 and (self.finished or self.open):
             self.wanted = self.finished + len(self.open)
             self.unstarted = self._searches.remaining - len(self.open)
             return None
         if not (suggestion := self._searches.ask()):
+            if self.budget:  # it finds out only now that nothing else fits
+                self.wanted = self.finished + self._searches.remaining
             return None
         proposal = Proposal.of_suggestion(self.stored, suggestion)
         self.open[proposal.number] = proposal
@@ -115,6 +126,8 @@ class SweepRun:
 
     def progress(self, running: list[Running], queued: int, seconds_left: float | None) -> Progress:
         """Return the progress. Every few seconds this also saves it for `status`, and polls the tracker."""
+        if self.budget and self.sweep.search.budget:
+            seconds_left = max(1, self.budget.left)
         longest = max((stage.seconds_left for stage in running), default=0)
         now = Progress(
             started=self._started,
@@ -129,6 +142,7 @@ class SweepRun:
             self._tracking.poll()
             with contextlib.suppress(OSError):  # the stages and records will say what is wrong with the home
                 self.sweep_folder.save(progress.PROGRESS, now)
+                self._save_spent(finished=False)
         return now
 
     def announce_end(self, error: BaseException | None) -> None:
@@ -155,6 +169,8 @@ class SweepRun:
                 results.write(folder)
             self._tracking.finish(results, error)
             written = run_ids
+        if self._had_work:
+            self._save_spent(finished=not (error or self.is_searching))
         results.problems.extend(filter(None, [self._tracking.problem]))
         return results
 
@@ -162,6 +178,22 @@ class SweepRun:
         self.records.save(trial)
         self._tracking.log_trial(trial)
 
+    def _save_spent(self, finished: bool) -> None:
+        if self.budget:
+            best = next(
+                (t.point for t in rank(list(self.records.trials.values()), self.sweep.search)),
+                self.budget.start,
+            )
+            self.sweep_folder.save(SPENT, self.budget.spent(self.sweep, self._data, best, finished))
+
+    @property
+    def _data(self) -> Artifact:
+        """The one data set of a sweep with steps."""
+        [data] = self.sources.data.values()
+        return data
+
     @property
     def _seconds_allowed(self) -> float:
+        if self.budget:
+            return self.budget.left
         return self._started + (self.sweep.search.budget or math.inf) - time.time()

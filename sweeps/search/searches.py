@@ -12,13 +12,25 @@ from sweeps.engine.outcome import Outcome
 from sweeps.engine.sampler import Sampler, Suggestion
 from sweeps.engine.store import Artifact
 from sweeps.results.records import Trial
+from sweeps.search.budget import Budget
+from sweeps.search.steps import StepsSampler
 
 
 class Searches:
-    def __init__(self, sweep: Sweep, data: Mapping[Data, Artifact], trials: Mapping[str, Trial]) -> None:
-        sampler = sweep.sampler_class
-        parts = sweep.parts(sampler.separate_by(sweep))
-        self._turns = deque(sampler(_with_classes(part, data), trials) for part in parts)
+    def __init__(
+        self,
+        sweep: Sweep,
+        data: Mapping[Data, Artifact],
+        trials: Mapping[str, Trial],
+        budget: Budget | None = None,
+    ) -> None:
+        """A sweep with steps needs a `budget`."""
+        sampler, self._turns = sweep.sampler_class, deque[Sampler]()
+        if budget:
+            self._turns.append(StepsSampler(sweep, trials, budget))
+        else:
+            parts = sweep.parts(sampler.separate_by(sweep))
+            self._turns.extend(sampler(_with_classes(part, data), trials) for part in parts)
         self._open: dict[str, Sampler] = {}
 
     @property

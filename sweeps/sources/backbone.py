@@ -50,7 +50,7 @@ def architecture_of(settings: Settings, inputs: TrialInputs) -> Architecture:
     m, result = settings.model, inputs.backbone.result if inputs.backbone else {}
     dropout, decided = m.head_dropout if m.head else 0, result.get("architecture", {})
     plain = Architecture(
-        m.backbone, m.batch_norm, m.dropout, m.width, m.head, dropout, size=m.size, **decided
+        m.backbone, m.batch_norm, m.dropout, m.width, m.head, dropout, size=m.size, frozen=m.frozen, **decided
     )
     keeps_traced_net = inputs.data.digest in result.get("traced_on", ()) and not (m.size or m.frozen)
     if "input" not in result or keeps_traced_net:
@@ -75,7 +75,7 @@ def require_usable_size(sweep: Sweep, inputs_of: Callable[[Settings], TrialInput
     deciding = ("model", "model.backbone", "model.pretrained", "model.size", "recipe")
     names = [name for name in sweep.space.dimensions if name in deciding or within(name, "data")]
     causes = []
-    for point in sweep.space.only(names).points():
+    for point in sweep.space.combinations(names):
         inputs = inputs_of(settings := sweep.settings(point))
         try:
             architecture_of(settings, inputs)

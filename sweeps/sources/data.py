@@ -130,7 +130,7 @@ class Subset:
         return stage
 
     def _result(self, prepared: Prepared) -> dict[str, Any]:
-        arrays, fitting, pairs = prepared
+        arrays, fitting, pairs, sketch = prepared
         names, group = self.names, self.data.group
         choices = {
             "whole": fitting.whole,
@@ -142,6 +142,7 @@ class Subset:
             "splits": {split: len(arrays[split]) for split in SPLITS},
             "mirror": self.source.mirror and "horizontal" not in pairs,
             "size": "{}×{}".format(*fitting.size),
+            "sketch": sketch,
             **{name: choice for name, choice in choices.items() if choice},
             **(count_groups(self.source.groups(group)) if group else {}),
         }

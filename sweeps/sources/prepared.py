@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from hdcnn_core.errors import InputError
+from hdcnn_core.errors import InputError, UnavailableError
 from sweeps.config.settings import Data, Settings
 from sweeps.config.sweep import Sweep
-from sweeps.engine.store import Artifact, Store, TrialInputs
+from sweeps.engine.store import Artifact, Request, Store, TrialInputs
 from sweeps.sources.backbone import prepared_backbone, require_usable_size
+from sweeps.sources.backbone_code import BackboneStage
 from sweeps.sources.data import Subset
 from sweeps.sources.user_code import function_code, study_code, user_functions
 
@@ -29,7 +30,7 @@ class Sources:
 
     @classmethod
     def prepare(cls, sweep: Sweep, subsets: Sequence[Subset], store: Store) -> Self:
-        backbones = {pair: prepared_backbone(*pair, store) for pair in sweep.backbones()}
+        backbones = {pair: _backbone(*pair, store, sweep.has_steps) for pair in sweep.backbones()}
         causes = [artifact and artifact.cause for artifact, _ in backbones.values()]
         if all(causes):  # with others beside it, it is an infeasible point
             raise InputError(causes[0])
@@ -51,3 +52,18 @@ class Sources:
         backbone = self.backbones[settings.model.backbone, settings.model.weights]
         used = {path: self.functions[path] for path in user_functions(settings) if path in self.functions}
         return TrialInputs(self.data[settings.data], backbone, self.code | used)
+
+
+def _backbone(
+    name: str, weights: bool | str, store: Store, is_optional: bool
+) -> tuple[Artifact | None, bool]:
+    """Steps go on without a backbone that cannot be downloaded. Its trials run once it can be."""
+    try:
+        return prepared_backbone(name, weights, store)
+    except UnavailableError:
+        if not is_optional:
+            raise
+    request = Request(BackboneStage(backbone=name, code="", weights=weights))
+    return request.artifact(
+        state="infeasible", cause=f"{name} is not cached, and could not be downloaded"
+    ), False

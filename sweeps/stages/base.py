@@ -116,9 +116,8 @@ class BaseStage(TrainingStage):
         from hdcnn_core.models.discriminant import best_scale
         from hdcnn_core.training.calibration import best_logit_scale
 
-        if not (
-            self.shrinkage or (self.training.needs_calibration and (self.calibrate or not self.held_out))
-        ):
+        is_too_flat = self.training.needs_calibration or self.variation.mixup
+        if not (self.shrinkage or (is_too_flat and (self.calibrate or not self.held_out))):
             return 1
         unseen = loader.images("validation" if self.held_out else "held_out")
         if not self.shrinkage:

@@ -1,5 +1,6 @@
 """Measures the latency and memory of all of a sweep's finalists, in turn, so that they compare."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -21,6 +22,8 @@ TIMED_BATCHES = 48
 """Enough images that each component gets full batches, as it does on a test split."""
 MEMORY_BATCH = 50
 """Images, as in the HD-CNN paper's Table 2."""
+FROZEN_FLOPS = {"cpu": 5e10, "cuda": 1e13}
+"""The most per round for a frozen net, whose timing could otherwise take longer than its training."""
 RESIDENT_BYTES = 2**33
 """Components that take more than this are timed as they are scored: read one at a time."""
 
@@ -37,7 +40,6 @@ class TimingStage(Stage):
         import torch
 
         from hdcnn_core.inference import costs
-        from hdcnn_core.training.batches import EVALUATION_PIXELS
         from hdcnn_core.training.pixels import batches_of
         from sweeps.stages.shared.net_loader import NetLoader
 
@@ -58,16 +60,23 @@ class TimingStage(Stage):
             predict = partial(_load(loaders[n])[0].predict, gate=models[n].gate)
             return partial(loaders[n].evaluate, predict, images, models[n].views, context.progress)
 
-        timed = []
-        for n, model in enumerate(models):
+        timed, measured = [], []
+        for n, (model, loader) in enumerate(zip(models, loaders, strict=True)):
             pixels = sum(views.numel() for views in next(sample(n, 1).views(model.views))) // 3
-            timed.append(sample(n, max(1, TIMED_BATCHES * EVALUATION_PIXELS[device.type] // pixels)))
+            flops = (
+                loader.backbone.front_costs(loader.backbone.net.blocks)["flops"] if model.model.frozen else 0
+            )
+            counts = _image_counts(
+                model, pixels * loader.window.net_pixels // math.prod(loader.window.size), flops, device.type
+            )
+            timed.append(sample(n, counts[0]))
+            measured.append(counts[1])
         seconds = costs.median_seconds([partial(prediction, *pair) for pair in enumerate(timed)], device)
         figures = [
             {
                 "latency_ms": 1000 * seconds[n] / len(timed[n]),
                 "resident_bytes": _load(loaders[n])[1],
-                "working_bytes": costs.peak_allocated_bytes(prediction(n, sample(n, MEMORY_BATCH)), device),
+                "working_bytes": costs.peak_allocated_bytes(prediction(n, sample(n, measured[n])), device),
             }
             for n in range(len(timed))
         ]
@@ -75,17 +84,26 @@ class TimingStage(Stage):
 
     def estimate(self, context: EstimateContext) -> Estimate:
         from hdcnn_core.inference.costs import ROUNDS
-        from hdcnn_core.training.batches import EVALUATION_PIXELS
 
         work: Work = []
         for number, model in enumerate(self.models):
             own = replace(context, digests=model_inputs(context.digests, number))
             task, images = model.forward_pass(own), own.data.count("validation")
             pixels = guesses.crops(model.views) * task.net.profile.pixels
-            timed = (1 + ROUNDS) * min(images, TIMED_BATCHES * EVALUATION_PIXELS[context.device] / pixels)
-            work.append((task, timed + min(images, MEMORY_BATCH)))
+            flops = task.net.profile.whole(task.net.classes).flops
+            timed, measured = (min(images, n) for n in _image_counts(model, pixels, flops, context.device))
+            work.append((task, (1 + ROUNDS) * timed + measured))
         figures = dict.fromkeys(("latency_ms", "resident_bytes", "working_bytes"), 0)
         return Estimate({"models": [figures] * len(self.models), "hardware": context.device}, work=work)
+
+
+def _image_counts(model: DeployedModel, pixels: float, flops: float, device: str) -> tuple[int, int]:
+    """Return the images on which a model is timed, and those on which its memory is measured."""
+    from hdcnn_core.training.batches import EVALUATION_PIXELS
+
+    timed = max(1, int(TIMED_BATCHES * EVALUATION_PIXELS[device] // pixels))
+    most = max(1, int(FROZEN_FLOPS[device] // flops)) if model.model.frozen else math.inf
+    return int(min(timed, most)), int(min(MEMORY_BATCH, most))
 
 
 def model_inputs(inputs: Mapping[str, str], number: int) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from functools import partial
 
 from ray_jobs.cluster.capacity import Capacity, GroupSpec, GroupSpecs
 from ray_jobs.execution.coordinator import Coordinator
@@ -12,6 +13,7 @@ from sweeps.engine.execute import execute
 from sweeps.engine.home import Home
 from sweeps.engine.store import Artifact
 from sweeps.plan.dry_run import Simulator
+from sweeps.plan.trial_costs import TrialCosts
 from sweeps.report import sweep_report
 from sweeps.run.sweep_run import SweepRun
 from sweeps.sources.data import open_subsets
@@ -70,11 +72,13 @@ class InlineRunner:
             await coordinator.close()
 
 
-def open_run(sweep, home, folders=(), tracked=False, reported=False):
+def open_run(sweep, home, folders=(), tracked=False, reported=False, clock=None):
     """MLflow and the report take longer than a small sweep, so only tests that look at them ask for them."""
     extras = {"tracking": MLflowTracking} if tracked else {}
     extras |= {"report": sweep_report} if reported else {}
-    return SweepRun(sweep, open_subsets(sweep, Home.open(home)), Home.open(home), folders, **extras)
+    subsets = open_subsets(sweep, Home.open(home))
+    clock = clock or partial(TrialCosts, subsets=subsets, started=time.time())
+    return SweepRun(sweep, subsets, Home.open(home), folders, clock=clock, **extras)
 
 
 def run_inline(sweep, home, stop_after=None, compute=FLOAT32, **options):

@@ -5,27 +5,42 @@ import re
 from pathlib import Path
 
 import jinja2
+from pydantic import ValidationError
 
 from hdcnn_core.data.prepare import choose_classes
 from hdcnn_core.errors import InputError
 from hdcnn_core.paths import user_path
 from sweeps.commands.schema import schema
-from sweeps.config.sweep import Sweep
+from sweeps.config.search_settings import SearchSettings
 from sweeps.engine.files import Folder
 from sweeps.engine.home import Home
 from sweeps.sources.downloads import opened
 
 SCHEMA = "sweep.schema.json"
+DEFAULT_BUDGET = "10m"
 
 
-def init(source: str | Path, *, out: str | Path | None = None, home: str | Path | None = None) -> Path:
+def init(
+    source: str | Path,
+    *,
+    budget: str | float = DEFAULT_BUDGET,
+    out: str | Path | None = None,
+    home: str | Path | None = None,
+) -> Path:
     """Write a sweep file that suits the data, as `hdsweep init` does, and return its path.
 
     Args:
         source: The data set, as `data.source` takes it.
+        budget: The time that running the sweep may take, as in 90s, 10m or 2h, or in seconds.
         out: The file to write, which must not exist. The default is named after the data set.
         home: The home's folder or s3:// URI. The default is $HDSWEEP_HOME, or ~/.hdsweep.
     """
+    try:
+        seconds = SearchSettings.model_validate({"budget": budget}).budget
+    except ValidationError:
+        seconds = None
+    if not seconds:
+        raise InputError(f"--budget: {budget!r} is not allowed; give a time such as 90s, 10m, 1h30m or 2d")
     source = str(source)
     if source != "digits" and user_path(source).exists():
         source = str(user_path(source).resolve())  # so that the sweep runs from any folder
@@ -33,7 +48,7 @@ def init(source: str | Path, *, out: str | Path | None = None, home: str | Path 
     if path.is_symlink() or path.exists():
         raise InputError(f"{path}: already exists; name another file with --out")
     place = Home.open(home)
-    text = _text(source, _name(path.stem), place)
+    text = _text(source, _name(path.stem), place, seconds)
     Folder.local(place.path).write(SCHEMA, json.dumps(schema()).encode())
     try:
         with path.open("x", encoding="utf-8") as file:
@@ -43,14 +58,12 @@ def init(source: str | Path, *, out: str | Path | None = None, home: str | Path 
     return path
 
 
-def _text(source: str, name: str, home: Home) -> str:
+def _text(source: str, name: str, home: Home, seconds: float) -> str:
     found = opened(source, home)
     choose_classes(found.classes, None)
     from sweeps.commands.init import choices  # torch takes seconds, and a mistake need not wait for it
 
     data = choices.survey(found)
-    chosen = choices.choose(data, choices.affordable_operations())
-    rate = Sweep.parse({"name": name, "model": {"backbone": chosen.backbone}}).settings({}).base.lr
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         trim_blocks=True,
@@ -63,9 +76,8 @@ def _text(source: str, name: str, home: Home) -> str:
         name=name,
         source=source,
         data=data,
-        choices=chosen,
-        coarse_counts=choices.coarse_counts(len(data.counts)),
-        rates=[rate / 2, rate, 2 * rate],
+        choices=choices.choose(data, choices.affordable_operations(seconds)),
+        budget=f"{seconds / 60:g}m" if seconds % 60 == 0 else f"{seconds:f}".rstrip("0").rstrip(".") + "s",
     )
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from hdcnn_core.backbones import BACKBONES
+from hdcnn_core.backbones.uninitialized import skipping_initialization
 from hdcnn_core.compression.components import load_component
 from hdcnn_core.inference.hdcnn import HDCNN
 from hdcnn_core.models.frozen import PretrainedBackbone, backbone_alone, load_trained
@@ -86,7 +87,9 @@ class NetLoader:
 
     def base(self) -> BaseNet:
         """Load the base net. It is stored at its backbone's default cut, and one file serves every cut."""
-        load_trained(base := self.untrained_net(), self.context.shared_tensors("base"))
+        with skipping_initialization(self.stage.model.every_block):
+            base = self.untrained_net()
+        load_trained(base, self.context.shared_tensors("base"))
         base.cut(self.stage.shared)
         return base.eval()
 

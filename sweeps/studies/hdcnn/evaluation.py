@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, cast
 
-from hdcnn_core.training.copies import scoring_copies
+from hdcnn_core.training.copies import CENTRE, scoring_copies
 from sweeps.engine.stage import Curves
 from sweeps.engine.store import Artifact
 from sweeps.engine.trial_context import Files, TrialContext, named_curves
@@ -12,12 +12,13 @@ from sweeps.stages.average import AverageStage
 from sweeps.stages.final_test import FinalTestStage
 from sweeps.stages.outputs import OutputsStage
 from sweeps.stages.pool import PoolStage
+from sweeps.stages.rank import RankStage
 from sweeps.stages.score import ScoreStage
 from sweeps.stages.shared.scoring import MoreMetrics
 from sweeps.stages.shared.tasks import TRAINING_PASSES
 from sweeps.studies.hdcnn.costs import model_costs, recounted, trained_flops, zca_costs
 from sweeps.studies.hdcnn.features import features
-from sweeps.studies.hdcnn.pipeline import ModelArtifacts, TrainedModel
+from sweeps.studies.hdcnn.pipeline import ModelArtifacts, TrainedModel, net_fields
 from sweeps.studies.hdcnn.resampling import final_ensemble, folds_of, train_ensemble
 
 
@@ -68,6 +69,18 @@ def test(trial: TrialContext, more: MoreMetrics) -> dict[str, float]:
     if members[0].finetune:
         metrics["base_test_error"] = score(members[0].flat).result["errors"]["test_error"]
     return metrics
+
+
+def score_on_sample(trial: TrialContext, images: int) -> dict[str, float]:
+    """Return a cheap estimate of a frozen backbone's worth. A later trial reuses the sample's features."""
+    trial.use([trial.data, backbone := cast("Artifact", trial.inputs.backbone)])
+    net = net_fields(trial.settings.with_head(()), trial.inputs)
+    stage, sample = (
+        RankStage(**net, shrinkage=trial.settings.base.shrinkage),
+        features(trial, net, images, [CENTRE]),
+    )
+    found = trial.run(stage, data=trial.data, backbone=backbone, **sample).result
+    return {"screened_val_error": found["error"], "screened_log_loss": found["log_loss"]}
 
 
 def _scored_features(trial: TrialContext, model: ModelArtifacts, images: Literal["train", "test"]) -> Files:

@@ -95,9 +95,13 @@ def train(
     base = net | _base_fields(s, batches, before)
     learned = bool(not before and s.hierarchy and (s.hierarchy.gamma or not s.hierarchy.groups))
     held_out = s.base.held_out or bool(before)
+    calibrate = s.base.calibrate and not before and s.base.optimizer != "lda"
     wanted = sorted({held_out, False}) if learned else [held_out]
     bases = trial.run_all(
-        {seen: (BaseStage(**base, held_out=seen), images | cached | start) for seen in wanted}
+        {
+            seen: (BaseStage(**base, held_out=seen, calibrate=calibrate and seen), images | cached | start)
+            for seen in wanted
+        }
     )
     flat = ModelArtifacts(net, images, scoring_views(s, trial.inputs), bases[held_out])
     trained = TrainedModel(flat, flat, list(bases.values()), head=head)
@@ -157,9 +161,8 @@ def _base_fields(s: Settings, batches: dict[str, Any], before: TrainedModel | No
             | scale
             | {"training": Schedule(1, None, 2, 1, 0), "shrinkage": s.base.shrinkage, "seed": 0}
         )
-    calibrate = s.base.calibrate and s.base.held_out and not before
     training = schedule(s.base, bool(s.model.head))
-    return batches | scale | {"training": training, "init": s.model.init, "calibrate": calibrate}
+    return batches | scale | {"training": training, "init": s.model.init}
 
 
 def _head_alone(s: Settings) -> Settings:
@@ -179,7 +182,7 @@ def _head_alone(s: Settings) -> Settings:
 
 def net_fields(s: Settings, inputs: TrialInputs) -> dict[str, Any]:
     """Return the fields of a `NetStage`."""
-    return {"model": replace(architecture_of(s, inputs), frozen=s.model.frozen), "code": inputs.backbone_code}
+    return {"model": architecture_of(s, inputs), "code": inputs.backbone_code}
 
 
 def batch_fields(s: Settings, data: Artifact) -> dict[str, Any]:
@@ -195,6 +198,6 @@ def batch_fields(s: Settings, data: Artifact) -> dict[str, Any]:
 def schedule(training: Training, has_head: bool) -> Schedule:
     """Return a section's schedule. Where iterations replace epochs, the epochs must not reach a key."""
     given: dict[str, Any] = dict(training) | ({"epochs": 1.0} if training.iterations else {})
-    if has_head and training.optimizer == "muon":
+    if has_head and training.optimizer != "sgd":
         given["fan_in"] = training.fan_in or HEAD_FAN_IN
     return Schedule(**{f.name: given[f.name] for f in fields(Schedule) if f.name in given})

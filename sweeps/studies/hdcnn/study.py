@@ -9,6 +9,7 @@ from sweeps.config.settings import MAX_WIDTH, Settings
 from sweeps.config.space import Interval, Steps
 from sweeps.dotted import fingerprint, within
 from sweeps.engine.outcome import Outcome
+from sweeps.engine.sampler import Screening
 from sweeps.engine.store import Store, stage_of
 from sweeps.engine.study import Study
 from sweeps.engine.trial_context import TrialContext
@@ -97,6 +98,12 @@ class HDCNNStudy(Study):
     def test(self, trial: TrialContext) -> dict[str, float]:
         return evaluation.test(trial, more_metrics(self.metrics))
 
+    def ranks_on_sample(self, settings: Settings) -> bool:
+        return settings.model.frozen == "all"
+
+    def screen(self, trial: TrialContext, screening: Screening) -> dict[str, float]:
+        return evaluation.score_on_sample(trial, screening.images)
+
     def needs_timing(self, tests: Sequence[Outcome]) -> bool:
         """Latencies compare only if one and the same timing gave them all."""
         timings = {tuple(test.keys_of(TimingStage.name)) for test in tests}
@@ -134,6 +141,12 @@ class HDCNNStudy(Study):
 
     def warnings(self, sweep: Sweep) -> Iterable[str]:
         dimensions = sweep.space.dimensions
+        for settings in sweep.extremes("augment"):
+            a = settings.augment
+            is_augmented = a.scale > 1 or a.cutout or a.rotate or a.color or a.custom
+            if settings.model.frozen and is_augmented and (a.copies or 3) <= 1 + (a.flip is not False):
+                yield "a frozen net's first two copies are not augmented; raise augment.copies"
+                break
         if len(dimensions) < 2 or not any(settings.hierarchy for settings in sweep.extremes("hierarchy")):
             return
         for name, dimension in dimensions.items():
@@ -143,6 +156,8 @@ class HDCNNStudy(Study):
                     yield f"space.{name} is a range, so {cost}; list a few values instead"
 
     def assumptions(self, sweep: Sweep, trials: int) -> Iterable[str]:
+        if sweep.has_steps:
+            return ["the largest backbone wins; a run chooses its steps by the pace that it measures"]
         return ["a new trial wins, and of those the one with the most components"] if trials > 1 else []
 
     def upgrade(self, outcome: Outcome, store: Store) -> Outcome:

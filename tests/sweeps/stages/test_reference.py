@@ -96,6 +96,8 @@ def test_no_stage_moves_without_a_new_version(tmp_path, options, reference):
         if stage_of(artifact.key) == "compress":  # the order of centres is arbitrary, and so are the codes
             tensors = [tensor for tensor in tensors if tensor.is_floating_point()]
         energy = sum(float(tensor.double().square().sum()) for tensor in tensors)
+        artifact.result.pop("logit_scale", None)  # it is in the weights too
+        artifact.result.pop("sketch", None)
         found[stage_of(artifact.key)] = [
             energy,
             *numbers([artifact.curves.get("train_loss", []), artifact.result]),

@@ -29,6 +29,6 @@ class HDCNNField(Field):
     def sort_key(self, trials: Sequence[Trial]) -> tuple[float, str]:
         if within(self.name, "pq"):  # from the least compressed to the most
             return -statistics.median(t.record.outcome.metrics["model_bytes"] for t in trials), ""
-        if within(self.name, "gating") and trials[0].point[self.name] is None:
+        if within(self.name, "gating") and trials[0].value(self.name) is None:
             return math.inf, ""  # no gate is the limit of a large β
         return super().sort_key(trials)

@@ -1,0 +1,221 @@
+"""The `steps` sampler: it goes from cheap trials to expensive ones, and skips those that do not fit."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from sweeps.config.space import Point
+from sweeps.config.steps import Line, StepSpace, changed
+from sweeps.dotted import canonical
+from sweeps.engine.outcome import Outcome
+from sweeps.engine.sampler import Sampler, Screening, Suggestion
+from sweeps.results.ranking import rank
+from sweeps.search.budget import Budget
+
+if TYPE_CHECKING:
+    from sweeps.config.sweep import Sweep
+    from sweeps.results.records import Trial
+
+RANKING_SHARE = 0.15
+"""Of a run's time, the most that goes to ranking candidates on a sample."""
+HOPELESS = 2
+"""A line goes no further once its error is this many times the best."""
+EPOCHS = "base.epochs"
+
+
+@dataclass(frozen=True)
+class _Next:
+    """What a line wants."""
+
+    error: float | None
+    """Its best validation error, or the estimate from the sample. None until it has one."""
+    suggestion: Suggestion | None = None
+    waits: bool = False
+    """True if it depends on a running trial."""
+
+
+class StepsSampler(Sampler):
+    """What it wants next is a function of the records and the time left, so it resumes."""
+
+    in_rounds = True
+
+    def __init__(self, sweep: Sweep, trials: Mapping[str, Trial], budget: Budget) -> None:
+        super().__init__(sweep, trials)
+        assert isinstance(sweep.space, StepSpace)
+        self._lines, self._budget = sweep.space.lines, budget
+        self._screening = Screening(images=sweep.search.screening.images)
+        self._open: set[str] = set()
+        self._given: set[tuple[str, bool]] = set()
+        self._too_slow: set[tuple[str, bool]] = set()
+        self._ranking_seconds, self._is_waiting = 0.0, False
+        self._is_over = budget.seconds <= 0 and bool(self._best) and not self._failed
+
+    @property
+    def remaining(self) -> int:
+        return int(not self._is_over and not self._open)
+
+    def ask(self) -> Suggestion | None:
+        if self._is_over or self._is_waiting or len(self._open) >= self._budget.clock.workers:
+            return None
+        if suggestion := self._choose():
+            self._open.add(canonical(suggestion.point))
+            self._given.add(_key(suggestion))
+            if suggestion.screening:
+                self._ranking_seconds += self._budget.clock.cost(suggestion).trial
+        else:
+            self._is_waiting, self._is_over = bool(self._open), not self._open
+        return suggestion
+
+    def tell(self, point: Point, outcome: Outcome) -> None:
+        self._open.remove(canonical(point))
+        self._is_waiting = False
+
+    def _choose(self) -> Suggestion | None:
+        """The first line begins, and any ranking is done. Then the line with the lowest error goes on."""
+        if failed := self._failed:
+            return failed[0]
+        start = Suggestion(self._budget.start)
+        if start.point and self._is_listed(start.point) and not self._outcome(start):
+            return None if self._open else start
+        if self._open and canonical(start.point) in self._open:
+            return None
+        if self._budget.left <= 0 and self._best:
+            return None
+        wanted = []
+        for number, line in enumerate(self._lines):
+            wanted.append(found := self._walk(line))
+            is_ranking = found.suggestion and found.suggestion.screening
+            if is_ranking or (found.error is None and not number and (found.suggestion or found.waits)):
+                return found.suggestion
+        least = min((found.error for found in wanted if found.error is not None), default=math.inf)
+        for found in sorted(wanted, key=lambda found: math.inf if found.error is None else found.error):
+            if (found.suggestion or found.waits) and (found.error or 0) <= HOPELESS * least:
+                return found.suggestion
+        return None if self._best or self._open else self._cheapest()
+
+    def _walk(self, line: Line) -> _Next:
+        best: Trial | None = None
+        error: float | None = None
+        for step in line:
+            points = [
+                p
+                for changes in step
+                if self.sweep.is_valid(p := changed(best.point if best else {}, changes))
+            ]
+            wanted = points
+            if not best and (sampled := [p for p in points if self._is_sampled(p)]):
+                ranking = self._rank(sampled)
+                if ranking.waits or (ranking.suggestion and ranking.suggestion.screening):
+                    return ranking
+                error, promoted = ranking.error, [ranking.suggestion.point] if ranking.suggestion else []
+                wanted = [*promoted, *(p for p in points if p not in sampled)]
+            for suggestion in map(Suggestion, wanted):
+                if (
+                    self._is_new(suggestion)
+                    and not self._is_outdone(suggestion.point, points)
+                    and self._fits(suggestion)
+                ):
+                    return _Next(error, suggestion)
+            if any(canonical(point) in self._open for point in points):
+                return _Next(error, waits=True)
+            tried = filter(None, [best, *(self.trials.get(canonical(point)) for point in points)])
+            free = self.sweep.search.model_copy(update={"constraints": {}})
+            if not (
+                best := next(iter(rank(found := list(tried), self.sweep.search) or rank(found, free)), None)
+            ):
+                break
+            error = best.record.outcome.metrics.get("val_error", 0)
+        return _Next(error)
+
+    def _rank(self, points: Sequence[Point]) -> _Next:
+        """Return the next candidate to score on the sample, or else the best one that there is time for."""
+        share = RANKING_SHARE * min(self._budget.seconds, 1e9) - self._ranking_seconds
+        screenings = [Suggestion(point, self._screening) for point in points]
+        ranked = [
+            (o.metrics, s.point) for s in screenings if (o := self._outcome(s)) and o.state == "complete"
+        ]
+        ranked.sort(key=lambda pair: pair[0]["screened_log_loss"])
+        usable = (pair for pair in ranked if self._is_usable(Suggestion(pair[1])))
+        leader, is_waiting = next(usable, None), any(canonical(point) in self._open for point in points)
+        for screening in filter(self._is_new, screenings):
+            # The ranking must leave time to train its winner.
+            if self._fits(Suggestion(screening.point), spare=max(0, share)) and (
+                not (leader or is_waiting) or self._budget.clock.cost(screening).trial <= share
+            ):
+                return _Next(None, screening)
+        if is_waiting or not leader:
+            return _Next(None, waits=is_waiting)
+        return _Next(leader[0]["screened_val_error"], Suggestion(leader[1]))
+
+    def _is_usable(self, suggestion: Suggestion) -> bool:
+        outcome = self._outcome(suggestion)
+        return outcome.state == "complete" if outcome else self._fits(suggestion)
+
+    def _fits(self, suggestion: Suggestion, spare: float = 0) -> bool:
+        """True if there is time for the trial, and then to finish with either it or the best so far."""
+        budget, key = self._budget, (canonical(suggestion.point), spare > 0)
+        if key not in self._too_slow:
+            cost = budget.clock.cost(suggestion, alone=not self._open)
+            other = budget.clock.cost(Suggestion(best.point)).final if (best := self._best) else 0
+            if cost.trial + max(cost.final, other) + spare <= budget.left:
+                return True
+            self._too_slow.add(key)
+        return False
+
+    def _cheapest(self) -> Suggestion | None:
+        """Return the quickest way to any model, for a budget in which none fits."""
+        firsts = (Suggestion(point) for line in self._lines for point in line[0])
+        usable = [first for first in firsts if self._is_new(first)]
+        return min(usable, key=lambda first: sum(self._budget.clock.cost(first)), default=None)
+
+    def _outcome(self, suggestion: Suggestion) -> Outcome | None:
+        """Return None while it is still to be done. A failure counts only in the run that had it."""
+        if not (trial := self.trials.get(canonical(suggestion.point))):
+            return None
+        record = trial.record
+        if suggestion.screening:
+            outcome = record.screened if record.screening == suggestion.screening else None
+            is_settled = bool(outcome and outcome.state != "failed")
+        else:
+            outcome = None if record.outcome.screened_out else record.outcome
+            is_settled = record.outcome.is_settled(self.sweep.search)
+        return outcome if is_settled or _key(suggestion) in self._given else None
+
+    def _is_new(self, suggestion: Suggestion) -> bool:
+        is_taken = canonical(suggestion.point) in self._open or _key(suggestion) in self._given
+        return not (is_taken or self._outcome(suggestion))
+
+    def _is_outdone(self, point: Point, rivals: Sequence[Point]) -> bool:
+        """True if the same training has been tried with more epochs."""
+        longer = (p for p in rivals if p.get(EPOCHS, 0) > point.get(EPOCHS, math.inf))
+        return any(p == point | {EPOCHS: p[EPOCHS]} and not self._is_new(Suggestion(p)) for p in longer)
+
+    def _is_listed(self, point: Point) -> bool:
+        return self.sweep.is_valid(point) and point in self.sweep.points_of(self.sweep.settings(point))
+
+    def _is_sampled(self, point: Point) -> bool:
+        return self.sweep.study.ranks_on_sample(self.sweep.settings(point))
+
+    @property
+    def _best(self) -> Trial | None:
+        free = self.sweep.search.model_copy(update={"constraints": {}})
+        return next(
+            iter(rank(self.trials.values(), self.sweep.search) or rank(self.trials.values(), free)), None
+        )
+
+    @property
+    def _failed(self) -> list[Suggestion]:
+        """The trials that failed in an earlier run. They get another try, as with any sampler."""
+        return list(filter(self._is_new, self._failures()))
+
+    def _failures(self) -> Iterator[Suggestion]:
+        for trial in self.trials.values():
+            record = trial.record
+            if record.outcome.state == "failed":
+                was_screening = record.screened and record.screened.state == "failed"
+                yield Suggestion(trial.point, self._screening if was_screening else None)
+
+
+def _key(suggestion: Suggestion) -> tuple[str, bool]:
+    return canonical(suggestion.point), bool(suggestion.screening)
