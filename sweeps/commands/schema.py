@@ -9,7 +9,7 @@ from hdcnn_core.backbones import BACKBONES
 from sweeps.commands.catalogue import DATA_SETS
 from sweeps.config.file_model import file_model, trial_fields
 from sweeps.config.registry import STUDIES, study_named
-from sweeps.config.settings import Range
+from sweeps.config.settings import RESAMPLING, Range
 from sweeps.config.validation import FORMS, field_names
 from sweeps.dotted import within
 
@@ -66,7 +66,7 @@ def schema() -> dict[str, Any]:
     )
     definitions = found["$defs"]
     file: dict[str, Any] = definitions.pop("SweepFile")
-    fields = {name: _field(file, name, definitions) for name in field_names(model)}
+    fields = {name: _field(file, name, definitions) for name in field_names(model) if name not in RESAMPLING}
     for name, form in FORMS.items():
         fields[name]["description"] = f"Give {form}."
     for name, keywords in EXTRA_KEYWORDS.items():

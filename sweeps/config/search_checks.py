@@ -3,6 +3,7 @@
 from hdcnn_core.errors import InputError
 from sweeps.config.file_model import SweepFile, trial_fields
 from sweeps.config.search_settings import MAX_TRIALS, SearchSettings
+from sweeps.config.settings import RESAMPLING
 from sweeps.config.space import HEAD, Choices, Heads, Interval, Space
 from sweeps.config.steps import StepSpace
 from sweeps.config.validation import unknown_field
@@ -24,7 +25,7 @@ def resolve_search(study: Study, file: SweepFile, written: Space) -> tuple[Space
     listed = all(isinstance(dimension, Choices) for dimension in space.dimensions.values())
     sampler = "steps" if has_steps else search.sampler or ("grid" if listed else "tpe")
     search = search.model_copy(update={"sampler": sampler, "per": _per(study, search, space)})
-    for name in ("folds", "refit"):
+    for name in RESAMPLING:
         if getattr(search, name) is not None and not study.resamples:
             raise InputError(f"search.{name}: this study does not support it; leave it out")
     if search.early_stopping and not any(stage.stops_early for stage in study.stages):

@@ -23,6 +23,8 @@ from sweeps.engine.frozen import FrozenModel
 MAX_WIDTH, MAX_COPIES = 8, 32
 MAX_HEAD_WIDTH, MAX_HEAD_DEPTH = 16_384, 8
 TRAINED = ("base", "fine", "finetune")
+RESAMPLING = ("folds", "refit")
+"""The fields of `Settings` that a sweep file gives under `search`."""
 LENGTHS = ("epochs", "iterations")
 IMPORT_PATH = r"\w+(\.\w+)*:\w+"
 FOREIGN_BACKBONE = re.compile(rf"({'|'.join(LIBRARIES)})[\w.-]+|{IMPORT_PATH}")

@@ -19,7 +19,7 @@ from sweeps.config.recipes import RECIPES, Recipes, Tree, overlay, with_defaults
 from sweeps.config.registry import SAMPLERS, STEPS, load_study
 from sweeps.config.search_checks import resolve_search
 from sweeps.config.search_settings import SearchSettings
-from sweeps.config.settings import Data, Settings
+from sweeps.config.settings import RESAMPLING, Data, Settings
 from sweeps.config.space import Choices, Point, Space
 from sweeps.config.steps import StepSpace
 from sweeps.config.validation import unknown_field, validate
@@ -58,6 +58,8 @@ class Sweep:
         study = load_study(_study_name(raw))
         fields = trial_fields(study)
         fixed = {name: value for name, value in raw.items() if name in Settings.model_fields}
+        for name in fixed.keys() & RESAMPLING:
+            raise InputError(f"{name}: is no field; did you mean search.{name}?")
         for name in [
             *fixed.keys() - fields,
             *["controls"] * bool(raw.get("controls") and not study.controls),
