@@ -20,6 +20,7 @@ CAUSES_SHOWN = 5
 Rows = Sequence[dict[str, Any]]
 
 SEED_HEADINGS = dict(zip(FIGURES, ("test mean", "from", "to"), strict=True))
+NAMING_FIELDS = ("model.backbone", "model.size")
 FINALIST_COLUMNS = ("test_top5_error", "flops", "model_bytes", "latency_ms", "peak_memory_bytes")
 
 
@@ -92,7 +93,10 @@ def _best_trials(printer: Printer, sweep: Sweep, trials: Rows, ranking: Sequence
     else:
         rows = rows[:TRIALS_SHOWN]
         metrics = [*search.ranking_metrics, *search.constraints]
-    _table(printer, sweep, rows, list(sweep.space.dimensions), metrics)
+    fields = list(sweep.space.dimensions)
+    if sweep.has_steps:  # they change too many fields to show all
+        fields = [f for f in fields if f in NAMING_FIELDS or any(row[f] != rows[0][f] for row in rows)]
+    _table(printer, sweep, rows, fields, metrics)
 
 
 def _finalists(printer: Printer, sweep: Sweep, trials: Rows) -> None:

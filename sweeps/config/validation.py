@@ -24,6 +24,8 @@ FORMS = {
     "hierarchy.groups": "cifar100, or the classes of each group, as in {pets: [cat, dog], birds: [hen, owl]}",
     "pq.layers": "each layer its s and k, or null, as in {conv3: {s: 3, k: 64}}",
     "score.scales": "a list of factors, such as [1, 1.5, 2]",
+    "steps": "lines of steps that list changes, as in {line: {rate: [{base.lr: 0.01}, {base.lr: 0.1}]}}",
+    "model.frozen": "true, false, or a number of blocks, which counts from the end if it is negative",
     "variants": "each a name and the fields it changes, as in {no-consistency: {finetune.lambda: 0}}",
 } | {f"{stage}.decay_at": "a list of parts of the run, such as [0.5, 0.75]" for stage in TRAINED}
 """For the fields that take a list, a mapping or several kinds of value."""

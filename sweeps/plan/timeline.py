@@ -19,7 +19,7 @@ def ends(missing: Mapping[str, Missing], seconds: Mapping[str, float], workers: 
     for key, stage in missing.items():
         if stage.phase != phase:
             free, phase = [max(free)] * (1 if stage.phase == "preparation" else workers), stage.phase
-        ready = max((found[before] for before in stage.after), default=0)
+        ready = max((found.get(before, 0) for before in stage.after), default=0)
         # Of those that are free by then, the last to become so: an idler one can take a later stage.
         worker = min(range(len(free)), key=lambda n: (max(free[n], ready), -free[n]))
         free[worker] = found[key] = max(free[worker], ready) + seconds[key]

@@ -1,5 +1,6 @@
 """What a trial would take now: a dry run of its missing stages, at the pace of those that have been built."""
 
+import math
 import os
 import time
 from collections.abc import Hashable, Sequence
@@ -66,6 +67,8 @@ class TrialCosts:
             TrialJob(settings, self.stored.sources.of(settings), suggestion.screening),
             self.runner.fork(),
         )
+        if (backbone := job.inputs.backbone) and backbone.cause:  # it could not be downloaded
+            return Cost(math.inf, 0)
         runner.phase = "search"
         if job.run(runner).state == "complete" and not suggestion.screening:
             runner.phase = "finalists"

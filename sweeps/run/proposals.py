@@ -54,7 +54,7 @@ class Proposal:
             fields |= {"screening": job.screening, "screened": outcome}
             if old and old.outcome.state != "failed" and not old.outcome.screened_out:
                 fields["outcome"] = old.outcome
-            elif outcome.state != "failed":
+            elif outcome.state == "complete" or (outcome.state != "failed" and job.screening.heads):
                 fields["outcome"] = Outcome(state="pruned", cause="screen: not trained in full")
         else:
             fields |= {"final": None, "repeats": {}}

@@ -19,9 +19,11 @@ if TYPE_CHECKING:
 
 RANKING_SHARE = 0.15
 """Of a run's time, the most that goes to ranking candidates on a sample."""
+MARGIN = 2
+"""A trial that needs this many times the time left is not estimated again, whatever pace is measured."""
 HOPELESS = 2
 """A line goes no further once its error is this many times the best."""
-EPOCHS = "base.epochs"
+EPOCHS, BACKBONE = "base.epochs", "model.backbone"
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class StepsSampler(Sampler):
         self._screening = Screening(images=sweep.search.screening.images)
         self._open: set[str] = set()
         self._given: set[tuple[str, bool]] = set()
-        self._too_slow: set[tuple[str, bool]] = set()
+        self._too_slow: set[str] = set()
         self._ranking_seconds, self._is_waiting = 0.0, False
         self._is_over = budget.seconds <= 0 and bool(self._best) and not self._failed
 
@@ -138,10 +140,16 @@ class StepsSampler(Sampler):
         ranked.sort(key=lambda pair: pair[0]["screened_log_loss"])
         usable = (pair for pair in ranked if self._is_usable(Suggestion(pair[1])))
         leader, is_waiting = next(usable, None), any(canonical(point) in self._open for point in points)
-        for screening in filter(self._is_new, screenings):
-            # The ranking must leave time to train its winner.
-            if self._fits(Suggestion(screening.point), spare=max(0, share)) and (
-                not (leader or is_waiting) or self._budget.clock.cost(screening).trial <= share
+        tried = [point.get(BACKBONE) for _, point in ranked]
+        for screening in sorted(
+            filter(self._is_new, screenings), key=lambda s: s.point.get(BACKBONE) in tried
+        ):
+            if not (leader or is_waiting):  # its sample is not lost, but it must leave time to rank others
+                if self._fits(Suggestion(screening.point), spare=max(0, share)):
+                    return _Next(None, screening)
+            elif (seconds := self._budget.clock.cost(screening).trial) <= share and all(
+                self._fits(Suggestion(point), spare=seconds)
+                for point in (screening.point, *(leader or ())[1:])
             ):
                 return _Next(None, screening)
         if is_waiting or not leader:
@@ -154,14 +162,14 @@ class StepsSampler(Sampler):
 
     def _fits(self, suggestion: Suggestion, spare: float = 0) -> bool:
         """True if there is time for the trial, and then to finish with either it or the best so far."""
-        budget, key = self._budget, (canonical(suggestion.point), spare > 0)
-        if key not in self._too_slow:
-            cost = budget.clock.cost(suggestion, alone=not self._open)
-            other = budget.clock.cost(Suggestion(best.point)).final if (best := self._best) else 0
-            if cost.trial + max(cost.final, other) + spare <= budget.left:
-                return True
+        if (key := canonical(suggestion.point)) in self._too_slow:
+            return False
+        budget = self._budget
+        cost = budget.clock.cost(suggestion, alone=not self._open)
+        other = budget.clock.cost(Suggestion(best.point)).final if (best := self._best) else 0
+        if (seconds := cost.trial + max(cost.final, other)) > MARGIN * budget.left:
             self._too_slow.add(key)
-        return False
+        return seconds + spare < budget.left
 
     def _cheapest(self) -> Suggestion | None:
         """Return the quickest way to any model, for a budget in which none fits."""

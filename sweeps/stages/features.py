@@ -1,11 +1,9 @@
 """Caches the frozen layers' output for some of a data set's images. Only unseen images go through them."""
 
 import math
-import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
-from hdcnn_core.errors import DivergedError
 from hdcnn_core.training.copies import CENTRE, Copy
 from hdcnn_core.user_code import source_digest
 from sweeps.dotted import fingerprint
@@ -17,17 +15,12 @@ from sweeps.stages.shared.tasks import ForwardPass
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from hdcnn_core.training.features import Features
     from sweeps.engine.context import StageContext
-    from sweeps.engine.feature_index import FeatureIndex
 
 MAX_BYTES = 2**34
 """One copy of a split's features is not cached if it is larger. Each stage then recomputes what it needs."""
-SHARD_BYTES, SHARD_IMAGES = 2**26, 1024
 SUBSETS = {"train": ("fit", "held_out", "validation"), "test": ("test",)}
 SAMPLED_PER_CLASS = 6
-REPORTED = {"cpu": 16, "cuda": 512}
-"""The images between two reports of progress."""
 
 
 class FeaturesStage(NetStage):
@@ -47,40 +40,24 @@ class FeaturesStage(NetStage):
     def build(self, context: StageContext) -> StageOutput:
         import torch
 
-        from hdcnn_core.training.features import image_ids
+        from hdcnn_core.inference.fusion import fused
         from sweeps.engine.feature_index import FeatureIndex
+        from sweeps.stages.shared.feature_extraction import Extraction
 
-        loader, on_main = self.load(context), context.compute.process_group.run_on_main
-        everything = self._rows(context)
+        loader, everything = self.load(context), self._rows(context)
         features = loader.features(rows := everything.tensor_split(self.part[1])[self.part[0]])
         shape = features.read(CENTRE, rows[:1]).shape[1:]
         if (row_bytes := 4 * math.prod(shape)) * len(everything) > MAX_BYTES:
             return StageOutput(result={"cached": False})
-        blocks = loader.backbone.net.frozen_blocks(self.model)
-        index, ids = (
-            FeatureIndex(context.cache.store, self._extractor(context, blocks)),
-            image_ids(context.pixels, rows),
+        extractor = self._extractor(context, loader.backbone.net.frozen_blocks(self.model))
+        extraction = Extraction(
+            context, FeatureIndex(context.cache.store, extractor), features, self.copy_of, row_bytes
         )
-        row_of = dict(zip(ids, rows.tolist(), strict=True))  # identical images count once
-        stored = on_main(lambda: index.locate(list(row_of), row_bytes)).shard >= 0
-        missing = {
-            image: row for (image, row), known in zip(row_of.items(), stored, strict=True) if not known
-        }
-        started = time.perf_counter()
-        self._extract(context, features, index, missing, max(1, min(SHARD_IMAGES, SHARD_BYTES // row_bytes)))
-        result = {"cached": True, "work_seconds": time.perf_counter() - started}
-
-        found = on_main(lambda: index.locate(list(row_of), row_bytes))
-        if (found.shard < 0).any():
-            raise OSError("some features were removed from the home while they were computed; run again")
-        context.shards.files.extend(found.files)
-        number = {image: n for n, image in enumerate(row_of)}
-        each = [number[image] for image in ids]
-        arrays = {"shard": found.shard[each], "place": found.place[each], "check": found.check[each]}
-        tensors = {
-            name: torch.from_numpy(array) for name, array in (arrays | context.shards.listing()).items()
-        }
-        return StageOutput(tensors | {"rows": rows, "shape": torch.tensor(shape)}, result)
+        with fused(loader.backbone.front(self.model)):
+            places, seconds = extraction.run()
+        return StageOutput(
+            places | {"rows": rows, "shape": torch.tensor(shape)}, {"cached": True, "work_seconds": seconds}
+        )
 
     def estimate(self, context: EstimateContext) -> Estimate:
         net, data = self.profile(context), context.data
@@ -104,50 +81,11 @@ class FeaturesStage(NetStage):
         return sample_rows(data["fit"].cpu(), data["labels"].cpu(), self.images).to(context.device)
 
     def _extractor(self, context: StageContext, blocks: int) -> str:
-        return fingerprint(
-            [
-                self.version,
-                self.model_copy(
-                    update={"model": replace(self.model, frozen=blocks), "images": 0, "part": (0, 1)}
-                ).key_fields(),
-                context.digests["backbone"],
-                list(context.pixels.shape[1:]),
-                list(map(source_digest, self.user_code())),
-            ]
-        )
-
-    def _extract(
-        self,
-        context: StageContext,
-        features: Features,
-        index: FeatureIndex,
-        rows: dict[bytes, int],
-        per_shard: int,
-    ) -> None:
-        """Compute and store these images' features. A stage that is interrupted keeps its finished shards."""
-        import torch
-
-        from hdcnn_core.inference.fusion import fused
-
-        group, images = context.compute.process_group, list(rows)
-        with fused(self.load(context).backbone.front(self.model)):
-            for start in range(0, len(images), per_shard):
-                some = images[start : start + per_shard]
-                wanted = features.rows.new_tensor([rows[image] for image in some])
-
-                def compute(share: range, wanted: Tensor = wanted, start: int = start) -> list[Tensor]:
-                    found = []
-                    for batch in wanted[share.start : share.stop].split(REPORTED[context.device.type]):
-                        found.append(features.read(self.copy_of, batch))
-                        context.progress(
-                            start + sum(map(len, found)) * len(wanted) // len(share), len(images)
-                        )
-                    return [torch.cat(found)]
-
-                [computed] = group.gather_rows(len(some), compute)
-                if not computed.isfinite().all():
-                    raise DivergedError("the backbone's features are NaN or infinite; check its weights")
-                group.run_on_main(lambda: index.add(some, computed.flatten(1).cpu().numpy()))  # noqa: B023
+        """Return a hash of all that decides an image's features, besides the image."""
+        same = {"model": replace(self.model, frozen=blocks), "images": "train", "part": (0, 1)}
+        code = list(map(source_digest, self.user_code()))
+        fields, size = self.model_copy(update=same).key_fields(), list(context.pixels.shape[1:])
+        return fingerprint([self.version, fields, context.digests["backbone"], size, code])
 
 
 def sample_rows(rows: Tensor, labels: Tensor, count: int) -> Tensor:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from hdcnn_core.errors import InputError
-from sweeps.commands.init.choices import PRETRAINED, Choices, Survey, choose, coarse_counts
+from sweeps.commands.init.choices import FAST, SHORT_LIST, Survey, choose
 from sweeps.commands.init.writing import _quoted, init
 from sweeps.config.sweep_file import load_sweep
 from tests.samples import pictures, write_files
@@ -29,11 +29,10 @@ def test_what_it_writes_for_a_tiny_set_runs_in_full(tmp_path, monkeypatch, class
     monkeypatch.chdir(tmp_path)
     source = folder_of(tmp_path / "my {photos}: #1", ODD_NAMES[:classes], 4)
     write_files(source, {"rare/0.png": pictures(1, seed=1)[0][0]})
-    path = init(source.name, home=tmp_path / "a home")
+    path = init(source.name, budget="1.5 min", home=tmp_path / "a home")
     assert path == Path("my-photos-1.yaml")
-    sweep = load_sweep(
-        path, ["base.epochs=1", "fine.epochs=1", *["hierarchy.K=2", "gating.beta=1"] * (classes > 2)]
-    )
+    assert ("hierarchy.K" in load_sweep(path).space.dimensions) == (classes > 2)
+    sweep = load_sweep(path, ["steps.pretrained=null", "steps.scratch={longer: [{base.epochs: 9}]}"])
     data = sweep.settings({}).data
     assert (data.source, set(data.classes)) == (str(source), set(ODD_NAMES[:classes]))
     address = path.read_text().splitlines()[0].removeprefix("# yaml-language-server: $schema=")
@@ -41,7 +40,7 @@ def test_what_it_writes_for_a_tiny_set_runs_in_full(tmp_path, monkeypatch, class
     jsonschema.validate(YAML(typ="safe", pure=True).load(path), schema)
     results = run_inline(sweep, tmp_path / "a home")
     assert (set(results.states), results.problems) == ({"complete"}, [])
-    assert ("equal_compute" in [row["variant"] for row in results.trials]) == (classes > 2)
+    assert (sweep.search.budget, len(results.trials), results.stages["refit"].built) == (90, 2, 1)
 
 
 def test_it_overwrites_nothing_and_leaves_no_file_after_a_mistake(tmp_path):
@@ -53,30 +52,38 @@ def test_it_overwrites_nothing_and_leaves_no_file_after_a_mistake(tmp_path):
         init("digits", out=tmp_path / "nowhere" / "a.yaml", home=tmp_path)
     with pytest.raises(InputError, match="needs 4"):
         init(folder_of(tmp_path / "few", ["a", "b"], 2), out=tmp_path / "few.yaml", home=tmp_path)
+    for budget in ("soon", "0s", -1, ""):
+        with pytest.raises(InputError, match="--budget"):
+            init("digits", budget=budget, out=tmp_path / "few.yaml", home=tmp_path)
     assert not (tmp_path / "few.yaml").exists()
 
 
-@pytest.mark.parametrize(
-    ("classes", "each", "side", "operations", "expected"),
-    [
-        (10, 100, 500, 1e16, Choices(PRETRAINED, 224, 9, 32)),
-        (10, 100, 500, 2e13, Choices(PRETRAINED, 128, 5, 32)),
-        (3, 20, 100, 1e14, Choices(PRETRAINED, 96, 16, 32)),
-        (4, 500, 27, 1e14, Choices(PRETRAINED, 64, 9, 64)),
-        (100, 500, 32, 1e16, Choices("compact", None, 12, 128)),
-        (10, 180, 8, 1e14, Choices("tiny", None, 12, 32)),
-        (1000, 1300, 375, 1e14, Choices(PRETRAINED, 64, 2, 128, per_class=56)),
-    ],
-)
-def test_it_suits_the_images_and_the_machine(classes, each, side, operations, expected):
-    assert (
-        choose(Survey(dict.fromkeys(map(str, range(classes)), each), 0, side, True), operations) == expected
+def survey(classes, each, side):
+    return Survey(dict.fromkeys(map(str, range(classes)), each), 0, side, 0)
+
+
+def test_it_suits_the_images_and_the_machine():
+    convnext = SHORT_LIST[0].name
+    ample, tight = (choose(survey(10, 100, 500), operations) for operations in (1e15, 4e12))
+    assert [size for name, size in ample.backbones if name == convnext] == [224, 192]
+    assert [size for name, size in tight.backbones if name == convnext] == [224, 128, 96]
+    assert (tight.size, tight.per_class, tight.scratch_first, tight.backbones[-1][0]) == (
+        256,
+        None,
+        False,
+        FAST.name,
     )
+    small = choose(survey(100, 500, 32), 1e16)
+    assert (small.size, small.scratch_first, small.scratch[0]) == (None, True, ("compact", 8))
+    assert choose(survey(1000, 1300, 375), 1e14).per_class == 650
 
 
-@given(st.integers(3, 20_000))
-def test_every_k_leaves_some_group_two_classes(classes):
-    assert all(2 <= K < classes for K in coarse_counts(classes))
+@given(st.integers(2, 2000), st.integers(4, 5000), st.sampled_from([8, 32, 500]), st.floats(1e9, 1e18))
+def test_every_step_has_a_candidate(classes, each, side, operations):
+    chosen = choose(survey(min(classes, 300), each, side), operations)
+    assert len(chosen.scratch) > 1
+    assert {name for name, _ in chosen.backbones} == {net.name for net in (*SHORT_LIST, FAST)}
+    assert chosen.coarse_count is None if classes == 2 else 2 <= chosen.coarse_count < classes
 
 
 @given(st.text(st.characters(exclude_categories=["Cs"]) | st.sampled_from('\\"\n\x85\u2028\ufeff\xa0🐈')))

@@ -1,5 +1,6 @@
 """Recommends a model among a sweep's trials, its controls and their base nets."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from sweeps.results.variants import extra_trial
 from sweeps.studies.hdcnn.candidates import Candidate
 from sweeps.studies.hdcnn.choice import choose
 from sweeps.studies.hdcnn.controls import ONE_NET, OTHER_BASE
+from sweeps.studies.hdcnn.resampling import fold_count
 
 
 class NetLeaderboard(Leaderboard):
@@ -56,7 +58,8 @@ class NetLeaderboard(Leaderboard):
             metrics |= seed_metrics(model.trial.record, search)
         bases = {} if model.is_one_net else {split: model.base.error(split) for split in SPLIT_NAMES}
         number = None if model.is_base else model.number
-        return Recommendation.of(number, _name(model), metrics, search, self._reason(), bases)
+        found = Recommendation.of(number, _name(model), metrics, search, self._reason(), bases)
+        return replace(found, details=[*found.details, *_how_it_was_trained(model)])
 
     def _reason(self) -> str:
         if not (self.choice and (best := self.choice.instead_of)):
@@ -65,6 +68,26 @@ class NetLeaderboard(Leaderboard):
         return (
             f"It is cheaper than {_name(best)}, which has {error}, and the gap between them is within noise."
         )
+
+
+def _how_it_was_trained(model: Candidate) -> Iterator[str]:
+    """Yield a line on a frozen backbone, and one on what the errors were measured with."""
+    settings, record = model.trial.settings, model.trial.record
+    if frozen := (net := settings.model).frozen:
+        size = f" at {net.size} pixels" * bool(net.size)
+        blocks = (
+            f"but for its last {-frozen} block(s)"
+            if isinstance(frozen, int) and frozen < 0
+            else f"up to block {frozen}"
+        )
+        yield f"built on {net.backbone}{size}, frozen{f' {blocks}' * (frozen != 'all')}"
+    notes = []
+    if (folds := fold_count(settings, model.outputs.data(model.trial))) > 1:
+        notes.append(f"validated on {folds} folds")
+    if record.final and record.final.keys_of("refit"):
+        notes.append("trained again on all images outside the test split, and tested after that")
+    if notes:
+        yield "; ".join(notes)
 
 
 def _name(model: Candidate) -> str:
