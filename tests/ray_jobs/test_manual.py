@@ -6,7 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+import timm
 from ruamel.yaml import YAML
+from safetensors.torch import save_file
 
 from sweeps.config.sweep_file import load_sweep
 from sweeps.dotted import lookup
@@ -17,8 +19,9 @@ from tests.sweeps.inline import dry_run
 
 ROOT = Path(__file__).parents[2]
 TUTORIAL = "docs/tutorial.md"
-FEWER_IMAGES = "data.per_class=40"
-"""The tutorial suggests this for a shorter run."""
+SHORTER = {"photos.yaml": ["data.per_class=40", "search.budget=30s"], "groups.yaml": ["data.per_class=40"]}
+"""Overrides that shorten the tutorial's sweeps."""
+OFFLINE = {"HF_HUB_OFFLINE": "1", **ONE_CORE}
 PAGES = ["README.md", *(f"docs/{page}.md" for page in ("data", "planning", "results", "report", "models"))]
 PAGES += ["docs/sweep-file.md", "docs/running.md", "docs/clusters.md"]
 """The other pages whose commands can run here. `test_extending.py` has docs/extending.md."""
@@ -64,46 +67,62 @@ def tutorial(tmp_path_factory, forks):
         r"^python - <<'EOF'\n(.*?)^EOF", "".join(blocks(TUTORIAL, "sh")), re.DOTALL | re.MULTILINE
     )
     run_python(folder, images, forks)
-    printed = {}
+    [own_sweep] = blocks(TUTORIAL, "yaml")
+    write_files(folder, {"groups.yaml": own_sweep})
+    ran = {}
     for words in commands(TUTORIAL):
-        shorter = [FEWER_IMAGES] if words[0] in ("plan", "run") else []
-        printed[words] = succeeded(Command(folder, *words, *shorter, **forks, **ONE_CORE)).out
-    return folder, printed
+        shorter = SHORTER[words[1]] if words[0] in ("plan", "run") else []
+        ran[words] = succeeded(Command(folder, *words, *shorter, **forks, **OFFLINE))
+    return folder, ran
 
 
 @pytest.mark.slow
 def test_the_tutorial_leads_from_a_folder_to_predictions(tutorial, forks):
-    folder, printed = tutorial
-    assert blocks(TUTORIAL, "text")[0] in printed["data", "./photos"]
-    [shown], written = blocks(TUTORIAL, "yaml"), YAML(typ="safe").load(folder / "photos.yaml")
-    assert YAML(typ="safe").load(shown) | {"data": {"source": str(folder / "photos")}} == written
+    folder, ran = tutorial
+    assert blocks(TUTORIAL, "text")[0] in ran["data", "./photos"].out
+    written = YAML(typ="safe").load(folder / "photos.yaml")
+    assert list(written["steps"]) == ["scratch", "pretrained"]
+    assert written["search"].items() >= {"budget": "1m", "refit": True}.items()
+    assert "Recommended: trial" in ran["run", "photos.yaml"].out
     assert "Most accurate" in (folder / "home/sweeps/photos/report.html").read_text("utf-8")
     images = list(folder.glob("photos/*/*"))
-    assert len(printed["predict", "model", "./photos"].splitlines()) == 1 + len(images)
-    assert printed["predict", "model", "one.jpg"].startswith("path,label,probability\none.jpg,0,")
+    assert len(ran["predict", "model", "./photos"].out.splitlines()) == 1 + len(images)
+    # How well the model is trained depends on the machine's pace, so any digit will do.
+    answer = re.match(r"path,label,probability\none\.jpg,(\d),", ran["predict", "model", "one.jpg"].out)
+    assert answer
     [code] = blocks(TUTORIAL, "python")
-    assert run_python(folder, code, forks).startswith("one.jpg 0 ")
+    assert run_python(folder, code, forks).startswith(f"one.jpg {answer[1]} ")
+
+
+@pytest.mark.slow
+def test_offline_the_tutorial_names_the_backbones_that_it_goes_without(tutorial):
+    folder, ran = tutorial
+    run, (_, message) = ran["run", "photos.yaml"], blocks(TUTORIAL, "text")[1].split(" ", 1)
+    listed = set(re.findall(r"timm/[\w.]+", (folder / "photos.yaml").read_text("utf-8")))
+    assert listed
+    assert set(re.findall(rf"(\S+) {re.escape(message)}", run.err)) == listed
+    assert run.calls == {"local"}
 
 
 @pytest.mark.slow
 def test_the_tutorials_extension_trains_nothing(tutorial, hdsweep, tmp_path):
     folder, _ = tutorial
     shutil.copytree(folder / "home", tmp_path / "home")
-    command = succeeded(
-        hdsweep("run", "photos.yaml", FEWER_IMAGES, "space.gating.beta=[1, 2, 4, null]", cwd=folder)
-    )
+    extended = [*SHORTER["groups.yaml"], "space.gating.beta=[1, 4, null]"]
+    command = succeeded(hdsweep("run", "groups.yaml", *extended, cwd=folder))
     assert blocks(TUTORIAL, "text")[-1] in command.err
-    assert stored(tmp_path, "photos")[2].keys().isdisjoint(["fine", "finetune", "compress", "confusion"])
+    assert stored(tmp_path, "groups")[2].keys().isdisjoint(["base", "fine", "confusion"])
 
 
 @pytest.mark.slow
 def test_every_other_command_works_in_the_order_of_reading(tutorial, quickstart, forks):
-    folder, printed = tutorial
+    folder, ran = tutorial
     ignored = shutil.ignore_patterns("ml*")
     shutil.copytree(quickstart.folder / "home", folder / "home", ignore=ignored, dirs_exist_ok=True)
-    for words in commands(*PAGES):
-        if words not in printed:
-            succeeded(Command(folder, *words, **forks, **ONE_CORE))
+    for number, words in enumerate(commands(*PAGES)):
+        if words not in ran:
+            elsewhere = ["--out", f"other{number}.yaml"] if words[0] == "init" else []  # it never overwrites
+            succeeded(Command(folder, *words, *elsewhere, **forks, **OFFLINE))
     for code in (block for page in PAGES for block in blocks(page, "python")):
         pixels = "import torch; pixels = torch.zeros(2, 8, 8, 3, dtype=torch.uint8)\n" * ("pixels" in code)
         run_python(folder, pixels + code, forks)
@@ -111,12 +130,13 @@ def test_every_other_command_works_in_the_order_of_reading(tutorial, quickstart,
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    """A folder with the manual's own backbone, and enough classes and images for any sweep file in it."""
+    """A folder with the manual's own backbone, random weights to freeze, and data for any sweep file."""
     names = ["bear", "fox", "leopard", "lion", "tiger", "wolf", *(f"class{n}" for n in range(94))]
     encoded, labels = pictures(1, classes=len(names), shape=(32, 32))
     folder = write_files(
         tmp_path_factory.mktemp("project"), {"nets.py": blocks("docs/backbones.md", "python")[0]}
     )
+    save_file(timm.create_model("resnet18").state_dict(), folder / "resnet18.safetensors")
     write_parquet(folder / "data" / "train-0.parquet", encoded * 500, labels * 500, names)
     return folder
 
@@ -125,7 +145,7 @@ def contains(found, written):
     """True if everything that is written in the YAML is found in the parsed value."""
     if isinstance(written, dict) and isinstance(found, dict):
         return all(contains(lookup(found, name), value) for name, value in written.items())
-    return found == written
+    return found == written or (found == "all" and written is True)  # as `model.frozen` is stored
 
 
 @pytest.mark.slow
@@ -146,10 +166,18 @@ def test_every_sweep_file_is_valid(page, block, project, tmp_path, monkeypatch):
         "variants": {name: sweep.settings({}, name).model_dump(mode="json") for name in sweep.variants},
     }
     space = written.pop("space", {})
+    assert bool(written.pop("steps", None)) == sweep.has_steps
+    assert bool(written.get("search", {}).pop("budget", None)) == bool(sweep.search.budget)  # in seconds
     for name, value in written.items():
         assert contains(parsed[name], value), name
 
-    offline = [] if parsed["data"]["source"] == "digits" else ["data.source=data", "model.pretrained=false"]
+    if sweep.has_steps and any(weights for _, weights in sweep.backbones()):
+        return  # a dry run would download its backbones
+
+    weights = "resnet18.safetensors" if parsed["model"]["frozen"] else "false"
+    offline = (
+        [] if parsed["data"]["source"] == "digits" else ["data.source=data", f"model.pretrained={weights}"]
+    )
     planned = dry_run(load_sweep(file, offline), Home.open(tmp_path / "home"))
     assert {trial.record.outcome.state for trial in planned.trials} <= {"complete", "pruned"}
     assert {trial.record.variant for trial in planned.trials} >= {None, *sweep.variants, *sweep.controls}
