@@ -21,8 +21,9 @@ CENTRE, MIRRORED = Copy(0), Copy(1)
 def training_copies(count: int, flip: bool, augmentation: Augmentation) -> list[Copy]:
     """Return the copies to train on. A smaller count's are the first of a larger one's."""
     per_image = replace(augmentation, alternate=False, mixup=0)
+    mirrored = [MIRRORED] * (flip and per_image == Augmentation())  # an augmented copy is worth more
     augmented = (Copy(number, flip, per_image) for number in range(2, 2 + count))
-    return [CENTRE, *[MIRRORED] * flip, *augmented][:count]
+    return [CENTRE, *mirrored, *augmented][:count]
 
 
 def scoring_copies(views: object) -> list[Copy]:

@@ -126,8 +126,8 @@ def _trials_to_run(run: SweepRun) -> str:
 
 def _time_to_search(run: SweepRun) -> str:
     budget, total = run.budget, run.sweep.search.budget
-    if budget and budget.start:
-        return "most of the images are as before, so the search starts from its earlier best trial"
+    if budget and budget.start and not run.records.trials:
+        return "the search starts from its earlier best trial"
     if not (run.wanted and budget and total):
         return (
             "going through the steps"

@@ -107,7 +107,7 @@ def status_in(
     finalizer = Finalizer(stored, lambda trial: None, broken)
     failed = sum(trial.record.outcome.state == "failed" for trial in stored.records.trials.values())
     if sweep.has_steps:
-        left = int(not Spent.load(sweep_folder).has_finished(sweep))
+        left = int(not Spent.load(sweep_folder).has_finished(stored))
     else:
         left = max(0, Searches(sweep, stored.sources.data, stored.records.trials).remaining - failed)
     rows = table.rows(sweep, stored.leaderboard, {})

@@ -22,7 +22,7 @@ from sweeps.results.records import Trial
 from sweeps.results.stored import StoredSweep
 from sweeps.run.finalists import Finalizer
 from sweeps.run.proposals import Proposal
-from sweeps.search.budget import Budget, Spent
+from sweeps.search.budget import Budget
 from sweeps.search.searches import Searches
 from sweeps.sources.backbone_code import BackboneStage
 from sweeps.sources.data import Subset
@@ -105,10 +105,9 @@ class Simulator:
         search = sweep.search.model_copy(update={"sampler": sweep.sampler_class.stand_in or sweep.sampler})
         budget = None
         if sweep.has_steps:
-            [data], clock = self._sources.data.values(), SimulatedClock(stored, self._subsets, 0)
-            clock.runner, spent = runner, Spent.load(self._home.sweep_folder(sweep.name))
-            clock.use_workers(self._workers, self._device, self._threads)
-            budget = Budget.of(sweep, spent, data, clock)
+            clock = SimulatedClock(stored, self._subsets, 0, self._device, self._threads, self._workers)
+            clock.runner = runner
+            budget = Budget.of(stored, clock)
         searches = Searches(replace(sweep, search=search), self._sources.data, records.trials, budget)
         while runner.trials != limit and (suggestion := searches.ask()):
             searches.tell(suggestion.point, simulate(suggestion))

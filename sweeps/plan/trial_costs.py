@@ -26,6 +26,8 @@ UNTRIED = 1.25
 """A kind of work that has not run yet is taken to be this much slower than the rest."""
 LEAST_LOAD = 0.5
 """In seconds at that speed. A shorter stage is mostly overhead, and shows no pace."""
+LOADING_SECONDS = 6
+"""What a backbone stage takes beyond this is its download."""
 CLOSING_SECONDS = 8
 """For logging the model, drawing the report, and starting and ending the process."""
 
@@ -56,7 +58,9 @@ class TrialCosts:
 
     @property
     def elapsed(self) -> float:
-        return time.time() - self.started
+        """Downloading weights does not count, or a slow network would leave no time to use them."""
+        loaded = (stage.seconds for stage in self.stored.sources.built if stage_of(stage.key) == "backbone")
+        return time.time() - self.started - sum(max(0, seconds - LOADING_SECONDS) for seconds in loaded)
 
     def use_workers(self, count: int, device: str, threads: int) -> None:
         self.workers, self.device, self.threads = count, device, threads

@@ -29,6 +29,12 @@ def rank(trials: Iterable[Trial], search: SearchSettings) -> list[Trial]:
     )
 
 
+def leader(trials: Collection[Trial], search: SearchSettings) -> Trial | None:
+    """Return the best trial within the constraints, or the best of all if none meets them."""
+    free = search.model_copy(update={"constraints": {}})
+    return next(iter(rank(trials, search) or rank(trials, free)), None)
+
+
 def by_search(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
     """Return each search's trials, in the order given."""
     found: dict[str, list[Trial]] = {}

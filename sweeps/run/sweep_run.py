@@ -15,7 +15,6 @@ from sweeps.engine.home import Home
 from sweeps.engine.outcome import Outcome
 from sweeps.engine.store import Artifact
 from sweeps.results.integrity import broken_trials, remove_damaged_weights
-from sweeps.results.ranking import rank
 from sweeps.results.records import Trial
 from sweeps.results.stored import StoredSweep
 from sweeps.results.table import Results
@@ -24,7 +23,7 @@ from sweeps.run.finalists import Finalizer
 from sweeps.run.progress import Progress, Running
 from sweeps.run.proposals import Proposal
 from sweeps.run.tracking import Tracking
-from sweeps.search.budget import SPENT, Budget, Clock, Spent
+from sweeps.search.budget import Budget, Clock
 from sweeps.search.halving import SuccessiveHalving
 from sweeps.search.searches import Searches
 from sweeps.sources.data import Subset
@@ -74,10 +73,7 @@ class SweepRun:
         self.finalizer = Finalizer(stored, self._save, broken_trials(stored, stored.trials))
         self.halving = SuccessiveHalving.resumed(sweep.search, self.records.trials.values(), self.store)
 
-        self.budget: Budget | None = None
-        if sweep.has_steps:
-            assert clock
-            self.budget = Budget.of(sweep, Spent.load(self.sweep_folder), self._data, clock(stored))
+        self.budget = Budget.of(stored, clock(stored)) if clock and sweep.has_steps else None
         self._searches = Searches(sweep, self.sources.data, self.records.trials, self.budget)
         self.wanted = self._searches.remaining
         """How many trials of the search this run sets out to do. A search in rounds adds to it."""
@@ -142,7 +138,8 @@ class SweepRun:
             self._tracking.poll()
             with contextlib.suppress(OSError):  # the stages and records will say what is wrong with the home
                 self.sweep_folder.save(progress.PROGRESS, now)
-                self._save_spent(finished=False)
+                if self.budget:
+                    self.budget.save(self.stored, is_finished=False)
         return now
 
     def announce_end(self, error: BaseException | None) -> None:
@@ -169,28 +166,14 @@ class SweepRun:
                 results.write(folder)
             self._tracking.finish(results, error)
             written = run_ids
-        if self._had_work:
-            self._save_spent(finished=not (error or self.is_searching))
+        if self.budget:
+            self.budget.save(self.stored, not (error or self.is_searching), self._had_work)
         results.problems.extend(filter(None, [self._tracking.problem]))
         return results
 
     def _save(self, trial: Trial) -> None:
         self.records.save(trial)
         self._tracking.log_trial(trial)
-
-    def _save_spent(self, finished: bool) -> None:
-        if self.budget:
-            best = next(
-                (t.point for t in rank(list(self.records.trials.values()), self.sweep.search)),
-                self.budget.start,
-            )
-            self.sweep_folder.save(SPENT, self.budget.spent(self.sweep, self._data, best, finished))
-
-    @property
-    def _data(self) -> Artifact:
-        """The one data set of a sweep with steps."""
-        [data] = self.sources.data.values()
-        return data
 
     @property
     def _seconds_allowed(self) -> float:

@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 from pydantic import BaseModel
 
 from sweeps.config.space import Point
-from sweeps.config.sweep import Sweep
 from sweeps.dotted import fingerprint
 from sweeps.engine.files import Folder
 from sweeps.engine.sampler import Suggestion
-from sweeps.engine.store import Artifact
+from sweeps.results.ranking import leader
+from sweeps.results.stored import StoredSweep
 
 SPENT = "spent.json"
 RELATED = 0.5
@@ -50,15 +50,15 @@ class Spent(BaseModel):
     sketch: list[int] = []
     """Of the images that they ran on."""
     finished: str = ""
-    """The hash of the sweep file, if its search has nothing more to try."""
+    """The `_identity` of the sweep, if its search has nothing more to try."""
     best: dict[str, Any] = {}
 
     @classmethod
     def load(cls, folder: Folder) -> Self:
         return folder.load(SPENT, cls) or cls()
 
-    def has_finished(self, sweep: Sweep) -> bool:
-        return self.finished == fingerprint(sweep.written)
+    def has_finished(self, stored: StoredSweep) -> bool:
+        return self.finished == _identity(stored)
 
 
 @dataclass(frozen=True)
@@ -68,33 +68,52 @@ class Budget:
     earlier: float
     """The seconds of earlier runs that count against the budget."""
     start: Point
-    """The best point on an earlier version of the data, or else empty."""
+    """The best point of the earlier runs, if they had much the same data. It is tried first."""
     clock: Clock
 
     @classmethod
-    def of(cls, sweep: Sweep, spent: Spent, data: Artifact, clock: Clock) -> Self:
+    def of(cls, stored: StoredSweep, clock: Clock) -> Self:
         """Earlier time counts for the share of the images that is unchanged, since their features serve."""
-        is_same = spent.data_digest == data.digest
+        spent, [data] = Spent.load(stored.home.sweep_folder(stored.sweep.name)), stored.sources.data.values()
+        is_same, total = spent.data_digest == data.digest, stored.sweep.search.budget or math.inf
         kept = 1 if is_same else share_in(data.result.get("sketch", ()), spent.sketch)
-        kept, total = kept * (kept >= RELATED), sweep.search.budget or math.inf
+        if kept < RELATED:
+            return cls(total, 0, {}, clock)
+        if is_same and spent.best and not _best_point(stored):  # an edit has set all of its trials aside
+            return cls(total, 0, spent.best, clock)
         seconds = total - kept * spent.seconds
-        if spent.has_finished(sweep):  # what it left unspent was too little for any other trial
+        if spent.has_finished(stored):  # what it left unspent was too little for any other trial
             seconds = 0 if kept == 1 else (1 - kept) * total
-        return cls(seconds, kept * spent.seconds, spent.best if kept and not is_same else {}, clock)
+        return cls(seconds, kept * spent.seconds, spent.best, clock)
 
-    def spent(self, sweep: Sweep, data: Artifact, best: Point, finished: bool) -> Spent:
-        """Return what to store for the next run."""
-        return Spent(
-            seconds=self.earlier + self.clock.elapsed,
+    def save(self, stored: StoredSweep, is_finished: bool, has_worked: bool = True) -> None:
+        """Store what the next run needs. A search with a failed trial is not finished."""
+        [data], trials = stored.sources.data.values(), list(stored.records.trials.values())
+        is_finished &= all(trial.record.outcome.state != "failed" for trial in trials)
+        spent = Spent(
+            seconds=self.earlier + self.clock.elapsed * has_worked,
             data_digest=data.digest,
             sketch=data.result.get("sketch", []),
-            finished=fingerprint(sweep.written) * finished,
-            best=best,
+            finished=_identity(stored) * is_finished,
+            best=_best_point(stored) or self.start,
         )
+        stored.home.sweep_folder(stored.sweep.name).save(SPENT, spent)
 
     @property
     def left(self) -> float:
         return self.seconds - self.clock.elapsed
+
+
+def _identity(stored: StoredSweep) -> str:
+    """Return a hash of the sweep file, the weights that could be had, and the user's code."""
+    sources = stored.sources
+    backbones = [stage and [stage.key, stage.digest] for stage in sources.backbones.values()]
+    return fingerprint([stored.sweep.written, backbones, sources.code, sources.functions])
+
+
+def _best_point(stored: StoredSweep) -> Point:
+    best = leader(list(stored.records.trials.values()), stored.sweep.search)
+    return best.point if best else {}
 
 
 def share_in(new: Sequence[int], old: Sequence[int]) -> float:

@@ -10,7 +10,7 @@ from sweeps.config.steps import Line, StepSpace, changed
 from sweeps.dotted import canonical
 from sweeps.engine.outcome import Outcome
 from sweeps.engine.sampler import Sampler, Screening, Suggestion
-from sweeps.results.ranking import rank
+from sweeps.results.ranking import leader, within_constraints
 from sweeps.search.budget import Budget
 
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ class _Next:
     suggestion: Suggestion | None = None
     waits: bool = False
     """True if it depends on a running trial."""
+    is_trained: bool = False
+    """True if the error is a trial's. One from the sample is too rough to give a line up for."""
 
 
 class StepsSampler(Sampler):
@@ -90,9 +92,13 @@ class StepsSampler(Sampler):
             is_ranking = found.suggestion and found.suggestion.screening
             if is_ranking or (found.error is None and not number and (found.suggestion or found.waits)):
                 return found.suggestion
-        least = min((found.error for found in wanted if found.error is not None), default=math.inf)
+        least = min(
+            (found.error for found in wanted if found.is_trained and found.error is not None),
+            default=math.inf,
+        )
         for found in sorted(wanted, key=lambda found: math.inf if found.error is None else found.error):
-            if (found.suggestion or found.waits) and (found.error or 0) <= HOPELESS * least:
+            is_hopeless = found.is_trained and (found.error or 0) > HOPELESS * least
+            if (found.suggestion or found.waits) and not is_hopeless:
                 return found.suggestion
         return None if self._best or self._open else self._cheapest()
 
@@ -118,17 +124,18 @@ class StepsSampler(Sampler):
                     and not self._is_outdone(suggestion.point, points)
                     and self._fits(suggestion)
                 ):
-                    return _Next(error, suggestion)
+                    return _Next(error, suggestion, is_trained=bool(best))
             if any(canonical(point) in self._open for point in points):
-                return _Next(error, waits=True)
+                return _Next(error, waits=True, is_trained=bool(best))
             tried = filter(None, [best, *(self.trials.get(canonical(point)) for point in points)])
-            free = self.sweep.search.model_copy(update={"constraints": {}})
-            if not (
-                best := next(iter(rank(found := list(tried), self.sweep.search) or rank(found, free)), None)
-            ):
+            if not (best := leader(list(tried), self.sweep.search)):
                 break
-            error = best.record.outcome.metrics.get("val_error", 0)
-        return _Next(error)
+            error = (
+                best.record.outcome.metrics.get("val_error", 0)
+                if within_constraints(best, self.sweep.search)
+                else math.inf
+            )
+        return _Next(error, is_trained=bool(best))
 
     def _rank(self, points: Sequence[Point]) -> _Next:
         """Return the next candidate to score on the sample, or else the best one that there is time for."""
@@ -139,26 +146,28 @@ class StepsSampler(Sampler):
         ]
         ranked.sort(key=lambda pair: pair[0]["screened_log_loss"])
         usable = (pair for pair in ranked if self._is_usable(Suggestion(pair[1])))
-        leader, is_waiting = next(usable, None), any(canonical(point) in self._open for point in points)
+        first, is_waiting = next(usable, None), any(canonical(point) in self._open for point in points)
         tried = [point.get(BACKBONE) for _, point in ranked]
         for screening in sorted(
             filter(self._is_new, screenings), key=lambda s: s.point.get(BACKBONE) in tried
         ):
-            if not (leader or is_waiting):  # its sample is not lost, but it must leave time to rank others
+            if not (first or is_waiting):  # its sample is not lost, but it must leave time to rank others
                 if self._fits(Suggestion(screening.point), spare=max(0, share)):
                     return _Next(None, screening)
             elif (seconds := self._budget.clock.cost(screening).trial) <= share and all(
                 self._fits(Suggestion(point), spare=seconds)
-                for point in (screening.point, *(leader or ())[1:])
+                for point in (screening.point, *(first or ())[1:])
             ):
                 return _Next(None, screening)
-        if is_waiting or not leader:
+        if is_waiting or not first:
             return _Next(None, waits=is_waiting)
-        return _Next(leader[0]["screened_val_error"], Suggestion(leader[1]))
+        return _Next(first[0]["screened_val_error"], Suggestion(first[1]))
 
     def _is_usable(self, suggestion: Suggestion) -> bool:
         outcome = self._outcome(suggestion)
-        return outcome.state == "complete" if outcome else self._fits(suggestion)
+        if not outcome:
+            return self._fits(suggestion)
+        return outcome.state == "complete" and self.sweep.search.allows(outcome.metrics)
 
     def _fits(self, suggestion: Suggestion, spare: float = 0) -> bool:
         """True if there is time for the trial, and then to finish with either it or the best so far."""
@@ -207,10 +216,7 @@ class StepsSampler(Sampler):
 
     @property
     def _best(self) -> Trial | None:
-        free = self.sweep.search.model_copy(update={"constraints": {}})
-        return next(
-            iter(rank(self.trials.values(), self.sweep.search) or rank(self.trials.values(), free)), None
-        )
+        return leader(self.trials.values(), self.sweep.search)
 
     @property
     def _failed(self) -> list[Suggestion]:

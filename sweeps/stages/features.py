@@ -61,10 +61,8 @@ class FeaturesStage(NetStage):
 
     def estimate(self, context: EstimateContext) -> Estimate:
         net, data = self.profile(context), context.data
-        is_sample = isinstance(self.images, int)
-        total = (
-            min(int(self.images), data.count("fit")) if is_sample else data.count(*SUBSETS[str(self.images)])
-        )
+        total = data.count(*self._splits)
+        total = min(total, self.images) if isinstance(self.images, int) else total
         if total * net.profile.frozen_output_bytes > MAX_BYTES:
             return Estimate({"cached": False})
         images = math.ceil(total / self.part[1])
@@ -76,9 +74,14 @@ class FeaturesStage(NetStage):
         import torch
 
         data = context.shared_tensors("data")
-        if not isinstance(self.images, int):
-            return torch.cat([data[split] for split in SUBSETS[self.images]]).sort().values
-        return sample_rows(data["fit"].cpu(), data["labels"].cpu(), self.images).to(context.device)
+        rows = torch.cat([data[split] for split in self._splits]).sort().values
+        if isinstance(self.images, int):
+            return sample_rows(rows.cpu(), data["labels"].cpu(), self.images).to(context.device)
+        return rows
+
+    @property
+    def _splits(self) -> tuple[str, ...]:
+        return SUBSETS["test" if self.images == "test" else "train"]
 
     def _extractor(self, context: StageContext, blocks: int) -> str:
         """Return a hash of all that decides an image's features, besides the image."""

@@ -26,11 +26,13 @@ from sweeps.studies.hdcnn.resampling import final_ensemble, train_ensemble
 def package_trial(stored: StoredSweep, trial: Trial) -> Package:
     """Return a complete trial's model. No weights are read until they are asked for."""
     record = trial.record
-    figures = {
+    figures: dict[str, Any] = {
         "trial": record.trial,
         "metrics": record.metrics,
         "timed_on": record.final and record.final.timed_on,
     }
+    if record.outcome.keys_of("folds") and not (record.final and record.final.keys_of("refit")):
+        figures["trained_on"] = "the first fold; the validation figures are those of all folds"
     return _package(stored, trial.settings, [member.model for member in _members(stored, trial)], figures)
 
 

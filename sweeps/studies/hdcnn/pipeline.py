@@ -173,7 +173,7 @@ def _head_alone(s: Settings) -> Settings:
     return s.model_copy(
         update={
             "model": s.model.model_copy(update={"frozen": "all"}),
-            "augment": s.augment.model_copy(update={"copies": min(2, copies or 1)}),
+            "augment": s.augment.model_copy(update={"copies": copies or 1}),
             "base": base,
             "hierarchy": None,
         }

@@ -125,6 +125,8 @@ class HDCNNStudy(Study):
             raise InputError(
                 "base.optimizer: lda fits a linear head; it needs model.frozen: true and model.head: []"
             )
+        if base.optimizer == "lda" and settings.ensemble > 1 and not settings.hierarchy:
+            raise InputError("ensemble: lda gives every member the same head; leave out one of the two")
         if settings.score.views == "dense" and (model.frozen or model.size):
             raise InputError(
                 "score.views: dense views cannot go with model.frozen or model.size; take 1, 2 or 10"
@@ -143,9 +145,9 @@ class HDCNNStudy(Study):
         dimensions = sweep.space.dimensions
         for settings in sweep.extremes("augment"):
             a = settings.augment
-            is_augmented = a.scale > 1 or a.cutout or a.rotate or a.color or a.custom
-            if settings.model.frozen and is_augmented and (a.copies or 3) <= 1 + (a.flip is not False):
-                yield "a frozen net's first two copies are not augmented; raise augment.copies"
+            is_augmented = a.scale > 1 or a.cutout or a.rotate or a.color or a.vertical or a.custom
+            if settings.model.frozen and is_augmented and a.copies == 1:
+                yield "a frozen net's first copy of an image is not augmented; raise augment.copies"
                 break
         if len(dimensions) < 2 or not any(settings.hierarchy for settings in sweep.extremes("hierarchy")):
             return

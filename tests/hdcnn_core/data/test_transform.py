@@ -95,7 +95,7 @@ def test_a_no_data_border_does_not_widen_the_range(prepared):
 def test_the_range_ignores_hot_pixels_a_saturated_image_and_the_test_split(prepared):
     train = noise(80, 200, 1200)
     train[:, 3, 4:7], train[::2, 9, 9], train[5] = 65535, 0, 65535
-    arrays, found, _ = prepared(train, noise(40, 0, 30000))
+    arrays, found, *_ = prepared(train, noise(40, 0, 30000))
     assert found.levels == pytest.approx((200, 1200), abs=25)
     assert np.corrcoef(arrays["images"][0, 10:, :, 0].ravel(), train[0, 10:].ravel())[0, 1] > 0.999
 
@@ -108,7 +108,7 @@ def test_a_set_that_fills_the_range_keeps_its_high_bytes(prepared):
 
 def test_8_bit_images_among_12_bit_ones_stay_as_they_are(prepared):
     shallow = noise(20)
-    arrays, found, _ = prepared([*shallow, *noise(20, 0, 4096)])
+    arrays, found, *_ = prepared([*shallow, *noise(20, 0, 4096)])
     assert found.levels == pytest.approx((0, 4096), abs=100)
     np.testing.assert_equal(arrays["images"][0, ..., 0], shallow[0])
 
@@ -144,7 +144,7 @@ def test_long_images_are_kept_whole_and_photos_are_cropped(prepared, shapes, opt
     for image in train:
         along = image if image.shape[1] >= image.shape[0] else image.T
         along[:, : along.shape[1] // 8] = 255
-    arrays, found, _ = prepared(train, **options)
+    arrays, found, *_ = prepared(train, **options)
     assert (found.whole, found.size) == (whole, size)
     assert (arrays["images"][:, 0, 0] > 200).all() == whole
 

@@ -137,6 +137,7 @@ def test_gc_keeps_features_while_a_sweep_needs_them(tmp_path, frozen, monkeypatc
         ({"model": {"backbone": "tiny", "pretrained": None}}, "model.frozen: needs pretrained weights"),
         ({"model": {"head": [8]}}, "lda fits a linear head"),
         ({"model": {"frozen": 1}}, "lda fits a linear head"),
+        ({"ensemble": 2}, "every member the same head"),
         ({"score": {"views": "dense"}}, "dense views cannot go with"),
     ],
 )

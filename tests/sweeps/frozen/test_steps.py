@@ -119,6 +119,40 @@ def test_after_a_few_new_images_it_trains_only_its_earlier_best(tmp_path, steppe
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("change", ["edit", "interruption"])
+def test_a_spent_budget_never_trades_the_winner_for_the_cheapest_model(tmp_path, stepped, photos, change):
+    first = run_inline(sweep := stepped(110, scratch=SCRATCH), tmp_path, clock=Prices)
+    if change == "edit":
+        sweep = Sweep.parse(sweep.written | {"seed": 1})
+    else:
+        write_digits(photos, 1, [0, 1], start=30)
+        open_run(sweep, tmp_path, clock=Prices).close(0, KeyboardInterrupt())
+    second = run_inline(sweep, tmp_path, clock=Prices)
+    assert second.recommended["model.backbone"] == first.recommended["model.backbone"] != "tiny"
+    run_inline(
+        Sweep.parse(sweep.written | {"search": sweep.written["search"] | {"budget": 20}}),
+        tmp_path,
+        clock=Prices,
+    )
+    assert status("small", home=tmp_path).state == "finished"
+
+
+@pytest.mark.slow
+def test_the_next_backbone_is_trained_when_the_best_breaks_a_constraint(tmp_path, stepped):
+    written = stepped().written
+    sweep = Sweep.parse(written | {"search": written["search"] | {"constraints": {"flops": 4e6}}})
+    assert run_inline(sweep, tmp_path, clock=Prices).recommended["model.size"] == 32
+
+
+@pytest.mark.slow
+def test_a_failed_ranking_is_tried_again_and_its_winner_is_trained(tmp_path, stepped):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sweeps.engine.feature_index.FeatureIndex.add", lambda *_: 1 / 0)
+        run_inline(sweep := stepped(400, scratch={"short": SCRATCH["short"]}), tmp_path, clock=Prices)
+    assert run_inline(sweep, tmp_path, clock=Prices).recommended["model.frozen"] == "all"
+
+
+@pytest.mark.slow
 def test_other_images_get_a_whole_search(tmp_path, stepped, photos):
     run_inline(stepped(90), tmp_path, clock=Prices)
     write_digits(photos, 100, [5, 6, 7])
@@ -135,6 +169,7 @@ def test_a_backbone_that_cannot_be_downloaded_is_left_out(tmp_path, stepped, mon
     assert "could not be downloaded" in run.sources.backbones["timm/test_vit.r160_in1k", True].cause
     results = run_inline(sweep, tmp_path)
     assert ([row["model.backbone"] for row in results.trials], results.problems) == (["tiny"], [])
+    assert not open_run(sweep, tmp_path).has_work
 
 
 @pytest.mark.slow
