@@ -73,6 +73,10 @@ def run(
                 sweep_run.close(started, error)
             raise
         results = sweep_run.close(started)
+        if sweep_run.is_over_budget:
+            display.say(
+                "this took longer than search.budget: even the cheapest model needed more, or the machine was busy"
+            )
         if sweep_run.unstarted:
             display.say(
                 f"search.budget is spent, with {sweep_run.unstarted} trials not begun; run again for more"

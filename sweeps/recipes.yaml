@@ -1,7 +1,8 @@
 # What each recipe gives the fields that a sweep file leaves out, where that differs from `settings.py`.
 # The entries that apply do so in this order: `any`, the backbone's own, `pretrained`, `flat` (no hierarchy),
 # `frozen` or `partly frozen`, and for each stage whose optimizer is written, `OPTIMIZER` or `pretrained OPTIMIZER`.
-# That last one is skipped where a frozen entry is made for the same optimizer. docs/recipes.md has the reasons.
+# That one is skipped where a frozen entry is made for the same optimizer. `warm start` comes last.
+# docs/recipes.md has the reasons.
 # A study takes the recipe `RECIPE STUDY`, where there is one.
 # When a default changes, `recipes._reconstructed` must learn the old one.
 fast:
@@ -40,6 +41,8 @@ fast:
     fine: {optimizer: adamw, lr: 0.0002, weight_decay: 0.05, layer_decay: 0.75}
     finetune: {optimizer: adamw, lr: 0.00005, weight_decay: 0.05, layer_decay: 0.75}
   partly frozen: *pretrained_adamw
+  warm start:
+    base: {label_smoothing: 0, classifier_boost: 1}
 
 paper fc:
   any: &fc

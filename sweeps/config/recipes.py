@@ -20,7 +20,7 @@ Recipes = dict[str, dict[str, Tree]]
 
 RECIPES: Recipes = YAML(typ="safe", pure=True).load(Path(__file__).parents[1] / "recipes.yaml")
 PIN = "recipes.json"
-ADDED = ("adamw", "pretrained adamw", "frozen", "partly frozen")
+ADDED = ("adamw", "pretrained adamw", "frozen", "partly frozen", "warm start")
 """The entries of `fast` for settings that release 0.7 lacked. They change no trial of an earlier sweep."""
 
 
@@ -42,6 +42,8 @@ def with_defaults(written: Tree, plain: Settings, recipes: Recipes, study: Study
             name = f"pretrained {training.optimizer}" if pretrained else training.optimizer
             if fields := recipe.get(name, {}).get(section):
                 defaults = assign(defaults, section, fields)
+    for section, fields in recipe.get("warm start", {}).items() if plain.base.warm_start else ():
+        defaults = assign(defaults, section, fields)
     if not defaults.pop("finetunes", False) and "finetune" not in written:
         defaults.pop("finetune", None)
     for section, fields in written.items():

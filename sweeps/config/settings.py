@@ -139,7 +139,7 @@ class Training(FrozenModel):
 
 class BaseTraining(Training):
     optimizer: Literal["muon", "sgd", "adamw", "lda"] = "muon"  # type: ignore[assignment]
-    shrinkage: Annotated[Positive, Field(le=1)] = 0.2
+    shrinkage: Annotated[Positive, Field(le=1)] = 0.3
     """For `lda`: how far the covariance is moved towards a multiple of the identity."""
     warm_start: bool = False
     """Start from the head that was trained on the frozen backbone."""

@@ -96,6 +96,16 @@ class SweepRun:
     def has_work(self) -> bool:
         return self.is_searching or self.finalizer.has_work
 
+    @property
+    def is_over_budget(self) -> bool:
+        """True if a sweep with steps has taken over a tenth more than its whole budget."""
+        if not (self.budget and (total := self.sweep.search.budget)):
+            return False
+        return (
+            self.budget.clock.elapsed > max(0, self.budget.seconds) + total / 10
+            and self.budget.seconds > total / 10
+        )
+
     def propose(self) -> Proposal | None:
         """Return the next trial, or None if there is none until a running one finishes."""
         if not self.budget and self._seconds_allowed <= 0 and (self.finished or self.open):
@@ -122,9 +132,9 @@ class SweepRun:
 
     def progress(self, running: list[Running], queued: int, seconds_left: float | None) -> Progress:
         """Return the progress. Every few seconds this also saves it for `status`, and polls the tracker."""
-        if self.budget and self.sweep.search.budget:
-            seconds_left = max(1, self.budget.left)
         longest = max((stage.seconds_left for stage in running), default=0)
+        if self.budget and self.sweep.search.budget:
+            seconds_left = max(self.budget.left, longest)
         now = Progress(
             started=self._started,
             finished=self.finished,

@@ -77,7 +77,7 @@ def trained(results, name):
 def test_it_skips_what_does_not_fit_and_a_larger_budget_goes_on(tmp_path, stepped):
     first = run_inline(stepped(90), tmp_path, clock=Prices, reported=True)
     assert {row["model.size"] for row in first.trials} == {64, 32}
-    assert sorted(trained(first, "base.shrinkage")) == [0.01, 0.2, 0.9]
+    assert sorted(trained(first, "base.shrinkage")) == [0.01, 0.3, 0.9]
     assert (len(set(trained(first, "model.size"))), set(trained(first, "model.frozen"))) == (1, {"all"})
     assert (first.problems, status("small", home=tmp_path).state) == ([], "finished")
     assert "validated on 3 folds; trained again" in first.recommendation.details[-1]

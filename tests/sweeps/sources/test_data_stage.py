@@ -134,7 +134,7 @@ def test_after_a_rename_and_a_copy_nothing_is_planned_or_built(tmp_path):
 
 def run_as_release_0_5(sweep, home):
     """Leave the home as that release did: no `data` in the recipes, and the data keyed by names and times."""
-    write_files(home / "sweeps" / sweep.name, {"recipes.json": json.dumps(recipes._reconstructed(1))})
+    write_files(home / "sweeps" / sweep.name, {"recipes.json": json.dumps(recipes._reconstructed(1, True))})
     run_inline(sweep, home)
     found = subset(sweep, home)
     spec = found.stage.model_copy(update={"source_digest": found.source.stamp_digest()})
