@@ -15,10 +15,10 @@ fast:
     gating: {mixture: by_class}
   cnn1:  # its classifier has tens of thousands of inputs
     {base: {fan_in: 256}, fine: {fan_in: 256}, finetune: {fan_in: 256}}
-  pretrained:
-    base: {epochs: 4, lr: 0.001, classifier_boost: 30}
-    fine: {epochs: 1, lr: 0.0005}
-    finetune: {lr: 0.0001}
+  pretrained: &pretrained
+    base: {optimizer: adamw, epochs: 4, lr: 0.001, weight_decay: 0.05, layer_decay: 0.75, classifier_boost: 10}
+    fine: {optimizer: adamw, epochs: 1, lr: 0.0002, weight_decay: 0.05, layer_decay: 0.75}
+    finetune: {optimizer: adamw, lr: 0.00005, weight_decay: 0.05, layer_decay: 0.75}
   flat:
     base: {held_out: true}
   frozen:
@@ -29,18 +29,15 @@ fast:
     fine: {lr: 0.05, weight_decay: 0.0005}
     finetune: {lr: 0.002, weight_decay: 0.0005}
   pretrained sgd:
-    base: {lr: 0.02, weight_decay: 0.0001, classifier_boost: 1}
-    fine: {lr: 0.01, weight_decay: 0.0001}
-    finetune: {lr: 0.001, weight_decay: 0.0001}
+    base: {lr: 0.02, weight_decay: 0.0001, classifier_boost: 1, layer_decay: 1}
+    fine: {lr: 0.01, weight_decay: 0.0001, layer_decay: 1}
+    finetune: {lr: 0.001, weight_decay: 0.0001, layer_decay: 1}
   adamw:
     base: {lr: 0.004, weight_decay: 0.05}
     fine: {lr: 0.001, weight_decay: 0.05}
     finetune: {lr: 0.0001, weight_decay: 0.05}
-  pretrained adamw: &pretrained_adamw
-    base: {optimizer: adamw, lr: 0.0005, weight_decay: 0.05, layer_decay: 0.75, classifier_boost: 10}
-    fine: {optimizer: adamw, lr: 0.0002, weight_decay: 0.05, layer_decay: 0.75}
-    finetune: {optimizer: adamw, lr: 0.00005, weight_decay: 0.05, layer_decay: 0.75}
-  partly frozen: *pretrained_adamw
+  pretrained adamw: *pretrained
+  partly frozen: *pretrained
   warm start:
     base: {label_smoothing: 0, classifier_boost: 1}
 

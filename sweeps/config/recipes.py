@@ -22,6 +22,11 @@ RECIPES: Recipes = YAML(typ="safe", pure=True).load(Path(__file__).parents[1] / 
 PIN = "recipes.json"
 ADDED = ("adamw", "pretrained adamw", "frozen", "partly frozen", "warm start")
 """The entries of `fast` for settings that release 0.7 lacked. They change no trial of an earlier sweep."""
+PRETRAINED_UP_TO_0_7: Tree = {
+    "base": {"epochs": 4, "lr": 0.001, "classifier_boost": 30},
+    "fine": {"epochs": 1, "lr": 0.0005},
+    "finetune": {"lr": 0.0001},
+}
 
 
 def with_defaults(written: Tree, plain: Settings, recipes: Recipes, study: Study) -> Tree:
@@ -92,6 +97,7 @@ def _reconstructed(data_version: int, trained_by_0_7: bool) -> Recipes:
         return RECIPES
     earlier = copy.deepcopy(RECIPES)
     del earlier["fast"]["flat"], earlier["fast"]["any"]["base"]["calibrate"]
+    earlier["fast"]["pretrained"] = copy.deepcopy(PRETRAINED_UP_TO_0_7)
     if data_version > 1:
         return earlier
     for recipe in earlier.values():
