@@ -75,7 +75,7 @@ def run(
         results = sweep_run.close(started)
         if sweep_run.is_over_budget:
             display.say(
-                "this took longer than search.budget: even the cheapest model needed more, or the machine was busy"
+                "search.budget was overrun: even the cheapest model needs more, or the machine was busy"
             )
         if sweep_run.unstarted:
             display.say(
