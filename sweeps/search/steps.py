@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 RANKING_SHARE = 0.15
 """Of a run's time, the most that goes to ranking candidates on a sample."""
+TIE = 0.02
+"""In log loss on the sample: about what one wrong image in 200 adds. Of ties, the first listed wins."""
 MARGIN = 2
 """A trial that needs this many times the time left is not estimated again, whatever pace is measured."""
 HOPELESS = 2
@@ -144,7 +146,8 @@ class StepsSampler(Sampler):
         ranked = [
             (o.metrics, s.point) for s in screenings if (o := self._outcome(s)) and o.state == "complete"
         ]
-        ranked.sort(key=lambda pair: pair[0]["screened_log_loss"])
+        least = min((metrics["screened_log_loss"] for metrics, _ in ranked), default=0)
+        ranked.sort(key=lambda pair: max(pair[0]["screened_log_loss"], least + TIE))
         usable = (pair for pair in ranked if self._is_usable(Suggestion(pair[1])))
         first, is_waiting = next(usable, None), any(canonical(point) in self._open for point in points)
         tried = [point.get(BACKBONE) for _, point in ranked]
