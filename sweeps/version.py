@@ -4,7 +4,7 @@ import functools
 import hashlib
 from pathlib import Path
 
-RELEASE = "0.7.0"
+RELEASE = "0.8.0"
 
 
 @functools.cache

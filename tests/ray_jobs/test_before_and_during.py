@@ -76,14 +76,13 @@ def test_init_names_a_plan_that_works_and_stores_nothing(hdsweep, tmp_path):
     assert init.wait() == 0, init.err
     words = shlex.split(init.out.splitlines()[1])
     assert words == ["hdsweep", "plan", "my digits.yaml"]
-    plan = hdsweep(*words[1:], "hierarchy=null", "space={seed: [0, 1]}", "search.budget=1s", "--json")
+    plan = hdsweep(*words[1:], "search.budget=1s", "--json", HF_HUB_OFFLINE="1")
     assert plan.wait() == 0, plan.err
     found = json.loads(plan.out)
-    assert [(trial["variant"], trial["state"]) for trial in found["trials"]] == [
-        (variant, "to run") for variant in (None, "base", "equal_compute")
+    assert [(trial["point"]["model.backbone"], trial["state"]) for trial in found["trials"]] == [
+        ("tiny", "to run")
     ]
-    assert (found["stages"]["base"]["build"], found["warnings"]) == (2, [])
-    assert "1 trials not started" in found["assumptions"][-1]
+    assert (found["stages"]["base"]["build"], found["warnings"]) == (3 + 1, [])  # the folds and the refit
     assert found["hardware"]
     assert [path.name for path in (tmp_path / "home").rglob("*")] == ["sweep.schema.json"]
 

@@ -29,7 +29,12 @@ GROUP = r"p(\d+)_"
 
 
 def quick(source, name="small", **data):
-    return small(name=name, data={"source": str(source), **data}, hierarchy=None, base={"iterations": 1})
+    return small(
+        name=name,
+        data={"source": str(source), **data},
+        hierarchy=None,
+        base={"iterations": 1, "held_out": False},
+    )
 
 
 def subset(sweep, home):
