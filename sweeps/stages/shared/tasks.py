@@ -1,5 +1,6 @@
 """The units of work in the built-in stages' estimates: a training step, a forward pass, a quantisation."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast
@@ -15,6 +16,8 @@ TRAINING_PASSES = 3
 """The cost of a forward and a backward pass, in forward passes."""
 OPTIMIZER_LOAD = 1000
 """Per weight and update. Like any load, it only places a task among those that were timed."""
+RESIZING_LOAD = 8000
+"""Per stored pixel. For a small net on large images, cropping and resizing are most of a step."""
 KMEANS_LOAD = 200
 """Per weight and centre."""
 
@@ -61,6 +64,8 @@ class TrainingStep:
             - self.net.skipped_flops
             + TRAINING_PASSES * (trained.flops + self.components_run * rear.flops)
         )
+        if self.stage.model.size and not self.net.on_features:
+            per_image += RESIZING_LOAD * math.prod(self.net.shape)
         return self.batch_size * per_image + OPTIMIZER_LOAD * (trained.params + self.components * rear.params)
 
     def measure(self, cache: WorkerCache) -> tuple[float, float]:

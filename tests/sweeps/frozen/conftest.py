@@ -12,15 +12,19 @@ from sweeps.config.sweep import Sweep
 BACKBONE = "timm/test_convnext"
 
 
-@pytest.fixture(scope="session")
-def pretrained(tmp_path_factory):
-    """The `model` section of that backbone."""
+def with_random_weights(backbone, folder, **options):
+    """Return the `model` section of a timm backbone."""
     import timm
 
     torch.manual_seed(0)
-    net = timm.create_model(BACKBONE.removeprefix("timm/"), num_classes=0, ls_init_value=0.5)
-    save_file(net.state_dict(), path := tmp_path_factory.mktemp("weights") / "net.safetensors")
-    return {"backbone": BACKBONE, "pretrained": str(path), "size": 32}
+    net = timm.create_model(backbone.removeprefix("timm/"), num_classes=0, **options)
+    save_file(net.state_dict(), path := folder / "net.safetensors")
+    return {"backbone": backbone, "pretrained": str(path), "size": 32}
+
+
+@pytest.fixture(scope="session")
+def pretrained(tmp_path_factory):
+    return with_random_weights(BACKBONE, tmp_path_factory.mktemp("weights"), ls_init_value=0.5)
 
 
 def write_digits(folder, per_class, classes=range(4), split="train", start=0):

@@ -13,7 +13,7 @@ from sweeps.commands.gc import collector
 from sweeps.engine import context
 from sweeps.engine.home import Home
 from sweeps.stages import features
-from tests.sweeps.frozen.conftest import write_digits
+from tests.sweeps.frozen.conftest import with_random_weights, write_digits
 from tests.sweeps.inline import built, dry_run, manifests, run_inline, searched
 
 pytestmark = pytest.mark.slow
@@ -146,9 +146,12 @@ def test_settings_that_cannot_work_are_refused(frozen, fields, message):
         frozen(**fields)
 
 
-def test_the_fc_study_searches_heads_and_compares_backbones_on_cached_features(tmp_path, frozen):
-    sweep = frozen(study="fc", base=ADAMW, search={"folds": 1, "max_width": 16, "max_depth": 2})
+def test_the_fc_study_searches_heads_and_compares_backbones_on_cached_features(tmp_path, frozen, pretrained):
+    models = [pretrained, with_random_weights("timm/test_vit", tmp_path)]
+    search = {"folds": 1, "max_width": 16, "max_depth": 2}
+    sweep = frozen(study="fc", base=ADAMW, search=search, space={"model": models})
     results = run_inline(sweep, tmp_path, reported=True)
-    assert (sweep.sampler, extracted(results), results.problems) == ("greedy", 160, [])
-    assert len(searched(results)) >= 4
-    assert {row["backbone_layers"] for row in searched(results)} == {31}  # all of them, though frozen
+    assert (sweep.sampler, extracted(results), results.problems) == ("greedy", 2 * 160, [])
+    assert len(searched(results)) >= 2 * 4
+    assert {row["backbone_layers"] for row in searched(results)} == {25, 31}  # all of them, though frozen
+    assert results.report.verdicts[0]["verdict"] != results.report.verdicts[1]["verdict"] == "not tested"

@@ -316,3 +316,9 @@ def test_workers_share_only_what_does_not_wait():
     assert [timeline.ends(stages, seconds, n)["control"] for n in (1, 2, 8)] == [600, 400, 300]
     ends = timeline.ends(stages, seconds, 1)
     assert [timeline.trials_within(budget, stages, ends) for budget in (1, 350, 1000)] == [1, 3, None]
+
+
+def test_a_plan_says_how_many_trials_a_budget_leaves_out(tmp_path):
+    sweep, home = small(space={"seed": [0, 1]}, search={"budget": 1}), Home.open(tmp_path)
+    run = Simulator(sweep, open_subsets(sweep, home), home, "cpu").run(limit=1)
+    assert any("1 trials not started" in line for line in remarks.assumptions(run))
