@@ -24,7 +24,7 @@ from hdcnn_core.inference.gate import Gate
 from hdcnn_core.inference.gating import mix
 from hdcnn_core.models import hierarchy
 from hdcnn_core.models.nets import BaseNet, matrix_layers
-from hdcnn_core.training.calibration import calibrate
+from hdcnn_core.training.calibration import best_logit_scale, scale_logits
 from hdcnn_core.training.optimizers import make_optimizers, set_lr
 
 
@@ -125,7 +125,8 @@ class Pipeline:
             self.base.normalize.mean, self.base.normalize.std = pixels.mean(0), pixels.std(0)
             list(epochs(self.base, fit, schedule))
             labels = torch.tensor(held_out.labels)
-            calibrate(self.base.rear.classifier, self._probabilities([], held_out)[0], labels)
+            scale = best_logit_scale(self._probabilities([], held_out)[0], labels)
+            scale_logits(self.base.rear.classifier, scale)
             found = metrics.confusion(self._probabilities([], held_out)[0], labels)
             self.confusion, self.mean = (matrix.numpy() for matrix in found)
 

@@ -5,7 +5,7 @@ import torch
 
 from hdcnn_core.device import Compute
 from hdcnn_core.errors import DivergedError
-from hdcnn_core.training.calibration import calibrate
+from hdcnn_core.training.calibration import best_logit_scale, scale_logits
 from hdcnn_core.training.loop import supervised_loss, train
 from hdcnn_core.training.muon import Muon
 from hdcnn_core.training.schedule import Schedule
@@ -63,7 +63,7 @@ def test_calibration_undoes_a_flattening():
     classifier, features = torch.nn.Linear(4, 5), 4 * torch.randn(5000, 4, generator=seeded())
     logits = classifier(features).detach()
     labels = (2 * logits).softmax(1).multinomial(1, generator=seeded()).flatten()
-    calibrate(classifier, logits.softmax(1), labels)
+    scale_logits(classifier, best_logit_scale(logits.softmax(1), labels))
     torch.testing.assert_close(classifier(features), 2 * logits, rtol=0.06, atol=1e-4)
 
 
