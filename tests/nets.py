@@ -1,5 +1,6 @@
 """Small nets and images for the tests of the core."""
 
+import copy
 from contextlib import contextmanager
 
 import torch
@@ -36,3 +37,17 @@ def threads(count):
         yield
     finally:
         torch.set_num_threads(before)
+
+
+class EveryStep:
+    def __init__(self, start=None):
+        self.start, self.saved = start, []
+
+    def load(self):
+        return self.start
+
+    def due(self):
+        return True
+
+    def save(self, state):
+        self.saved.append(copy.deepcopy(state))

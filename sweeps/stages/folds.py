@@ -4,11 +4,10 @@ from typing import TYPE_CHECKING
 
 from sweeps.engine.estimate import Estimate, EstimateContext
 from sweeps.engine.stage import Stage, StageOutput
+from sweeps.stages.features import SUBSETS
 
 if TYPE_CHECKING:
     from sweeps.engine.context import StageContext
-
-POOLED = ("fit", "held_out", "validation")
 
 
 class FoldsStage(Stage):
@@ -25,7 +24,7 @@ class FoldsStage(Stage):
         from hdcnn_core.data.folds import assign_folds, held_out_of
         from hdcnn_core.training.features import image_ids
 
-        pooled = torch.cat(list(map(context.rows, POOLED)))
+        pooled = torch.cat(list(map(context.rows, SUBSETS["train"])))
         images, rows = image_ids(context.pixels, pooled), pooled.cpu().numpy()
         labels = context.shared_tensors("data")["labels"].cpu().numpy()
         groups = (
@@ -44,7 +43,7 @@ class FoldsStage(Stage):
         return StageOutput({"validation": pooled}, {"splits": sizes}, parts=parts)
 
     def estimate(self, context: EstimateContext) -> Estimate:
-        validation = (count := context.data.count(*POOLED)) // self.folds
+        validation = (count := context.data.count(*SUBSETS["train"])) // self.folds
         held_out = max(len(context.data.class_counts), (count - validation) // 10)
         sizes = {"fit": max(1, count - validation - held_out), "held_out": held_out, "validation": validation}
         return Estimate({"splits": sizes}, 8 * count, parts={str(n): 8 * count for n in range(self.folds)})

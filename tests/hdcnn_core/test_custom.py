@@ -1,6 +1,5 @@
 """A user's own loss and augmentation. The functions that they name are in this module."""
 
-import copy
 import itertools
 import sys
 from dataclasses import replace
@@ -15,7 +14,7 @@ from hdcnn_core.models.whitening import ZCA
 from hdcnn_core.training.batches import CropWindow
 from hdcnn_core.training.loop import can_capture, supervised_loss, train
 from hdcnn_core.training.schedule import Augmentation, Schedule
-from tests.nets import FLOAT32, images, net, seeded
+from tests.nets import FLOAT32, EveryStep, images, net, seeded
 from tests.samples import write_files
 
 SCHEDULE = Schedule(1, 7, 8, 0.01, 0, "sgd")
@@ -82,20 +81,6 @@ def test_its_randomness_depends_on_the_seed_batch_and_worker_and_leaves_torchs_o
     assert torch.equal(batches(CROPPED, "noise"), first)
     others = [batches(CROPPED, "noise", seed=1), batches(CROPPED, "noise", share=range(4, 8))]
     assert len(torch.cat([some[:, 0, 0, 0, 0] for some in (first, *others)]).unique()) == 15
-
-
-class EveryStep:
-    def __init__(self, start=None):
-        self.start, self.saved = start, []
-
-    def load(self):
-        return self.start
-
-    def due(self):
-        return True
-
-    def save(self, state):
-        self.saved.append(copy.deepcopy(state))
 
 
 def test_training_with_a_custom_augmentation_resumes_exactly_from_any_step():

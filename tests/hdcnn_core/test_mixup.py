@@ -1,6 +1,5 @@
-import copy
 import itertools
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import pytest
 import torch
@@ -13,7 +12,7 @@ from hdcnn_core.distributed import ProcessGroup
 from hdcnn_core.training.loop import supervised_loss, train
 from hdcnn_core.training.mixup import MixedLabels, mixed_batches
 from hdcnn_core.training.schedule import Augmentation, Schedule
-from tests.nets import FLOAT32, images, net, seeded
+from tests.nets import FLOAT32, EveryStep, images, net, seeded
 
 SCHEDULE = Schedule(3, None, 7, 0.01, 0.05, "adamw", label_smoothing=0.1, layer_decay=0.8)
 
@@ -53,21 +52,6 @@ def test_the_loss_is_cross_entropy_with_blended_targets():
     expected = nn.functional.cross_entropy(logits, 0.7 * own + 0.3 * partners, label_smoothing=0.1)
     found = supervised_loss([nn.Identity()], SCHEDULE)(logits, MixedLabels(labels, torch.tensor(0.3)))
     torch.testing.assert_close(found, expected)
-
-
-@dataclass
-class EveryStep:
-    start: dict | None = None
-    saved: list = field(default_factory=list)
-
-    def load(self):
-        return self.start
-
-    def due(self):
-        return True
-
-    def save(self, state):
-        self.saved.append(copy.deepcopy(state))
 
 
 @pytest.mark.slow
